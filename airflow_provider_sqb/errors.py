@@ -1,0 +1,75 @@
+"""Every error that the package raises on purpose."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from msgspec import Struct
+
+
+class SqbError(Exception):
+    """The root error. Its message names the cause and the way out, and holds no secret."""
+
+    exit_code = 1
+    retryable = False
+    """Whether the same call may succeed later with nothing changed."""
+
+
+class Mistake(Struct, frozen=True, order=True):
+    """One thing wrong in one file."""
+
+    path: str
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.message}"
+
+
+class ProjectError(SqbError):
+    """All the mistakes found in a project's files."""
+
+    def __init__(self, mistakes: Iterable[Mistake]) -> None:
+        self.mistakes = tuple(sorted(set(mistakes)))
+        super().__init__(self.mistakes)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.mistakes))
+
+
+class UsageError(SqbError):
+    """Arguments that make no sense together."""
+
+    exit_code = 2
+
+
+class UnreachableError(SqbError):
+    """The warehouse, and so the state, cannot be opened."""
+
+    exit_code = 2
+    retryable = True
+
+
+class StateMovedError(SqbError):
+    """Another run did other work since this plan was made."""
+
+    exit_code = 3
+
+
+class WarehouseError(SqbError):
+    """The warehouse rejected a statement, and would again."""
+
+
+class TransientError(WarehouseError):
+    """A statement failed for a passing cause: a lost connection, a cancellation, a full disk."""
+
+    retryable = True
+
+
+class ConflictError(TransientError):
+    """A transaction clashed with another and was rolled back."""
+
+
+def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that offers the nearest known word."""
+    nearest = get_close_matches(word, list(known), n=1)
+    return f"Did you mean `{nearest[0]}`?" if nearest else otherwise
