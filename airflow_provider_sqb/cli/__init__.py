@@ -1,0 +1,1 @@
+"""The terminal shell. `commands` calls the workspace; `render` shows what it answers."""

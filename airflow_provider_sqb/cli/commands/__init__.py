@@ -1,0 +1,12 @@
+"""The commands, in the order that `--help` lists them.
+
+Every start imports these modules, so each loads what is slow only when its command runs.
+"""
+
+from airflow_provider_sqb.cli.commands.demo import DEMO
+from airflow_provider_sqb.cli.commands.init import INIT
+from airflow_provider_sqb.cli.commands.project import COMPILE, FINGERPRINT, GRAPH
+from airflow_provider_sqb.cli.commands.run import BUILD, PLAN, RUN
+from airflow_provider_sqb.cli.commands.state import HISTORY, STATUS
+
+COMMANDS = (PLAN, RUN, BUILD, STATUS, HISTORY, GRAPH, FINGERPRINT, COMPILE, INIT, DEMO)

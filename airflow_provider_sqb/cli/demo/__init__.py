@@ -1,0 +1,1 @@
+"""The shop example, run through Airflow in a folder of its own."""

@@ -1,0 +1,68 @@
+"""Where a command's words go. With --json, standard output holds one document and nothing else."""
+
+import io
+import json
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
+
+import msgspec
+from rich.console import Console
+from rich.segment import Segment, Segments
+from rich.text import Text
+
+
+class Screen(Console):
+    """A console that takes text literally, and leaves wrapping to the terminal so that no name is split."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
+            stream.reconfigure(errors="backslashreplace")
+        super().__init__(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def say(self, *parts: str | Text | tuple[str, str]) -> None:
+        """Prints one line of parts, each a text or a pair of text and style."""
+        self.print(Text.assemble(*parts))
+
+    def verbatim(self, text: str) -> None:
+        """Prints exactly these characters."""
+        self.print(Segments([Segment(text)]))
+
+    def on_broken_pipe(self) -> None:
+        """A reader that left, such as `head`, must not stop a run half-way."""
+        self.quiet = True
+        _discard(self.file)
+
+
+class Output:
+    def __init__(self, *, json: bool) -> None:
+        self.json = json
+        self.err = Screen(sys.stderr)
+        """For errors and warnings."""
+        self.out = self.err if json else Screen(sys.stdout)
+        """For whatever else a person reads."""
+
+    def document(self, value: object) -> None:
+        with _reader_may_leave(sys.stdout):
+            sys.stdout.write(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")
+
+    def flush(self) -> None:
+        with _reader_may_leave(sys.stdout):
+            sys.stdout.flush()
+
+
+@contextmanager
+def _reader_may_leave(stream: IO[str]) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        _discard(stream)
+
+
+def _discard(stream: IO[str]) -> None:
+    """Points a stream at nothing, so that Python's last flush has no error to print."""
+    nothing = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nothing, stream.fileno())
+    os.close(nothing)

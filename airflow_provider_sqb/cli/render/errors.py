@@ -1,0 +1,38 @@
+"""Errors and warnings."""
+
+from collections.abc import Iterable
+
+from airflow_provider_sqb.cli.output import Output, Screen
+from airflow_provider_sqb.cli.render.words import count
+from airflow_provider_sqb.errors import ProjectError, SqbError
+
+
+def show_error(output: Output, error: SqbError) -> None:
+    """Reports the error that ended a command."""
+    if isinstance(error, ProjectError):
+        for mistake in error.mistakes:  # Each starts its line, where editors look for `path:line:`.
+            output.err.say((f"{mistake.path}:{mistake.line}:", "bold"), " ", mistake.message)
+        show_problem(output.err, f"The project has {count(len(error.mistakes), 'mistake')}.")
+    else:
+        show_problem(output.err, str(error))
+    if output.json:
+        output.document({"error": error_document(error)})
+
+
+def show_problem(screen: Screen, message: str) -> None:
+    screen.say(("error: ", "bold red"), message)
+
+
+def show_warnings(screen: Screen, warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        screen.say(("warning: ", "bold yellow"), warning)
+
+
+def error_document(error: SqbError) -> dict[str, object]:
+    return {
+        "type": type(error).__name__,
+        "message": str(error),
+        "exit_code": error.exit_code,
+        "retryable": error.retryable,
+        "mistakes": error.mistakes if isinstance(error, ProjectError) else (),
+    }

@@ -1,0 +1,79 @@
+"""A plan as text: its steps by reason, then what it leaves alone, then its cost."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.cells import cell_len, set_cell_size
+
+from airflow_provider_sqb.cli.output import Screen
+from airflow_provider_sqb.cli.render.errors import show_warnings
+from airflow_provider_sqb.cli.render.words import count
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.planning.plan import Plan, Step, Unit
+
+DETAIL = " " * 6
+DIFF_STYLES = (("+++", "dim"), ("---", "dim"), ("@@", "cyan"), ("+", "green"), ("-", "red"))
+
+
+def show_plan(screen: Screen, plan: Plan) -> None:
+    work = f"{count(len(plan.models), 'model')} to build" if plan.models else "nothing to build"
+    screen.say((f"Plan for {plan.project}: {work}", "bold"), (f" (schema {plan.schema}, {plan.environment})", "dim"))
+    widths = [max(map(cell_len, column)) for column in zip(*map(_columns, plan.models), strict=True)]
+    for reason, steps in _by_reason(plan.models).items():
+        _heading(screen, reason.replace("_", " ").capitalize(), len(steps))
+        for step in steps:
+            _show_step(screen, step, widths)
+    _show_names(screen, "Metadata only", plan.metadata_only, "recorded, with no build")
+    _show_names(screen, "Removed", plan.removed, "no longer in the project, but left in the warehouse")
+    if plan.warnings:
+        screen.line()
+        show_warnings(screen, plan.warnings)
+    if plan.models:
+        screen.line()
+        cost = f"{plan.cost.planned:g} planned, {plan.cost.avoided:g} avoided"
+        screen.say(("Cost: ", "bold"), cost, (" (compute units)", "dim"))
+
+
+def _by_reason(steps: Sequence[Step]) -> dict[str, list[Step]]:
+    """Steps come in topological order, so causes are listed before their effects."""
+    groups: dict[str, list[Step]] = {}
+    for step in steps:
+        groups.setdefault(step.reason, []).append(step)
+    return groups
+
+
+def _heading(screen: Screen, title: str, size: int, remark: str = "") -> None:
+    screen.line()
+    screen.say((f"{title} ({size})", "bold"), (f": {remark}" if remark else "", "dim"))
+
+
+def _columns(step: Step) -> tuple[str, str, str]:
+    return step.name, step.materialized, _unit(step.unit)
+
+
+def _unit(unit: Unit) -> str:
+    if isinstance(unit, str):
+        return unit.replace("_", " ")
+    if "partitions" in unit:
+        return count(len(unit["partitions"]), "partition")
+    return f"{unit['range']['start']} to {unit['range']['end']}"
+
+
+def _show_step(screen: Screen, step: Step, widths: Sequence[int]) -> None:
+    name, materialized, unit = map(set_cell_size, _columns(step), widths)
+    category = f", {step.category.replace('_', '-')}" if step.category else ""
+    screen.say("  ", (name, "cyan"), "  ", (f"{materialized}  {unit}", "dim"), "  ", step.why + category)
+    for note in step.notes:
+        screen.say(DETAIL, (note, "yellow"))
+    for line in (step.diff or "").splitlines():
+        screen.say(DETAIL, (line, next((style for start, style in DIFF_STYLES if line.startswith(start)), "")))
+
+
+def _show_names(screen: Screen, title: str, names: Sequence[str], remark: str) -> None:
+    if names:
+        _heading(screen, title, len(names), remark)
+    for name in names:
+        screen.say("  ", (name, "cyan"))

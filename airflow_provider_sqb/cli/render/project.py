@@ -1,0 +1,54 @@
+"""A project's models, as tables, SQL and documents."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from airflow_provider_sqb.cli.output import Screen
+from airflow_provider_sqb.cli.render.table import show_table
+from airflow_provider_sqb.cli.render.words import count
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.compiler.graph import Node
+
+
+def show_graph(screen: Screen, nodes: Sequence[Node]) -> None:
+    rows = [(Text(node.name, "cyan"), node.materialized, str(node.relation), _inputs(node)) for node in nodes]
+    show_table(screen, ("Model", "Kind", "Relation", "Reads"), rows)
+    sources = {source for node in nodes for source in node.sources}
+    screen.line()
+    screen.say(f"{count(len(nodes), 'model')}, {count(len(sources), 'source')}")
+
+
+def _inputs(node: Node) -> Text:
+    models = [Text(name, "cyan") for name in node.parents]
+    return Text(", ").join(models + [Text(str(source), "magenta") for source in node.sources])
+
+
+def show_fingerprints(screen: Screen, nodes: Sequence[Node]) -> None:
+    show_table(screen, ("Model", "Fingerprint"), [(Text(node.name, "cyan"), node.fingerprint) for node in nodes])
+
+
+def show_queries(screen: Screen, queries: Sequence[tuple[Node, str]]) -> None:
+    """A script that runs as it is. Rich would expand tabs, even those inside string literals."""
+    for node, query in queries:
+        screen.say((f"-- {node.relation} ({node.path})", "dim"))
+        may_end_in_comment = "--" in query.rpartition("\n")[2]
+        screen.verbatim(query + ("\n;\n\n" if may_end_in_comment else ";\n\n"))
+
+
+def node_document(node: Node) -> dict[str, object]:
+    return {
+        "name": node.name,
+        "path": node.path,
+        "materialized": node.materialized,
+        "relation": str(node.relation),
+        "parents": node.parents,
+        "sources": [str(source) for source in node.sources],
+        "description": node.settings.description,
+        "owner": node.settings.owner,
+        "tags": node.settings.tags,
+    }

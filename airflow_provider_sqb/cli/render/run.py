@@ -1,0 +1,109 @@
+"""A run as it goes: a line for each step that ends and, on a terminal, a progress bar."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Lock
+
+from rich.cells import cell_len, set_cell_size
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column
+
+from airflow_provider_sqb.cli.output import Output, Screen
+from airflow_provider_sqb.cli.render.errors import error_document, show_problem
+from airflow_provider_sqb.cli.render.words import count, duration
+from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult, Status
+from airflow_provider_sqb.planning.plan import Plan, Step
+
+LOOKS: dict[Status, tuple[str, str]] = {
+    "built": ("built", "green"),
+    "already_done": ("already done", "dim"),
+    "failed": ("failed", "bold red"),
+    "blocked": ("blocked", "yellow"),
+}
+
+
+class _Lines(Listener):
+    """Prints each step as it ends."""
+
+    def __init__(self, screen: Screen, plan: Plan) -> None:
+        self._screen = screen
+        self._name_width = max((cell_len(step.name) for step in plan.models), default=0)
+
+    def finished(self, step: Step, outcome: Outcome) -> None:
+        label, style = LOOKS[outcome.status]
+        name = set_cell_size(step.name, self._name_width)
+        self._screen.say("  ", (f"{label:<7}", style), "  ", (name, "cyan"), "  ", (_facts(step, outcome), "dim"))
+
+
+class _Bar(_Lines):
+    """Also keeps a bar under the lines, with the names of the running steps."""
+
+    def __init__(self, screen: Screen, plan: Plan, progress: Progress) -> None:
+        super().__init__(screen, plan)
+        self._progress = progress
+        self._task = progress.add_task("", total=len(plan.models))
+        self._running: dict[str, None] = {}
+        self._lock = Lock()
+
+    def started(self, step: Step) -> None:
+        with self._lock:
+            self._running[step.name] = None
+            self._progress.update(self._task, description=", ".join(self._running))
+
+    def finished(self, step: Step, outcome: Outcome) -> None:
+        with self._lock:
+            self._running.pop(step.name, None)
+            self._progress.update(self._task, description=", ".join(self._running), advance=1)
+            super().finished(step, outcome)
+
+
+@contextmanager
+def reporting(screen: Screen, plan: Plan) -> Iterator[Listener]:
+    if plan.models:
+        screen.line()
+    if plan.models and screen.is_interactive:
+        with _progress(screen) as progress:
+            yield _Bar(screen, plan, progress)
+    else:
+        yield _Lines(screen, plan)
+
+
+def _progress(screen: Screen) -> Progress:
+    names = TextColumn("{task.description}", style="cyan", markup=False, table_column=Column(ratio=1, no_wrap=True))
+    columns = (SpinnerColumn(), BarColumn(bar_width=24), MofNCompleteColumn(), TimeElapsedColumn(), names)
+    return Progress(*columns, console=screen, transient=True, expand=True, redirect_stdout=False)
+
+
+def _facts(step: Step, outcome: Outcome) -> str:
+    if outcome.status == "blocked":
+        return "a model that it reads failed"
+    if outcome.status == "already_done":
+        return "another run built it"
+    if outcome.status == "failed":
+        return f"after {duration(outcome.seconds)}"
+    return f"{step.materialized if outcome.rows is None else count(outcome.rows, 'row')} in {duration(outcome.seconds)}"
+
+
+def show_summary(output: Output, result: RunResult, seconds: float) -> None:
+    """Errors come last, where a long run's reader looks."""
+    if not result.outcomes:
+        return
+    tally = Counter(outcome.status for outcome in result.outcomes)
+    totals = ", ".join(f"{tally[status]} {label}" for status, (label, _) in LOOKS.items() if tally[status])
+    verdict = ("Failed", "bold red") if result.errors else ("Done", "bold green")
+    output.out.line()
+    output.out.say(verdict, f" in {duration(seconds)}: {totals}")
+    for outcome in result.outcomes:
+        if outcome.error:
+            show_problem(output.err, f"{outcome.name}: {outcome.error}")
+
+
+def outcome_document(outcome: Outcome) -> dict[str, object]:
+    return {
+        "name": outcome.name,
+        "status": outcome.status,
+        "rows": outcome.rows,
+        "seconds": outcome.seconds,
+        "error": error_document(outcome.error) if outcome.error else None,
+    }

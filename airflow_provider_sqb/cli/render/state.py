@@ -1,0 +1,57 @@
+"""What state says: each model's standing, and the log."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from airflow_provider_sqb.cli.output import Screen
+from airflow_provider_sqb.cli.render.table import Row, show_table
+from airflow_provider_sqb.cli.render.words import duration, moment, number
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.planning.status import ModelStatus
+    from airflow_provider_sqb.state.records import Record
+
+STATE_STYLES = {"fresh": "green", "stale": "yellow", "unbuilt": "yellow", "removed": "dim"}
+RECORD_FIELDS = ("seq", "name", "kind", "at", "plan_id", "reason", "rows", "seconds")
+
+
+def show_status(screen: Screen, models: Sequence[ModelStatus]) -> None:
+    show_table(screen, ("Model", "State", "Built (UTC)", "Rows", "Why"), map(_status_row, models), numbers={"Rows"})
+    tally = Counter(model.state for model in models)
+    screen.line()
+    screen.say(", ".join(f"{size} {state}" for state, size in sorted(tally.items())) or "No models")
+
+
+def _status_row(model: ModelStatus) -> Row:
+    state = Text(model.state, STATE_STYLES.get(model.state, ""))
+    return Text(model.name, "cyan"), state, moment(model.built_at), number(model.rows), model.why or ""
+
+
+def show_history(screen: Screen, records: Sequence[Record], name: str | None) -> None:
+    if not records:
+        screen.say(f"Nothing is recorded for `{name}`." if name else "Nothing is recorded yet. Start with `sqb run`.")
+        return
+    headers = ("Seq", "When (UTC)", "Name", "Kind", "Rows", "Took", "Reason")
+    show_table(screen, headers, map(_history_row, records), numbers={"Seq", "Rows", "Took"})
+
+
+def _history_row(record: Record) -> Row:
+    return (
+        Text(str(record.seq), "dim"),
+        moment(record.at),
+        Text(record.name, "magenta" if record.kind == "snapshot" else "cyan"),
+        record.kind,
+        number(record.rows),
+        duration(record.seconds),
+        (record.reason or "").replace("_", " "),
+    )
+
+
+def record_document(record: Record) -> dict[str, object]:
+    """The public fields of a record."""
+    return {field: getattr(record, field) for field in RECORD_FIELDS}

@@ -1,0 +1,79 @@
+"""Writes a new project from the files in `starter`."""
+
+import json
+import os
+import re
+import tomllib
+from pathlib import Path
+from string import Template
+
+from msgspec import Struct
+
+from airflow_provider_sqb.errors import SqbError, UsageError
+
+STARTER = Path(__file__).parent / "starter"
+PASSWORD = re.compile(r"://[^/@:]*:(?!\$\{\w+\}@)[^@]+@|[?&]password=(?!\$\{)")
+
+
+class Scaffold(Struct, frozen=True):
+    """What became of each starter file."""
+
+    folder: str
+    created: tuple[str, ...]
+    kept: tuple[str, ...]
+    """These were there already, and are untouched."""
+
+
+def scaffold(folder: Path, *, target: str | None, url: str | None, schema: str | None) -> Scaffold:
+    """Sample models are left out where the folder has SQL of its own."""
+    if url and PASSWORD.search(url):
+        raise UsageError("--url holds a password, which would be saved in sqb.toml. Write ${A_VARIABLE} in its place.")
+    name = re.sub(r"[^a-z0-9]+", "_", folder.resolve().name.lower()).strip("_") or "project"
+    files = {
+        "sqb.toml": _config(name=name, target=target, url=url, schema=schema),
+        f"{name}_dag.py": _fill("dag.py.template", name=name),
+        ".gitignore": _fill("gitignore.template"),
+    }
+    if not _has_sql(folder):
+        files |= {f"models/{path.name}": path.read_text("utf-8") for path in sorted(STARTER.glob("models/*.sql"))}
+    created = tuple(path for path, text in files.items() if _create(folder / path, text))
+    return Scaffold(str(folder), created, tuple(path for path in files if path not in created))
+
+
+def _config(**given: str | None) -> str:
+    values = tomllib.loads(_fill("defaults.toml")) | {field: value for field, value in given.items() if value}
+    key = values["target"] if re.fullmatch(r"[A-Za-z0-9_-]+", values["target"]) else _quoted(values["target"])
+    return _fill("sqb.toml.template", key=key, **{field: _quoted(value) for field, value in values.items()})
+
+
+def _quoted(text: str) -> str:
+    """JSON's escapes are TOML's too."""
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _fill(template: str, **values: str) -> str:
+    return Template((STARTER / template).read_text("utf-8")).substitute(values)
+
+
+def _has_sql(folder: Path) -> bool:
+    models = folder / "models"
+    for _, folders, files in os.walk(models if models.is_dir() else folder):
+        if "pyvenv.cfg" in files:
+            folders.clear()
+        elif any(name.endswith(".sql") for name in files):
+            return True
+        folders[:] = [name for name in folders if not name.startswith(".")]
+    return False
+
+
+def _create(path: Path, text: str) -> bool:
+    """Writes a file unless the name is taken."""
+    if os.path.lexists(path):
+        return False
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise SqbError(f"Cannot write {path}: {error.strerror}. Choose another folder.") from None
+    return True
