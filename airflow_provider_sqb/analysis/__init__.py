@@ -1,0 +1,1 @@
+"""SQL in, facts out. Nothing here touches a file or a warehouse."""

@@ -1,0 +1,48 @@
+"""What analysis finds in a file's SQL. Plain data: it is cached, and importing it is cheap."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Kind = Literal["table", "ref", "source", "seed", "udf", "qualifier", "mention", "opaque"]
+
+
+class Reference(Struct, frozen=True, array_like=True):
+    """A name in a query, and the place that it takes there.
+
+    `table` is a plain name. `ref`, `source`, `seed` and `udf` are the markers, such as `__ref("x")`.
+    `qualifier` is the `schema.table` before a column. `mention` is a word of unparsed SQL, which
+    may be a model's name. `opaque` is a read that names no table, such as a table function.
+    """
+
+    kind: Kind
+    parts: tuple[str, ...]
+    start: int
+    end: int
+    aliased: bool = False
+
+    @property
+    def written(self) -> str:
+        return ".".join(self.parts)
+
+
+class Problem(Struct, frozen=True):
+    offset: int
+    message: str
+
+
+class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    start: int = 0
+    end: int = 0
+    """Where the query lies in the text. References count from `start`."""
+    skeleton: str = ""
+    """A hash of the query less its layout, comments, letter case and the names of its tables."""
+    references: tuple[Reference, ...] = ()
+    calls: tuple[str, ...] = ()
+    """Functions that sqlglot does not know, and that may therefore read tables."""
+    creates: tuple[str, ...] = ()
+    """The name in a script's `CREATE ... AS`."""
+    creates_view: bool = False
+    unparsed: Problem | None = None
+    """Why the query could only be read as tokens."""
+    mistakes: tuple[Problem, ...] = ()

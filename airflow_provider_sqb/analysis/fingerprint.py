@@ -1,0 +1,41 @@
+"""Hashes a query so that layout, comments and the case of keywords and unquoted names do not count."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlglot import exp
+from sqlglot.tokens import Token
+
+from airflow_provider_sqb.analysis.facts import Reference
+from airflow_provider_sqb.analysis.syntax import word_at
+from airflow_provider_sqb.digest import digest
+
+
+def fingerprint(sql: str, tokens: Sequence[Token], references: Iterable[Reference], tree: exp.Expr | None) -> str:
+    """Tables are left out: what they resolve to identifies them better than how they are spelt."""
+    ends = {reference.start: reference.end for reference in references if reference.end and reference.kind != "opaque"}
+    fields = _field_names(tree) if tree else set()
+    words, skip_to = [], 0
+    for at, token in enumerate(tokens):
+        if token.start in ends:
+            skip_to = ends[token.start]
+            words.append("")
+        elif token.start >= skip_to:
+            word = word_at(tokens, at)
+            exact = not word or token.start in fields or word_at(tokens, at - 1) == ":"
+            words += [sql[token.start : token.end + 1]] if exact else word.split()
+    return digest(words)
+
+
+def _field_names(tree: exp.Expr) -> set[int]:
+    """The offsets of names that reach into a value, as in `payload.userId`. In JSON their case matters."""
+    tables = {part.name.lower() for table in tree.find_all(exp.Table) for part in table.parts}
+    tables |= {alias.name.lower() for alias in tree.find_all(exp.TableAlias)}
+    fields: list[exp.Expr] = []
+    for node in tree.find_all(exp.Column, exp.Dot):
+        if isinstance(node, exp.Column):
+            parts = node.parts
+            column = next((at for at, part in enumerate(parts) if part.name.lower() not in tables), len(parts))
+            fields += parts[column + 1 :]
+        elif isinstance(node.expression, exp.Identifier):
+            fields.append(node.expression)
+    return {field.meta["start"] for field in fields if "start" in field.meta}

@@ -1,0 +1,100 @@
+"""One pass over a model's SQL for all that does not depend on other models."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+from sqlglot import Dialect, exp
+from sqlglot.errors import ParseError, SqlglotError, TokenError
+from sqlglot.tokens import Token, TokenType
+
+from airflow_provider_sqb.analysis.facts import Facts, Problem, Reference
+from airflow_provider_sqb.analysis.fingerprint import fingerprint
+from airflow_provider_sqb.analysis.references import marker_of, references, token_references
+from airflow_provider_sqb.analysis.script import script
+from airflow_provider_sqb.analysis.syntax import Names, Parsed, collapse_markers, is_name, parse_tokens, word_at
+
+_WRITES = "A model only reads, and this query writes. Keep just its SELECT."
+
+
+def inspect(text: str, dialect_name: str) -> Facts:
+    dialect = Dialect.get_or_raise(dialect_name)
+    names, tokenizer = Names(dialect), dialect.tokenizer()
+    try:
+        found = script(tokenizer.tokenize(text), names)
+    except TokenError:
+        at = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
+        found = Problem(len(text) - len(text[at:].lstrip()), "A quote or comment never ends. Close it.")
+    if isinstance(found, Problem):
+        return Facts(mistakes=(found,))
+    tokens, markers = collapse_markers(found.query)
+    start, end = tokens[0].start, tokens[-1].end + 1
+    tree = _tree(tokens, text, dialect)
+    if isinstance(tree, Problem):
+        read, calls = token_references(tokens, markers, names), _token_calls(tokens, markers)
+    else:
+        read, calls = references(Parsed(tree, markers), tokens, names), _calls(Parsed(tree, markers))
+    return Facts(
+        start=start,
+        end=end,
+        skeleton=fingerprint(text, tokens, read, None if isinstance(tree, Problem) else tree),
+        references=tuple(_shifted(reference, start) for reference in read),
+        calls=tuple(sorted(calls)),
+        creates=found.creates,
+        creates_view=found.creates_view,
+        unparsed=tree if isinstance(tree, Problem) else None,
+        mistakes=tuple(_mistakes(tokens)),
+    )
+
+
+def _tree(tokens: list[Token], text: str, dialect: Dialect) -> exp.Expr | Problem:
+    try:
+        tree = parse_tokens(tokens, text, dialect)
+    except ParseError as error:
+        place = error.errors[0] if error.errors else {}
+        at = next((t.start for t in tokens if (t.line, t.col) == (place.get("line"), place.get("col"))), 0)
+        return Problem(at, f"near `{place.get('highlight') or text[at : at + 20]}`")
+    except (SqlglotError, RecursionError):
+        return Problem(tokens[0].start, "it nests too deeply")
+    return Problem(tokens[0].start, "it is not a known form of query") if tree.find(exp.Command) else tree
+
+
+def _calls(parsed: Parsed) -> set[str]:
+    return {call.name.lower() for call in parsed.tree.find_all(exp.Anonymous) if not marker_of(call, parsed)}
+
+
+def _token_calls(tokens: Sequence[Token], markers: dict[int, Reference]) -> set[str]:
+    called = (token for at, token in enumerate(tokens) if is_name(token) and word_at(tokens, at + 1) == "(")
+    return {token.text.lower() for token in called if token.start not in markers}
+
+
+def _shifted(reference: Reference, start: int) -> Reference:
+    if not reference.end:
+        return reference
+    return structs.replace(reference, start=reference.start - start, end=reference.end - start)
+
+
+def _mistakes(tokens: Sequence[Token]) -> Iterator[Problem]:
+    opened = []
+    for at, token in enumerate(tokens):
+        kind, before = token.token_type, word_at(tokens, at - 1)
+        if kind is TokenType.L_PAREN:
+            opened.append(token)
+        elif kind is TokenType.R_PAREN and not (opened and opened.pop()):
+            yield Problem(token.start, "This bracket closes nothing. Remove it, or add its opening one.")
+        elif _writes(tokens, at, before):
+            yield Problem(token.start, _WRITES)
+        elif kind is TokenType.VAR and token.text.lower() in ("__ref", "__source", "__seed", "__udf"):
+            yield Problem(token.start, f'`{token.text}` needs a name. Write `{token.text}("name")`.')
+        elif kind is TokenType.L_BRACE and word_at(tokens, at + 1) == "{":
+            yield Problem(token.start, "A .sql file is never a template. Name other models plainly.")
+    for token in opened[:1]:
+        yield Problem(token.start, "This bracket is never closed. Close it.")
+
+
+def _writes(tokens: Sequence[Token], at: int, before: str) -> bool:
+    kind = tokens[at].token_type
+    if kind is TokenType.INTO:
+        return before not in ("AS", ".") and word_at(tokens, at + 1) != "NAME"
+    if kind is TokenType.DELETE:
+        return before in ("(", ")") and word_at(tokens, at + 1) == "FROM"
+    return kind is TokenType.UPDATE and any(word_at(tokens, at + ahead) == "SET" for ahead in range(2, 8))

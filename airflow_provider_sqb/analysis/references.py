@@ -1,0 +1,167 @@
+"""Finds what a query reads: in its tree, or among its tokens when it has no tree."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
+from sqlglot import exp
+from sqlglot.tokens import Token, TokenType
+
+from airflow_provider_sqb.analysis.facts import Reference
+from airflow_provider_sqb.analysis.syntax import Names, Parsed, dotted_name, is_name, word_at
+
+# Table functions whose rows follow from their arguments alone.
+_PURE = re.compile(
+    r"range|generate_\w+|exploding_generate_series|unnest|explode\w*|posexplode\w*|flatten|repeat|repeat_row"
+    r"|jsonb?_\w+|j_s_o_n_\w+|xmltable|x_m_l_table|regexp_\w+|string_to_table|split_to_table|each"
+)
+_FILE = re.compile(r".*\.(csv|tsv|parquet|json|jsonl|ndjson|xlsx)(\.gz|\.zst)?|.*[/*].*", re.IGNORECASE)
+_ENDS_FROM = {"WHERE", "GROUP", "ORDER", "HAVING", "LIMIT", "WINDOW", "QUALIFY", "UNION", "EXCEPT", "INTERSECT"}
+_NO_ALIAS = _ENDS_FROM | {"JOIN", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "ON", "USING", "OFFSET"}
+_NO_ALIAS |= {"FETCH", "FOR", "TABLESAMPLE", "SEMI", "ANTI", "ASOF", "POSITIONAL", "PIVOT", "UNPIVOT", "SELECT"}
+
+
+def references(parsed: Parsed, tokens: Sequence[Token], names: Names) -> list[Reference]:
+    found = {start: marker for start, marker in parsed.markers.items() if marker.kind == "udf"}
+    after_table = {token.start for at, token in enumerate(tokens) if word_at(tokens, at - 1) == "TABLE"}
+    opaque = []
+    for node in parsed.tree.find_all(exp.Table, exp.Lateral, exp.Column):
+        if isinstance(node, exp.Column):
+            if node.args.get("db") and (reference := _spanning("qualifier", node.parts[:-1], names)):
+                found[reference.start] = reference
+        elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
+            if reference := table_reference(node, parsed, names):
+                aliased = bool(node.alias) or reference.start in after_table
+                found[reference.start] = structs.replace(reference, aliased=aliased)
+        elif function := outside_read(node, parsed):
+            opaque.append(Reference("opaque", (function,), 0, 0))
+    return [*opaque, *(found[start] for start in sorted(found))]
+
+
+def table_reference(table: exp.Table, parsed: Parsed, names: Names) -> Reference | None:
+    """What a named table stands for. None for a CTE."""
+    if marker := parsed.markers.get(table.this.meta.get("start", -1)):
+        return marker
+    if not table.db and visible_cte(table, names):
+        return None
+    reference = _spanning("table", table.parts, names)
+    if reference and _FILE.fullmatch(text := ".".join(part.name for part in table.parts)):
+        return Reference("opaque", (text,), reference.start, reference.end) if table.this.quoted else reference
+    return reference
+
+
+def _spanning(kind: str, parts: Sequence[exp.Expr], names: Names) -> Reference | None:
+    if "start" not in parts[0].meta or "end" not in parts[-1].meta:
+        return None
+    start, end = parts[0].meta["start"], parts[-1].meta["end"] + 1
+    return Reference("table" if kind == "table" else "qualifier", tuple(map(names.of, parts)), start, end)
+
+
+def visible_cte(table: exp.Table, names: Names) -> exp.CTE | None:
+    """The CTE that a bare name means. A CTE sees those before it, and under RECURSIVE all of them."""
+    name = names.of(table.this)
+    child: exp.Expr = table
+    while (node := child.parent) is not None:
+        ctes: list[exp.CTE] = []
+        if isinstance(node, exp.With):
+            ctes = node.expressions if node.args.get("recursive") else node.expressions[: child.index]
+        elif (clause := node.args.get("with_")) is not None and clause is not child:
+            ctes = clause.expressions
+        for cte in ctes:
+            if names.of(cte.args["alias"].this) == name:
+                return cte
+        child = node
+    return None
+
+
+def function_name(function: exp.Func) -> str:
+    return (function.name if isinstance(function, exp.Anonymous) else function.sql_name()).lower()
+
+
+def outside_read(node: exp.Expr, parsed: Parsed) -> str | None:
+    """The name of a table function that may read something which the query does not show."""
+    function = node.this.expression if isinstance(node.this, exp.Dot) else node.this
+    if not isinstance(function, exp.Func) or marker_of(function, parsed):
+        return None
+    name = function_name(function)
+    return None if _PURE.fullmatch(name) else f"{name}()"
+
+
+def marker_of(function: exp.Expr, parsed: Parsed) -> Reference | None:
+    named = function.this if isinstance(function.this, exp.Identifier) else function
+    return parsed.markers.get(named.meta.get("start", -1)) if isinstance(function, exp.Anonymous) else None
+
+
+def token_references(tokens: Sequence[Token], markers: dict[int, Reference], names: Names) -> list[Reference]:
+    """Names after FROM and JOIN are tables. Any other word may be a model, so it is kept as a mention."""
+    ctes = {names.of_token(tokens[at]) for at in _cte_names(tokens)}
+    found = dict(markers)
+    for at in _table_positions(tokens):
+        parts = dotted_name(tokens, at)
+        after = at + 2 * len(parts) - 1
+        start, written = tokens[at].start, tuple(map(names.of_token, parts))
+        aliased = word_at(tokens, at - 1) == "TABLE" or _is_alias(tokens, after)
+        if start in markers:
+            found[start] = structs.replace(markers[start], aliased=aliased)
+        elif tokens[at].token_type is TokenType.STRING:
+            found[start] = Reference("opaque", (tokens[at].text,), start, tokens[at].end + 1)
+        elif parts and word_at(tokens, after) == "(":
+            if not _PURE.fullmatch(written[-1]):
+                found[start] = Reference("opaque", (f"{written[-1]}()",), 0, 0)
+        elif parts and not (len(parts) == 1 and written[0] in ctes and _after_its_cte(tokens, at, names)):
+            found[start] = Reference("table", written, start, parts[-1].end + 1, aliased)
+    words = sorted({names.of_token(token) for token in tokens if is_name(token)})
+    return [*(Reference("mention", (word,), 0, 0) for word in words), *(found[start] for start in sorted(found))]
+
+
+def _is_alias(tokens: Sequence[Token], at: int) -> bool:
+    return at < len(tokens) and is_name(tokens[at]) and word_at(tokens, at) not in _NO_ALIAS
+
+
+def _closing(tokens: Sequence[Token], at: int) -> int:
+    depth = 0
+    for index in range(at, len(tokens)):
+        depth += {"(": 1, ")": -1}.get(word_at(tokens, index), 0)
+        if depth == 0:
+            return index
+    return len(tokens)
+
+
+def _cte_names(tokens: Sequence[Token]) -> dict[int, int]:
+    """The index of each CTE's name, with that of the bracket that closes it."""
+    found = {}
+    for at, token in enumerate(tokens):
+        if word_at(tokens, at - 1) in ("WITH", "RECURSIVE", ",") and is_name(token):
+            after = _closing(tokens, at + 1) + 1 if word_at(tokens, at + 1) == "(" else at + 1
+            opens = next((i for i in range(after + 1, after + 4) if word_at(tokens, i) == "("), None)
+            if word_at(tokens, after) == "AS" and opens is not None:
+                found[at] = _closing(tokens, opens)
+    return found
+
+
+def _after_its_cte(tokens: Sequence[Token], at: int, names: Names) -> bool:
+    recursive = any(word_at(tokens, index) == "RECURSIVE" for index in range(at))
+    name = names.of_token(tokens[at])
+    return recursive or any(end < at and names.of_token(tokens[i]) == name for i, end in _cte_names(tokens).items())
+
+
+def _table_positions(tokens: Sequence[Token]) -> Iterator[int]:
+    clauses = ["select"]  # for each open bracket: "", "select" or "from"
+    expected = False
+    for at in range(len(tokens)):
+        word = word_at(tokens, at).partition(" ")[0]
+        if expected and word in ("LATERAL", "ONLY"):
+            continue
+        if expected and word not in ("(", "SELECT", "WITH", "VALUES", "FROM", "TABLE"):
+            yield at
+        if word == "(":
+            clauses.append("from" if expected else "")
+            continue
+        if word == ")" and len(clauses) > 1:
+            clauses.pop()
+        elif word in _ENDS_FROM or word in ("SELECT", "WITH", "VALUES"):
+            clauses[-1] = "select"
+        starts_from = word == "FROM" and (clauses[-1] or word_at(tokens, at - 1) == "(")
+        if starts_from := (starts_from and word_at(tokens, at - 1) != "DISTINCT") or word in ("JOIN", "TABLE"):
+            clauses[-1] = "from"
+        expected = bool(starts_from) or (word == "," and clauses[-1] == "from")

@@ -1,0 +1,104 @@
+"""Tokens and trees of a query, with the markers such as `__ref("x")` taken care of."""
+
+import logging
+import re
+from collections.abc import Sequence
+from typing import cast
+
+from msgspec import Struct
+from sqlglot import Dialect, exp
+from sqlglot.dialects.dialect import NormalizationStrategy
+from sqlglot.tokens import Token, TokenType
+
+from airflow_provider_sqb.analysis.facts import Kind, Reference
+
+_MARKERS = ("__ref", "__source", "__seed", "__udf")
+_WORD = re.compile(r"[^\W\d][\w$]*")
+
+# sqlglot logs the SQL that it cannot parse. The plan's warning says it better.
+logging.getLogger("sqlglot").setLevel(logging.ERROR)
+
+
+class Names:
+    """Spells names as the warehouse compares them."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self._quotes_keep_case = dialect.normalization_strategy is not NormalizationStrategy.CASE_INSENSITIVE
+
+    def fold(self, name: str, quoted: bool = True) -> str:
+        return name if quoted and self._quotes_keep_case else name.lower()
+
+    def of(self, node: exp.Expr) -> str:
+        return self.fold(node.name, bool(node.args.get("quoted")))
+
+    def of_token(self, token: Token) -> str:
+        return self.fold(token.text, token.token_type is TokenType.IDENTIFIER)
+
+
+class Parsed(Struct, frozen=True):
+    tree: exp.Expr
+    markers: dict[int, Reference]
+    """By offset. In the tree, each is one identifier that starts there."""
+
+
+def is_word(token: Token) -> bool:
+    """Whether a token is a keyword or an unquoted name."""
+    kind = token.token_type.name
+    return kind != "IDENTIFIER" and not kind.endswith("STRING") and bool(_WORD.fullmatch(token.text))
+
+
+def is_name(token: Token) -> bool:
+    return token.token_type is TokenType.IDENTIFIER or is_word(token)
+
+
+def word_at(tokens: Sequence[Token], at: int) -> str:
+    """The keyword or punctuation at an index, in capitals. Empty for quoted text and past either end."""
+    if not 0 <= at < len(tokens):
+        return ""
+    kind = tokens[at].token_type.name
+    return "" if kind == "IDENTIFIER" or kind.endswith("STRING") else tokens[at].text.upper()
+
+
+def dotted_name(tokens: Sequence[Token], at: int) -> list[Token]:
+    """The parts of the name that starts at an index. It takes up twice as many tokens, less one."""
+    parts = []
+    while at < len(tokens) and is_name(tokens[at]):
+        parts.append(tokens[at])
+        if word_at(tokens, at + 1) != ".":
+            break
+        at += 2
+    return parts
+
+
+def collapse_markers(tokens: Sequence[Token]) -> tuple[list[Token], dict[int, Reference]]:
+    """Turns each marker into a single name token, so that the rest parses as ordinary SQL."""
+    result, markers, at = [], {}, 0
+    while at < len(tokens):
+        token = tokens[at]
+        at += 1
+        if token.token_type is TokenType.VAR and token.text.lower() in _MARKERS:
+            parts, after = _marker_arguments(tokens, at)
+            if parts:
+                end = tokens[after - 1].end
+                markers[token.start] = Reference(cast(Kind, token.text.lower()[2:]), parts, token.start, end + 1)
+                token, at = Token(TokenType.IDENTIFIER, parts[-1], token.line, token.col, token.start, end), after
+        result.append(token)
+    return result, markers
+
+
+def _marker_arguments(tokens: Sequence[Token], at: int) -> tuple[tuple[str, ...], int]:
+    parts: list[str] = []
+    while word_at(tokens, at) == ("," if parts else "(") and at + 1 < len(tokens):
+        parts += tokens[at + 1].text.split(".")
+        at += 2
+    return (tuple(parts), at + 1) if word_at(tokens, at) == ")" else ((), at)
+
+
+def parse(sql: str, dialect: Dialect) -> Parsed:
+    """Raises sqlglot's errors."""
+    tokens, markers = collapse_markers(dialect.tokenize(sql))
+    return Parsed(parse_tokens(tokens, sql, dialect), markers)
+
+
+def parse_tokens(tokens: list[Token], sql: str, dialect: Dialect) -> exp.Expr:
+    return dialect.parser().parse(tokens, sql)[0] or exp.Null()

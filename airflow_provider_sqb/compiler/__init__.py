@@ -1,0 +1,1 @@
+"""Joins a project and the facts about its SQL into a graph."""

@@ -1,0 +1,110 @@
+"""Builds the graph of a project, or reports all of its mistakes."""
+
+from collections.abc import Iterator
+from graphlib import CycleError, TopologicalSorter
+
+from msgspec import structs
+
+from airflow_provider_sqb.analysis.facts import Facts
+from airflow_provider_sqb.compiler.analyst import Analyst
+from airflow_provider_sqb.compiler.graph import Graph, Node
+from airflow_provider_sqb.compiler.names import Resolver, Unresolved, relation_of
+from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.project.loader import ModelFile, Project
+from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.state.definition import Definition, name_key
+
+
+def compile_project(project: Project, dialect: str, schema: str) -> Graph:
+    analyst = Analyst(project.root)
+    models = [(model, _facts(model, dialect, analyst)) for model in project.models]
+    analyst.save()
+    resolver, mistakes = Resolver(models, schema), list(project.mistakes)
+    nodes = {
+        model.name: _node(model, facts, dialect, schema, resolver, mistakes)
+        for model, facts in models
+        if model.settings.enabled
+    }
+    mistakes += _shared_relations(nodes)
+    order = _order(nodes, mistakes)
+    if mistakes:
+        raise ProjectError(mistakes)
+    warnings = tuple(_unparsed(node) for node in nodes.values() if node.facts.unparsed)
+    return Graph({name: nodes[name] for name in order}, resolver.sources, warnings, analyst)
+
+
+def _facts(model: ModelFile, dialect: str, analyst: Analyst) -> Facts:
+    return analyst.facts(model.body, dialect) if model.readable and model.settings.enabled else Facts()
+
+
+def _node(
+    model: ModelFile, facts: Facts, dialect: str, schema: str, resolver: Resolver, mistakes: list[Mistake]
+) -> Node:
+    def line(offset: int) -> int:
+        return model.first_line + model.body.count("\n", 0, offset)
+
+    mistakes += (Mistake(model.path, line(problem.offset), problem.message) for problem in facts.mistakes)
+    names, inputs = {}, set()
+    for reference in facts.references:
+        try:
+            name = resolver.resolve(reference, model.name)
+        except Unresolved as error:
+            mistakes.append(Mistake(model.path, line(facts.start + reference.start), str(error)))
+            continue
+        if name:
+            names[name_key(reference)] = name
+            inputs |= {name} if reference.kind != "qualifier" else set()
+    sql = model.body[facts.start : facts.end]
+    return Node(
+        name=model.name,
+        path=model.path,
+        line=line(facts.start),
+        relation=relation_of(model, schema),
+        definition=Definition(sql=sql, dialect=dialect, names=names, settings=_settings(model, facts)),
+        facts=facts,
+        parents=tuple(sorted(name for name in inputs if name not in resolver.sources)),
+        sources=tuple(sorted(name for name in inputs if name in resolver.sources)),
+    )
+
+
+def _settings(model: ModelFile, facts: Facts) -> Settings:
+    """A script's CREATE says what it makes, unless a setting for this very model does."""
+    if not facts.creates or "materialized" in model.stated:
+        return model.settings
+    return structs.replace(model.settings, materialized="view" if facts.creates_view else "table")
+
+
+def _shared_relations(nodes: dict[str, Node]) -> Iterator[Mistake]:
+    seen: dict[str, Node] = {}
+    for node in nodes.values():
+        for name in {str(node.relation), ".".join(node.facts.creates)} - {""}:
+            first = seen.setdefault(name.lower(), node)
+            if first.name.lower() != node.name.lower():
+                yield Mistake(node.path, 1, f"{first.path} makes `{name}` too. Give one of them another name.")
+
+
+def _order(nodes: dict[str, Node], mistakes: list[Mistake]) -> list[str]:
+    try:
+        return list(TopologicalSorter({name: node.parents for name, node in nodes.items()}).static_order())
+    except CycleError:
+        mistakes += _cycles(nodes)
+        return []
+
+
+def _cycles(nodes: dict[str, Node]) -> Iterator[Mistake]:
+    import networkx
+
+    reads = networkx.DiGraph([(name, parent) for name, node in nodes.items() for parent in node.parents])
+    for knot in networkx.strongly_connected_components(reads):
+        if len(knot) > 1:
+            cycle = [edge[0] for edge in networkx.find_cycle(reads.subgraph(knot), min(knot))]
+            chain, first = " reads ".join([*cycle, cycle[0]]), nodes[cycle[0]]
+            yield Mistake(first.path, first.line, f"The models form a cycle: {chain}. Remove one of these reads.")
+
+
+def _unparsed(node: Node) -> str:
+    assert node.facts.unparsed
+    return (
+        f"{node.place(max(node.facts.unparsed.offset - node.facts.start, 0))}: The SQL could not be parsed"
+        f" ({node.facts.unparsed.message}). It runs as written, and counts as reading every column of its inputs."
+    )

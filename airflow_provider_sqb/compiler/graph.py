@@ -1,0 +1,110 @@
+"""A project with every name resolved."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from msgspec import Struct
+
+from airflow_provider_sqb.analysis.facts import Facts
+from airflow_provider_sqb.compiler.analyst import Analyst, fingerprint
+from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.state.definition import Definition
+
+
+class Source(Struct, frozen=True):
+    """Something that models read and the project does not build."""
+
+    name: str
+    relation: Relation | None
+    """None for a read that names no table."""
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    name: str
+    path: str
+    line: int
+    """The line on which its query starts."""
+    relation: Relation
+    definition: Definition
+    facts: Facts
+    parents: tuple[str, ...]
+    """The models that it reads."""
+    sources: tuple[str, ...]
+
+    @property
+    def settings(self) -> Settings:
+        return self.definition.settings
+
+    @property
+    def materialized(self) -> str:
+        return self.settings.materialized
+
+    @property
+    def is_view(self) -> bool:
+        return self.materialized == "view"
+
+    @property
+    def sql(self) -> str:
+        return self.definition.sql
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.facts, self.definition)
+
+    def place(self, offset: int = 0) -> str:
+        """`file:line` of an offset in its query."""
+        line = self.line + self.sql.count("\n", 0, offset)
+        return f"{self.path}:{line}"
+
+
+@dataclass(frozen=True)
+class Graph:
+    nodes: dict[str, Node]
+    """In topological order."""
+    sources: dict[str, Source]
+    warnings: tuple[str, ...]
+    analyst: Analyst
+
+    @cached_property
+    def children(self) -> dict[str, list[str]]:
+        """The direct readers of each model and source."""
+        children: dict[str, list[str]] = {name: [] for name in (*self.nodes, *self.sources)}
+        for node in self.nodes.values():
+            for name in (*node.parents, *node.sources):
+                children[name].append(node.name)
+        return children
+
+    def upstream(self, names: Iterable[str]) -> set[str]:
+        """These models and all that they read."""
+        found = set(names)
+        for node in reversed(self.nodes.values()):
+            if node.name in found:
+                found.update(node.parents)
+        return found
+
+    def downstream(self, names: Iterable[str]) -> set[str]:
+        """These models and all that read them."""
+        found = set(names)
+        for node in self.nodes.values():
+            if not found.isdisjoint(node.parents):
+                found.add(node.name)
+        return found
+
+    def select(self, select: Sequence[str] = (), exclude: Sequence[str] = ()) -> list[str]:
+        """The models that the selectors name, in topological order. No selector means all."""
+        from airflow_provider_sqb.compiler.selectors import matching
+
+        chosen = matching(self, select) if any(map(str.strip, select)) else self.nodes.keys()
+        left_out = matching(self, exclude)
+        return [name for name in self.nodes if name in chosen and name not in left_out]
+
+    def parents_within(self, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
+        """For each name, its nearest ancestors among the names: order holds across the models left out."""
+        within = set(names)
+        nearest: dict[str, tuple[str, ...]] = {}
+        for name, node in self.nodes.items():
+            found = (near for parent in node.parents for near in ((parent,) if parent in within else nearest[parent]))
+            nearest[name] = node.parents if within.issuperset(node.parents) else tuple(sorted(set(found)))
+        return {name: parents for name, parents in nearest.items() if name in within}

@@ -1,0 +1,41 @@
+"""Makes a query ready to run: as its author wrote it, with only the names of models replaced."""
+
+from airflow_provider_sqb.analysis.facts import Reference
+from airflow_provider_sqb.compiler.graph import Graph, Node
+from airflow_provider_sqb.errors import SqbError
+from airflow_provider_sqb.warehouses.statements import Statements
+
+
+def render(node: Node, graph: Graph, sql: Statements) -> str:
+    pieces, at = [], 0
+    for reference in node.facts.references:
+        name = node.definition.input_of(reference)
+        if name and reference.end and (text := _replacement(reference, name, node, graph, sql)):
+            pieces += [node.sql[at : reference.start], text]
+            at = reference.end
+    query = "".join([*pieces, node.sql[at:]])
+    return query if node.definition.dialect == sql.dialect else _transpiled(query, node, sql.dialect)
+
+
+def _transpiled(query: str, node: Node, dialect: str) -> str:
+    import sqlglot
+
+    try:
+        return sqlglot.transpile(query, node.definition.dialect, dialect, unsupported_level=sqlglot.ErrorLevel.RAISE)[0]
+    except sqlglot.errors.SqlglotError as error:
+        cause = str(error).partition("\n")[0]
+        raise SqbError(
+            f"{node.place()}: `{node.name}` cannot be translated from {node.definition.dialect} to {dialect}: {cause}"
+            " Rewrite that part in SQL that both know."
+        ) from None
+
+
+def _replacement(reference: Reference, name: str, node: Node, graph: Graph, sql: Statements) -> str | None:
+    if name in graph.sources:
+        relation = graph.sources[name].relation
+        return sql.relation(relation) if relation and reference.kind == "source" else None
+    relation, known_as = graph.nodes[name].relation, reference.parts[-1]
+    if reference.kind == "qualifier":
+        return sql.name(known_as)
+    keeps_its_name = reference.aliased or relation.name == known_as
+    return sql.relation(relation) + ("" if keeps_its_name else f" AS {sql.name(known_as)}")

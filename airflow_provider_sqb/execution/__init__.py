@@ -1,0 +1,1 @@
+"""Runs one step, or a whole plan on threads."""

@@ -1,0 +1,50 @@
+"""Reads from state how far a plan has got."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.planning.work import Mark
+from airflow_provider_sqb.state.records import Head, Record
+from airflow_provider_sqb.state.store import Store
+
+
+class Progress:
+    """The records that followed a plan's marks."""
+
+    def __init__(self, store: Store, plan_id: str, heads: Mapping[str, Head], marks: Mapping[str, Mark]) -> None:
+        self._plan_id, self._marks = plan_id, marks
+        ranges = {name: range(mark.seq + 1, heads[name].seq + 1) for name, mark in marks.items() if name in heads}
+        records = store.records((name, seq) for name, seqs in ranges.items() for seq in seqs)
+        self._later = {name: [records[name, seq] for seq in seqs] for name, seqs in ranges.items()}
+
+    def later(self, name: str) -> Sequence[Record]:
+        return self._later.get(name, ())
+
+    def is_done(self, name: str) -> bool:
+        """By this plan, perhaps after planning the step again, or by another run that had the same work."""
+        work = self._marks[name].work
+        return any(r.done and (r.work == work or r.plan_id == self._plan_id) for r in self.later(name))
+
+    def accounted_for(self, name: str) -> int:
+        """An input's last record that the plan foresaw. What another run added after it is still owed."""
+        mark = self._marks[name]
+        seq = mark.seq
+        for record in self.later(name):
+            if record.changes and record.work != mark.work:
+                break
+            seq = record.seq
+        return seq
+
+
+def unfinished(store: Store, plan: Plan) -> list[str]:
+    marks = {step.name: step.work.mark for step in plan.models}
+    progress = Progress(store, plan.plan_id, store.heads(marks) if store.exists() else {}, marks)
+    return [name for name in marks if not progress.is_done(name)]
+
+
+def settle(store: Store, plan_id: str, names: Sequence[str]) -> None:
+    """Marks steps as done because another run's work left nothing for them."""
+    for name in names:
+        head, now = store.lock(name), datetime.now(UTC)
+        store.append(head, Record(name=name, seq=head.seq + 1, kind="superseded", at=now, plan_id=plan_id, done=True))

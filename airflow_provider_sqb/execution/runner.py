@@ -1,0 +1,35 @@
+"""Runs a plan's steps on threads, each as soon as those before it are done."""
+
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from graphlib import TopologicalSorter
+
+from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
+from airflow_provider_sqb.execution.step import run_step
+from airflow_provider_sqb.execution.threads import cancelling
+from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.warehouses.base import Warehouse
+
+
+def run_plan(warehouse: Warehouse, plan: Plan, threads: int, listener: Listener) -> RunResult:
+    """After a failure, the model's readers are blocked and every other branch goes on."""
+    steps = {step.name: step for step in plan.models}
+    order = TopologicalSorter({name: [p for p in step.depends_on if p in steps] for name, step in steps.items()})
+    order.prepare()
+    outcomes: dict[str, Outcome] = {}
+    running: set[Future[Outcome]] = set()
+
+    def attempt(step: Step) -> Outcome:
+        if any(outcomes[name].status in ("failed", "blocked") for name in step.depends_on if name in steps):
+            return Outcome(step.name, "blocked")
+        listener.started(step)
+        return run_step(warehouse, plan, step, listener)
+
+    with ThreadPoolExecutor(threads, "sqb") as pool, cancelling(warehouse, pool):
+        while order.is_active():
+            running |= {pool.submit(attempt, steps[name]) for name in order.get_ready()}
+            ended, running = wait(running, return_when=FIRST_COMPLETED)
+            for outcome in (future.result() for future in ended):
+                outcomes[outcome.name] = outcome
+                listener.finished(steps[outcome.name], outcome)
+                order.done(outcome.name)
+    return RunResult(tuple(outcomes[name] for name in steps))

@@ -1,0 +1,61 @@
+"""Gathers what planning needs from the warehouse. It only reads."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from airflow_provider_sqb.compiler.graph import Graph, Source
+from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.errors import WarehouseError
+from airflow_provider_sqb.execution.threads import cancelling
+from airflow_provider_sqb.planning.scope import Scope
+from airflow_provider_sqb.planning.situation import Sighting, Situation, wanted_records
+from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.state.records import Namespace
+from airflow_provider_sqb.state.store import Store
+from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.catalog import Entry, Probe, Snapshot
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+_OBSERVERS = 4
+
+
+def survey(warehouse: Warehouse, graph: Graph, scope: Scope, namespace: Namespace, overwrite: bool) -> Situation:
+    """State comes first and sources second, so a snapshot is never older than the record it is compared with."""
+
+    def read(tx: Transaction) -> Situation:
+        store = Store(warehouse, tx, namespace)
+        heads = store.all_heads() if store.exists() else {}
+        relations = {node.relation for node in scope.nodes}
+        relations |= {r for node in scope.nodes for name in node.sources if (r := graph.sources[name].relation)}
+        calls = {call for node in scope.observed for call in node.facts.calls}
+        functions = warehouse.functions(tx, calls) if calls else {}
+        return Situation(
+            namespace=namespace,
+            now=datetime.now(UTC),
+            heads=heads,
+            records=store.records(set(wanted_records(scope.nodes, heads))),
+            catalog=warehouse.catalog(tx, relations),
+            sightings={
+                f"{name}()": Sighting(Snapshot(digest(body)) if body else None) for name, body in functions.items()
+            },
+            overwrite=overwrite,
+        )
+
+    names = sorted({name for node in scope.observed for name in node.sources})
+    with ThreadPoolExecutor(_OBSERVERS) as pool, cancelling(warehouse, pool):
+        situation = pool.submit(warehouse.atomically, read).result()
+        seen = pool.map(lambda name: _sight(warehouse, graph.sources[name], situation.catalog), names)
+        return replace(situation, sightings={**dict(zip(names, seen, strict=True)), **situation.sightings})
+
+
+def _sight(warehouse: Warehouse, source: Source, catalog: Mapping[Relation, Entry]) -> Sighting:
+    entry = catalog.get(source.relation) if source.relation else None
+    if entry is None:
+        return Sighting()
+    probe = Probe(entry.relation, entry.stored)
+    try:
+        return Sighting(warehouse.atomically(lambda tx: warehouse.snapshot(tx, probe)), probe)
+    except WarehouseError as error:
+        return Sighting(error=type(error)(f"The source `{source.name}` cannot be read: {error}"))

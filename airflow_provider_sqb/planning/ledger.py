@@ -1,0 +1,64 @@
+"""The changes of every model and source: those in the log, and those that the plan adds."""
+
+from collections.abc import Mapping
+
+from airflow_provider_sqb.compiler.graph import Graph, Node
+from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.planning.situation import Situation
+from airflow_provider_sqb.planning.work import Mark, Observation
+from airflow_provider_sqb.state.changes import Change, merged
+
+
+class Ledger:
+    def __init__(self, graph: Graph, situation: Situation) -> None:
+        self._graph, self._situation = graph, situation
+        self._planned: dict[str, tuple[str, tuple[Change, ...]]] = {}
+        self._live: dict[str, tuple[str, ...]] = {}
+        self.observations: list[Observation] = []
+        for name in situation.sightings:
+            self._observe(name)
+
+    def _observe(self, name: str) -> None:
+        head, snapshot = self._situation.head(name), self._situation.sightings[name].snapshot
+        if snapshot is None:
+            self.add(name, "", (Change("data"),))
+        elif snapshot != head.snapshot:
+            changes = (Change("data"),)
+            self.add(name, digest(head.seq, snapshot), changes)
+            self.observations.append(Observation(name=name, mark=self.mark(name), snapshot=snapshot, changes=changes))
+
+    def add(self, name: str, work: str, changes: tuple[Change, ...]) -> None:
+        self._planned[name] = (work, changes)
+
+    def is_planned(self, name: str) -> bool:
+        return name in self._planned
+
+    def mark(self, name: str) -> Mark:
+        return Mark(self._situation.head(name).seq, self._planned[name][0] if name in self._planned else "")
+
+    def version(self, name: str) -> str:
+        """Names an input's contents once the plan has run, the same whether or not another run got there first."""
+        return self._planned[name][0] if name in self._planned else self._situation.head(name).version
+
+    def since(self, name: str, marks: Mapping[str, int]) -> tuple[Change, ...]:
+        if name not in marks:
+            return (Change("code"),)
+        unseen = range(marks[name] + 1, self._situation.head(name).seq + 1)
+        changes = [change for seq in unseen for change in self._situation.records[name, seq].changes]
+        return merged([*changes, *(self._planned[name][1] if name in self._planned else ())])
+
+    def direct_inputs(self, node: Node) -> tuple[str, ...]:
+        """Besides models and sources, the functions that someone else defined in the warehouse."""
+        functions = (f"{call}()" for call in node.facts.calls if f"{call}()" in self._situation.sightings)
+        return tuple(dict.fromkeys((*node.sources, *functions, *node.parents)))
+
+    def live_inputs(self, node: Node) -> tuple[str, ...]:
+        """All that running its query reads. A view holds no rows, so it follows its own inputs here.
+
+        Call it in topological order.
+        """
+        if node.name not in self._live:
+            views = (self._graph.nodes[name] for name in node.parents if self._graph.nodes[name].is_view)
+            behind = (name for view in views for name in (*self._live[view.name], view.name))
+            self._live[node.name] = tuple(dict.fromkeys((*behind, *self.direct_inputs(node))))
+        return self._live[node.name]

@@ -1,0 +1,46 @@
+"""Which models a request may build, and which of them it builds even if they are fresh."""
+
+from dataclasses import dataclass
+
+from airflow_provider_sqb.compiler.graph import Graph, Node
+from airflow_provider_sqb.compiler.selectors import model_named
+from airflow_provider_sqb.planning.request import Request
+
+
+@dataclass(frozen=True)
+class Scope:
+    request: Request
+    selected: frozenset[str]
+    forced: frozenset[str]
+    recreated: frozenset[str]
+    nodes: list[Node]
+    """The selection and all that is upstream of it, in topological order."""
+    observed: list[Node]
+    """The models whose sources must be looked at."""
+
+
+def scope_of(request: Request, graph: Graph) -> Scope:
+    selected = frozenset(graph.select(request.select, request.exclude))
+    if request.models:
+        selected &= graph.downstream(model_named(graph, name) for name in request.models)
+    recreated = selected & {model_named(graph, name) for name in request.recreate}
+    everything = request.force or request.scope == "all" or bool(request.models)
+    upstream = graph.upstream(selected)
+    nodes = [node for node in graph.nodes.values() if node.name in upstream]
+    observed = upstream if request.observe_upstream else _with_their_views(selected, graph)
+    return Scope(
+        request=request,
+        selected=selected,
+        forced=selected if everything else recreated,
+        recreated=recreated,
+        nodes=nodes,
+        observed=[node for node in nodes if node.name in observed],
+    )
+
+
+def _with_their_views(names: frozenset[str], graph: Graph) -> set[str]:
+    found = set(names)
+    for node in reversed(graph.nodes.values()):
+        if node.name in found:
+            found.update(name for name in node.parents if graph.nodes[name].is_view)
+    return found

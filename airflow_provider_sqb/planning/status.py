@@ -1,0 +1,38 @@
+"""Where each model stands."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from airflow_provider_sqb.compiler.graph import Graph
+from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.planning.situation import Situation
+
+
+class ModelStatus(Struct, frozen=True, kw_only=True):
+    name: str
+    materialized: str
+    relation: str
+    state: Literal["fresh", "stale", "unbuilt", "removed"]
+    why: str | None = None
+    built_at: datetime | None = None
+    rows: int | None = None
+
+
+def statuses(graph: Graph, names: list[str], situation: Situation, plan: Plan) -> list[ModelStatus]:
+    steps, found = {step.name: step for step in plan.models}, []
+    for name in (*names, *plan.removed):
+        node, step, built = graph.nodes.get(name), steps.get(name), situation.head(name).built
+        found.append(
+            ModelStatus(
+                name=name,
+                materialized=node.materialized if node else "view" if built and built.view_query else "table",
+                relation=str(node.relation if node else built and built.relation),
+                state="removed" if not node else "unbuilt" if not built else "stale" if step else "fresh",
+                why=step.why if step else None,
+                built_at=built.at if built else None,
+                rows=built.rows if built else None,
+            )
+        )
+    return found

@@ -1,0 +1,1 @@
+"""Reads the files of a project into frozen definitions."""

@@ -1,0 +1,150 @@
+"""Reads sqb.toml."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import quote
+
+from msgspec import Struct, structs
+
+from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError, UsageError, did_you_mean
+from airflow_provider_sqb.project.fields import Flag, Name, check_fields, expecting
+from airflow_provider_sqb.project.files import line_at, mistake, read_text
+from airflow_provider_sqb.project.settings import Settings
+
+CONFIG = "sqb.toml"
+Table = Annotated[dict[str, Any], expecting("a table of keys, under a heading in brackets")]
+Tables = Annotated[dict[str, dict[str, Any]], expecting("named tables, each under a heading such as [key.name]")]
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    """Where a project builds. `url` keeps its `${VARIABLES}` until a connection is made."""
+
+    url: Name | None = None
+    conn_id: Name | None = None
+    schema: Name = "analytics"
+    overwrite: Flag = False
+
+    def __repr__(self) -> str:
+        return f"Target(schema={self.schema!r})"
+
+    def expanded_url(self) -> str | None:
+        return re.sub(r"\$\{(\w+)\}", _variable, self.url) if self.url else None
+
+
+class _Keys(Struct, frozen=True, kw_only=True):
+    name: Name = "default"
+    dialect: Name | None = None
+    default_target: Name | None = None
+    targets: Tables = {}
+    defaults: Table = {}
+    path_defaults: Tables = {}
+    models: Tables = {}
+
+
+class Config(Struct, frozen=True, kw_only=True):
+    root: Path
+    name: str
+    dialect: str | None
+    default_target: str | None
+    targets: dict[str, Target]
+    defaults: dict[str, Any]
+    path_defaults: dict[str, dict[str, Any]]
+    models: dict[str, dict[str, Any]]
+    text: str
+    mistakes: tuple[Mistake, ...]
+
+    def __repr__(self) -> str:
+        return f"Config(name={self.name!r})"
+
+    def mistake(self, keys: tuple[str, ...], message: str) -> Mistake:
+        return Mistake(CONFIG, _line_of(self.text, keys), message)
+
+    def target(
+        self, name: str | None = None, url: str | None = None, conn_id: str | None = None, schema: str | None = None
+    ) -> Target:
+        """A named target, or the default one, with a caller's overrides."""
+        target = self._named(name or self.default_target)
+        if url or conn_id:
+            target = structs.replace(target, url=url, conn_id=None if url else conn_id)
+        return structs.replace(target, schema=schema or target.schema)
+
+    def _named(self, name: str | None) -> Target:
+        if name is None and len(self.targets) <= 1:
+            return next(iter(self.targets.values()), Target())
+        if (name or "default") in self.targets:
+            return self.targets[name or "default"]
+        if self.mistakes:
+            raise ProjectError(self.mistakes)
+        known = ", ".join(self.targets) or "none"
+        if name is None:
+            raise UsageError(f"{CONFIG} has several targets ({known}). Choose one, or set `default_target`.")
+        raise UsageError(f"{CONFIG} has no target `{name}`. {did_you_mean(name, self.targets, f'It has: {known}.')}")
+
+
+def load_config(root: Path) -> Config:
+    """The config, holding its mistakes so that they can be reported together with the models'."""
+    if not root.is_dir():
+        raise SqbError(f"There is no project folder at {root}. Check the path, or start one with `sqb init`.")
+    text = read_text(root, CONFIG) if os.path.lexists(root / CONFIG) else ""
+    mistakes: list[Mistake] = []
+
+    def checked(given: Mapping[str, Any], struct: type, what: str, *heading: str) -> dict[str, Any]:
+        def report(key: str, message: str) -> None:
+            shown = "`url` must be a text in quotes." if key == "url" and struct is Target else message
+            mistakes.append(Mistake(CONFIG, _line_of(text, (*heading, key)), shown))
+
+        return check_fields(given, struct, what, report)
+
+    def each(key: str, struct: type, what: str) -> dict[str, dict[str, Any]]:
+        return {name: checked(table, struct, what, key, name) for name, table in getattr(keys, key).items()}
+
+    keys = _Keys(**checked(_parse(text), _Keys, f"a key of {CONFIG}"))
+    targets = {name: Target(**fields) for name, fields in each("targets", Target, "a key of a target").items()}
+    for name, target in targets.items():
+        if target.url and target.conn_id:
+            line = _line_of(text, ("targets", name, "conn_id"))
+            mistakes.append(Mistake(CONFIG, line, f"Target `{name}` has both `url` and `conn_id`. Keep one."))
+    return Config(
+        root=root,
+        name=keys.name,
+        dialect=keys.dialect,
+        default_target=keys.default_target,
+        targets=targets,
+        defaults=checked(keys.defaults, Settings, "a header key", "defaults"),
+        path_defaults=each("path_defaults", Settings, "a header key"),
+        models=each("models", Settings, "a header key"),
+        text=text,
+        mistakes=tuple(mistakes),
+    )
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"at line (\d+)", str(error))
+        line = int(place[1]) if place else line_at(text, len(text.rstrip()))
+        raise mistake(CONFIG, line, f"This is not valid TOML: {error}. Check its quotes and brackets.") from None
+
+
+def _line_of(text: str, keys: tuple[str, ...]) -> int:
+    """tomllib keeps no positions, so look for each key of the path after the one before."""
+    at = 0
+    for key in keys:
+        pattern = rf"""^[^#\n]*?(?<![\w-])["']?({re.escape(key)})["']?\s*[=.\]]"""
+        if found := re.compile(pattern, re.MULTILINE).search(text, text.rfind("\n", 0, at) + 1):
+            at = found.start(1)
+    return line_at(text, at)
+
+
+def _variable(found: re.Match[str]) -> str:
+    name = found[1]
+    if name not in os.environ:
+        raise UsageError(f"The target's url needs the environment variable {name}, which is not set. Set it.")
+    is_credential = "://" in found.string[: found.start()] and "@" in found.string[found.end() :]
+    is_password = is_credential and found.string[found.start() - 1] == ":"
+    return quote(os.environ[name], safe="%") if is_password else os.environ[name]

@@ -1,0 +1,127 @@
+"""Parses the header that may open a file: `MODEL (key value, key [a, b], key (name value));`"""
+
+import re
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from airflow_provider_sqb.errors import ProjectError
+from airflow_provider_sqb.project.files import line_at, mistake
+
+Value: TypeAlias = "str | list[Value] | dict[str, Value]"
+
+_GAP = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_KEY = re.compile(r"\w[\w.$]*")
+_STRING = re.compile(r""""((?:[^"\\]|\\.|"")*+)"|'((?:[^'\\]|\\.|'')*+)'""", re.DOTALL)
+_MAX_DEPTH = 16
+
+
+class Header(Struct, frozen=True):
+    values: dict[str, Value] = {}
+    lines: dict[str, int] = {}
+    """The line of each key."""
+    end: int = 0
+    """Where the rest of the file begins."""
+
+
+def parse_header(text: str, path: str, keyword: str = "MODEL") -> Header:
+    reader = _Reader(text, path)
+    reader.peek()
+    if text[reader.at : reader.at + len(keyword)].upper() != keyword:
+        return Header()
+    reader.at += len(keyword)
+    if not reader.take("("):
+        return Header()
+    lines: dict[str, int] = {}
+    values = reader.pairs(1, lines)
+    closed = reader.at
+    if not reader.take(";"):
+        reader.at = closed
+        raise reader.fault("The header does not end with a semicolon. Close it with `);`.")
+    return Header(values, lines, reader.at)
+
+
+class _Reader:
+    def __init__(self, text: str, path: str) -> None:
+        self.text, self.path, self.at = text, path, 0
+
+    def fault(self, message: str) -> ProjectError:
+        return mistake(self.path, line_at(self.text, self.at), message)
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if found := pattern.match(self.text, self.at):
+            self.at = found.end()
+        return found
+
+    def peek(self) -> str:
+        self.match(_GAP)
+        return self.text[self.at : self.at + 1]
+
+    def take(self, mark: str) -> bool:
+        found = self.peek() == mark
+        self.at += found
+        return found
+
+    def separator(self, closer: str) -> None:
+        if not self.take(",") and self.peek() != closer:
+            raise self.fault(f"Expected `,` or `{closer}` in the header. Add the missing one.")
+
+    def pairs(self, depth: int, lines: dict[str, int]) -> dict[str, Value]:
+        values: dict[str, Value] = {}
+        while not self.take(")"):
+            key = self.key(fold=depth == 1)
+            if key in values:
+                raise self.fault(f"`{key}` is given twice. Keep one.")
+            lines[key] = line_at(self.text, self.at)
+            values[key] = self.value(depth, key)
+            self.separator(")")
+        return values
+
+    def key(self, fold: bool) -> str:
+        if self.peek() in ("'", '"'):
+            return self.string()
+        if found := self.match(_KEY):
+            return found[0].lower() if fold else found[0]
+        raise self.fault("Expected a key in the header. Write `key value, key value` and close it with `);`.")
+
+    def value(self, depth: int, key: str) -> Value:
+        if depth > _MAX_DEPTH:
+            raise self.fault(f"The header nests more than {_MAX_DEPTH} deep. Check its brackets.")
+        if self.take("("):
+            return self.pairs(depth + 1, {})
+        if self.take("["):
+            return self.items(depth + 1, key)
+        if self.peek() in ("=", ":"):
+            raise self.fault(f"`{self.peek()}` does not belong after `{key}`. Write `{key} value`.")
+        return self.string() if self.peek() in ("'", '"') else self.bare(key)
+
+    def items(self, depth: int, key: str) -> list[Value]:
+        items = []
+        while not self.take("]"):
+            items.append(self.value(depth, key))
+            self.separator("]")
+        return items
+
+    def string(self) -> str:
+        found = self.match(_STRING)
+        if not found:
+            raise self.fault("A quoted text in the header never ends. Close its quote.")
+        quote = found[0][0]
+        return re.sub(rf"\\([\\{quote}])|{quote}({quote})", lambda escape: escape[1] or escape[2], found[0][1:-1])
+
+    def bare(self, key: str) -> str:
+        """Unquoted text up to the end of its line or item, such as `3d` or `decimal(10, 2)`."""
+        text, depth = "", 0
+        while (char := self.text[self.at : self.at + 1]) not in ("", ";") and (depth or char not in ",)]\n"):
+            if self.text.startswith(("--", "/*"), self.at):
+                before = self.at
+                if not depth or (self.peek() and self.at == before):
+                    break
+                text += " "
+                continue
+            depth += (char in "([") - (char in ")]")
+            text += char
+            self.at += 1
+        if not text.strip():
+            raise self.fault(f"`{key}` has no value. Write `{key} value`.")
+        return text.strip()

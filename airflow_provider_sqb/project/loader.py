@@ -1,0 +1,118 @@
+"""Reads a project's model files and layers their settings."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
+from airflow_provider_sqb.project.config import Config
+from airflow_provider_sqb.project.fields import check_fields
+from airflow_provider_sqb.project.files import find_files, line_at, read_text
+from airflow_provider_sqb.project.header import parse_header
+from airflow_provider_sqb.project.settings import Settings
+
+_OTHER_FOLDERS = ("seeds", "functions", "audits", "macros", "metrics", "python")
+
+
+class ModelFile(Struct, frozen=True, kw_only=True):
+    name: str
+    path: str
+    body: str
+    """The text after the header."""
+    first_line: int = 1
+    """The line on which `body` begins."""
+    settings: Settings = Settings()
+    stated: frozenset[str] = frozenset()
+    """The keys set for this model by name, and not by a default."""
+    readable: bool = True
+    """False if a mistake hides its SQL. It keeps its name, so that its readers are not blamed."""
+
+
+class Project(Struct, frozen=True):
+    config: Config
+    models: tuple[ModelFile, ...]
+    mistakes: tuple[Mistake, ...]
+
+    @property
+    def root(self) -> Path:
+        return self.config.root
+
+    @property
+    def name(self) -> str:
+        return self.config.name
+
+
+def load_project(config: Config) -> Project:
+    """The project, holding its mistakes so that they can be reported together with those in its SQL."""
+    mistakes = list(config.mistakes)
+    folder = "models" if (config.root / "models").is_dir() else ""
+    paths = find_files(config.root, folder, (".sql",), skip=_OTHER_FOLDERS)
+    models = [_read_model(config, path, mistakes) for path in paths]
+    if not paths:
+        mistakes.append(Mistake(folder or ".", 1, f"{config.root} holds no model. Add a .sql file, or run `sqb init`."))
+    mistakes += _duplicates(models)
+    mistakes += _unused_settings(config, models)
+    return Project(config, tuple(models), tuple(mistakes))
+
+
+def _read_model(config: Config, path: str, mistakes: list[Mistake]) -> ModelFile:
+    name = path.rpartition("/")[2][: -len(".sql")]
+    try:
+        text = read_text(config.root, path)
+        header = parse_header(text, path)
+    except ProjectError as error:
+        mistakes += error.mistakes
+        return ModelFile(name=name, path=path, body="", readable=False)
+
+    def report(key: str, message: str) -> None:
+        mistakes.append(Mistake(path, header.lines[key], message))
+
+    stated = config.models.get(name, {}) | check_fields(header.values, Settings, "a header key", report)
+    return ModelFile(
+        name=name,
+        path=path,
+        body=text[header.end :],
+        first_line=line_at(text, header.end),
+        settings=Settings(**_defaults(config, path) | stated),
+        stated=frozenset(stated),
+    )
+
+
+def _defaults(config: Config, path: str) -> dict[str, Any]:
+    """The project's defaults, then those of each folder above the file, the deepest last."""
+    values = dict(config.defaults)
+    for folder in sorted(config.path_defaults, key=lambda folder: len(_inside_models(folder))):
+        if is_under(path, folder):
+            values |= config.path_defaults[folder]
+    return values
+
+
+def is_under(path: str, folder: str) -> bool:
+    """Whether a file is, or lies in, a path that is given with or without `models/`."""
+    return _inside_models(path).startswith(_inside_models(folder))
+
+
+def _inside_models(path: str) -> str:
+    return f"{path.removeprefix('./').strip('/')}/".removeprefix("models/")
+
+
+def _duplicates(models: list[ModelFile]) -> Iterator[Mistake]:
+    seen: dict[str, ModelFile] = {}
+    for model in models:
+        if model.settings.enabled and (first := seen.setdefault(model.name.lower(), model)) is not model:
+            yield Mistake(model.path, 1, f"`{model.name}` is also defined by {first.path}. Rename one of the files.")
+
+
+def _unused_settings(config: Config, models: list[ModelFile]) -> Iterator[Mistake]:
+    names = {model.name for model in models}
+    for name in config.models.keys() - names:
+        remedy = did_you_mean(name, names, "Remove its table.")
+        yield config.mistake(("models", name), f"There is no model `{name}`. {remedy}")
+    for folder in config.path_defaults:
+        if not any((config.root / base / folder).exists() for base in ("models", "")):
+            remedy = did_you_mean(
+                folder, {_inside_models(m.path.rpartition("/")[0])[:-1] for m in models}, "Remove it."
+            )
+            yield config.mistake(("path_defaults", folder), f"There is no folder `{folder}`. {remedy}")

@@ -1,0 +1,106 @@
+"""Reads and writes state inside a caller's transaction, so that a checkpoint commits with its rows."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import Any
+
+from msgspec import json, structs
+from sqlalchemy import ColumnElement, Table, and_, bindparam, select
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.schema import CreateTable
+
+from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.errors import ConflictError, SqbError
+from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.state.records import Head, Namespace, Record
+from airflow_provider_sqb.state.tables import FORMAT, SCHEMA, heads, log, metadata, state_format
+from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+_HEAD, _RECORD = json.Decoder(Head), json.Decoder(Record)
+_MOST_PARAMETERS = 30_000
+_READ_HEADS = select(heads.c.body).where(heads.c.id.in_(bindparam("ids", expanding=True))).order_by(heads.c.id)
+_READ_LOG = select(log.c.body).where(log.c.id.in_(bindparam("ids", expanding=True)))
+_UPDATE_HEAD = heads.update().where(heads.c.id == bindparam("key"))
+_INSERT_HEAD, _INSERT_RECORD = heads.insert(), log.insert()
+
+
+class Store:
+    def __init__(self, warehouse: Warehouse, tx: Transaction, namespace: Namespace) -> None:
+        self._warehouse, self._tx, self._namespace = warehouse, tx, namespace
+        self._execute = tx.connection.execute
+
+    def exists(self) -> bool:
+        if not self._warehouse.has_table(self._tx, Relation(SCHEMA, state_format.name)):
+            return False
+        version = self._execute(select(state_format.c.version)).scalar_one()
+        if version > FORMAT:
+            raise SqbError(f"State has format {version}, and this release reads up to {FORMAT}. Upgrade the package.")
+        return True
+
+    def create(self) -> None:
+        for table in metadata.sorted_tables:
+            self._execute(CreateTable(table))
+        self._execute(state_format.insert(), {"version": FORMAT})
+
+    def all_heads(self) -> dict[str, Head]:
+        return _by_name(self._execute(select(heads.c.body).where(self._ours(heads))).scalars())
+
+    def heads(self, names: Collection[str], *, hold: bool = False) -> dict[str, Head]:
+        """With `hold`, none of them can be built again until this transaction ends."""
+        query = _READ_HEADS.with_for_update(read=True) if hold and self._warehouse.row_locks else _READ_HEADS
+        return _by_name(self._bodies(query, map(self._id, names)))
+
+    def lock(self, name: str) -> Head:
+        """Writing the head is the lock: a second writer waits or clashes, then starts again and sees our work."""
+        head = self.heads([name]).get(name)
+        if head is not None:
+            self.save(head)
+            return head
+        try:
+            self._execute(_INSERT_HEAD, self._row(self._id(name), Head(name)))
+        except IntegrityError:
+            raise ConflictError(f"Another run is building `{name}`.") from None
+        return Head(name)
+
+    def save(self, head: Head) -> None:
+        self._execute(_UPDATE_HEAD, {"key": self._id(head.name), "seq": head.seq, "body": json.encode(head).decode()})
+
+    def append(self, head: Head, *records: Record) -> None:
+        """Adds records to a locked head's log, and stores the head as they leave it."""
+        for record in records:
+            row = self._row(self._id(record.name, record.seq), record)
+            self._execute(_INSERT_RECORD, row | {"recorded_at": record.at.replace(tzinfo=None)})
+        self.save(structs.replace(head, seq=records[-1].seq))
+
+    def records(self, keys: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Record]:
+        found = map(_RECORD.decode, self._bodies(_READ_LOG, (self._id(*key) for key in keys)))
+        return {(record.name, record.seq): record for record in found}
+
+    def history(self, name: str | None, limit: int) -> list[Record]:
+        query = select(log.c.body).where(self._ours(log), *([log.c.name == name] if name else []))
+        newest = query.order_by(log.c.recorded_at.desc(), log.c.seq.desc()).limit(limit)
+        return [_RECORD.decode(body) for body in self._execute(newest).scalars()]
+
+    def _bodies(self, query: Any, ids: Iterable[str]) -> list[str]:
+        bodies: list[str] = []
+        remaining = iter(ids)
+        while some := list(islice(remaining, _MOST_PARAMETERS)):
+            bodies += self._execute(query, {"ids": some}).scalars()
+        return bodies
+
+    def _id(self, *key: object) -> str:
+        return digest(*structs.astuple(self._namespace), *key)
+
+    def _keys(self) -> dict[str, str]:
+        return dict(zip(("project", "target_schema", "environment"), structs.astuple(self._namespace), strict=True))
+
+    def _ours(self, table: Table) -> ColumnElement[bool]:
+        return and_(*(table.c[key] == value for key, value in self._keys().items()))
+
+    def _row(self, identity: str, body: Head | Record) -> dict[str, Any]:
+        return {"id": identity, **self._keys(), "name": body.name, "seq": body.seq, "body": json.encode(body).decode()}
+
+
+def _by_name(bodies: Iterable[str]) -> dict[str, Head]:
+    return {head.name: head for head in map(_HEAD.decode, bodies)}

@@ -1,0 +1,20 @@
+"""The tables that hold state, and their format."""
+
+from sqlalchemy import BigInteger, Column, DateTime, Integer, MetaData, Table, Text
+
+SCHEMA = "_sqb"
+FORMAT = 1
+
+metadata = MetaData(schema=SCHEMA)
+
+
+def _keyed(name: str, *extra: Column[object]) -> Table:
+    """`id` hashes the other keys, so that any set of rows is one indexed look-up."""
+    keys = (Column(key, Text, nullable=False) for key in ("project", "target_schema", "environment", "name"))
+    identity, seq = Column("id", Text, primary_key=True), Column("seq", BigInteger, nullable=False)
+    return Table(name, metadata, identity, *keys, seq, *extra, Column("body", Text, nullable=False))
+
+
+state_format = Table("format", metadata, Column("version", Integer, nullable=False))
+heads = _keyed("heads")
+log = _keyed("log", Column("recorded_at", DateTime, nullable=False))  # type: ignore[arg-type]

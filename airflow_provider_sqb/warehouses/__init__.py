@@ -1,0 +1,1 @@
+"""What differs between engines: connections, statements, catalog reads and snapshots."""

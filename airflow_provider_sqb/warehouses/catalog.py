@@ -1,0 +1,40 @@
+"""What a warehouse says about its relations and their contents."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from airflow_provider_sqb.relation import Column, Relation
+
+Kind = Literal["table", "view"]
+
+
+class Entry(Struct, frozen=True):
+    """A relation that exists."""
+
+    relation: Relation
+    """With its schema, even if it was looked up without one."""
+    kind: Kind
+    columns: tuple[Column, ...]
+    stored: bool = True
+    """Whether its rows lie in this database as plain table rows."""
+    usable: bool = True
+    """False for a view that waits for its rebuild, because a column that it read is gone."""
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+
+class Probe(Struct, frozen=True, omit_defaults=True):
+    """How to take a source's snapshot."""
+
+    relation: Relation
+    stored: bool = True
+
+
+class Snapshot(Struct, frozen=True, omit_defaults=True):
+    """A value that differs whenever a source's contents do."""
+
+    token: str
+    columns: tuple[Column, ...] = ()

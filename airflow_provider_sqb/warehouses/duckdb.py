@@ -1,0 +1,120 @@
+"""DuckDB: a file that one process holds at a time."""
+
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from msgspec import structs
+from sqlalchemy import URL, Engine, QueuePool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from airflow_provider_sqb.errors import ConflictError, TransientError, UsageError, WarehouseError
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.catalog import Entry
+from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+_PASSING = (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.ConnectionException)
+_CATALOG = """
+SELECT database_name, schema_name, table_name, table_oid IN (SELECT view_oid FROM duckdb_views()),
+       list(column_name ORDER BY column_index), list(data_type ORDER BY column_index)
+FROM duckdb_columns() WHERE NOT internal GROUP BY database_name, schema_name, table_name, table_oid"""
+
+
+class DuckDBStatements(Statements):
+    dialect = "duckdb"
+
+    def __init__(self, database: str = "") -> None:
+        self.database = database
+
+    def stored_name(self, name: str) -> str:
+        return name.lower()
+
+    def relation(self, relation: Relation) -> str:
+        """In analytics.duckdb, `analytics.t` is ambiguous: the file is a catalog of that name."""
+        ambiguous = relation.schema and not relation.catalog and relation.schema.lower() == self.database.lower()
+        return super().relation(structs.replace(relation, catalog=self.database) if ambiguous else relation)
+
+
+class DuckDB(Warehouse):
+    sql = DuckDBStatements()
+    row_locks = False
+
+    def __init__(self, engine: Engine, root: Path) -> None:
+        super().__init__(engine, root)
+        self.sql = DuckDBStatements(Path(engine.url.database or "").name.partition(".")[0])
+
+    @classmethod
+    def make_engine(cls, url: URL, root: Path) -> Engine:
+        database = url.database or ":memory:"
+        if database.startswith(":memory:"):
+            raise UsageError("An in-memory DuckDB would lose every build. Name a file: duckdb:///warehouse.duckdb")
+        if not re.match(r"\w\w+:", database):
+            url = url.set(database=str(root / Path(database).expanduser()))
+        return create_engine(url, poolclass=QueuePool, pool_size=0)
+
+    def is_busy(self, message: str) -> bool:
+        # DuckDB has no error class or code for these.
+        return any(words in message for words in ("Could not set lock", "being used by another process"))
+
+    def begin(self, tx: Transaction) -> None:
+        if not tx.connection.info.get("sqb"):
+            tx.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            tx.connection.info["sqb"] = True
+
+    def interrupt(self, connection: Any) -> None:
+        connection.interrupt()
+
+    def classify(self, error: BaseException) -> type[WarehouseError]:
+        if isinstance(error, duckdb.TransactionException):
+            return ConflictError if "onflict" in str(error) or "uplicate key" in str(error) else TransientError
+        return TransientError if isinstance(error, _PASSING) else WarehouseError
+
+    def schemas(self, tx: Transaction) -> set[str]:
+        rows = tx.rows("SELECT schema_name FROM duckdb_schemas() WHERE database_name = current_database()")
+        return {name for (name,) in rows}
+
+    def has_table(self, tx: Transaction, relation: Relation) -> bool:
+        """Every task asks this, and reading the catalog takes as long as the catalog is large."""
+        try:
+            tx.execute(f"FROM {self.sql.relation(relation)} LIMIT 0")
+        except DBAPIError as error:
+            if isinstance(error.orig, duckdb.CatalogException):  # which leaves the transaction usable
+                return False
+            raise
+        return True
+
+    def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
+        home, default = (name.lower() for name in tx.rows("SELECT current_database(), current_schema()")[0])
+        known = {(row[0].lower(), row[1].lower(), row[2].lower()): row for row in tx.rows(_CATALOG)}
+        found = {}
+        for relation in relations:
+            catalog, schema, name = relation.catalog.lower(), relation.schema.lower(), relation.name.lower()
+            row = known.get((catalog or home, schema or default, name)) or known.get((schema, "main", name))
+            if row:
+                resolved = Relation(row[1], row[2], "" if row[0].lower() == home else row[0])
+                found[relation] = Entry(resolved, "view" if row[3] else "table", tuple(map(Column, row[4], row[5])))
+        return found
+
+    def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
+        """Binds a query, since the catalog keeps a view's columns as they were when it was last read."""
+        return tuple(Column(row[0], row[1]) for row in tx.rows(f"DESCRIBE FROM {self.sql.relation(relation)}"))
+
+    def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, str | None]:
+        macros = dict[str, str]()
+        query = "SELECT lower(function_name), parameters, macro_definition FROM duckdb_functions() WHERE NOT internal"
+        for name, parameters, body in sorted(map(tuple, tx.rows(query)), key=str):
+            macros[name] = f"{macros.get(name, '')}{parameters}{body}"
+        return {name: _unless_it_reads(macros[name], macros) for name in names if name in macros}
+
+    def row_hash(self, stored: bool) -> str:
+        # One hash of a row combines its columns by XOR, which a sum does not mix well enough.
+        return "hash(hash(sqb_row))"
+
+
+def _unless_it_reads(body: str, macros: Collection[str]) -> str | None:
+    words = set(re.findall(r"\w+", body.lower()))
+    return body if words.isdisjoint({"select", *macros}) else None

@@ -1,0 +1,118 @@
+"""Reads of PostgreSQL's catalog."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Row, text
+
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.warehouses.catalog import Entry
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+AWAITS_REBUILD = "sqb: this view read a column that is gone, and awaits its rebuild"
+
+_COLUMN_TYPE = """format_type(a.atttypid, a.atttypmod) || coalesce((
+    SELECT ' COLLATE ' || a.attcollation::regcollation FROM pg_type t
+    WHERE t.oid = a.atttypid AND t.typcollation <> a.attcollation AND a.attcollation <> 0), '')"""
+_LIVE = "a.attnum > 0 AND NOT a.attisdropped"
+_ENTRIES = f"""
+SELECT asked.position, n.nspname, c.relname, c.relkind, columns.names, columns.types,
+  c.relkind = 'r' AND NOT c.relhassubclass OR c.relkind = 'm' OR c.relkind = 'p' AND NOT EXISTS (
+    SELECT FROM pg_partition_tree(c.oid) p JOIN pg_foreign_table f ON f.ftrelid = p.relid),
+  CASE WHEN c.relkind = 'v' AND NOT EXISTS (
+    SELECT FROM pg_rewrite r JOIN pg_depend d ON d.objid = r.oid AND d.classid = 'pg_rewrite'::regclass
+    WHERE r.ev_class = c.oid AND d.refclassid = 'pg_class'::regclass AND d.refobjid <> c.oid)
+  THEN coalesce(strpos(pg_get_viewdef(c.oid), :marker), 0) = 0 ELSE true END
+FROM unnest(CAST(:schemas AS text[]), CAST(:names AS text[])) WITH ORDINALITY asked(schema, name, position)
+JOIN pg_class c ON c.relname = CAST(asked.name AS name) AND c.relkind IN ('r', 'p', 'v', 'm', 'f')
+JOIN pg_namespace n ON n.oid = c.relnamespace
+  AND (n.nspname = CAST(asked.schema AS name) OR asked.schema = '' AND pg_table_is_visible(c.oid))
+CROSS JOIN LATERAL (
+  SELECT array_agg(a.attname::text ORDER BY a.attnum) AS names, array_agg({_COLUMN_TYPE} ORDER BY a.attnum) AS types
+  FROM pg_attribute a WHERE a.attrelid = c.oid AND {_LIVE}) columns"""
+_COLUMNS = f"""
+SELECT a.attname, {_COLUMN_TYPE} FROM pg_attribute a
+WHERE a.attrelid = CAST(:name AS regclass) AND {_LIVE} ORDER BY a.attnum"""
+_DEPENDENTS = """
+SELECT n.nspname, v.relname, v.relkind = 'm', pg_has_role(v.relowner, 'USAGE'), pg_get_viewdef(v.oid),
+  coalesce(array_to_string(v.reloptions, ', '), ''), array_remove(array_agg(DISTINCT a.attname::text), NULL)
+FROM pg_depend d
+JOIN pg_rewrite r ON r.oid = d.objid AND d.classid = 'pg_rewrite'::regclass
+JOIN pg_class v ON v.oid = r.ev_class AND v.oid <> d.refobjid
+JOIN pg_namespace n ON n.oid = v.relnamespace
+LEFT JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
+WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = CAST(:name AS regclass)
+GROUP BY v.oid, n.nspname, v.relname, v.relkind, v.relowner, v.reloptions ORDER BY 1, 2"""
+
+_TRIMMINGS = f"""
+WITH t AS (SELECT oid, CAST(CAST(oid AS regclass) AS text) AS name, relacl, relowner FROM pg_class
+           WHERE oid = CAST(:name AS regclass)),
+grants AS (
+  SELECT NULL AS attname, g.* FROM t, aclexplode(t.relacl) g WHERE g.grantee <> t.relowner
+  UNION ALL
+  SELECT a.attname::text, g.* FROM t JOIN pg_attribute a ON a.attrelid = t.oid AND {_LIVE}, aclexplode(a.attacl) g)
+SELECT 'GRANT ' || privilege_type || coalesce(' (' || quote_ident(attname) || ')', '') || ' ON ' || t.name || ' TO '
+  || CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END
+  || CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END
+FROM grants, t
+UNION ALL
+SELECT 'ALTER TABLE ' || t.name || ' ADD CONSTRAINT ' || quote_ident(conname) || ' ' || pg_get_constraintdef(c.oid)
+FROM t JOIN pg_constraint c ON c.conrelid = t.oid AND c.contype IN ('p', 'u', 'c', 'f', 'x')
+UNION ALL
+SELECT pg_get_indexdef(i.indexrelid) FROM t JOIN pg_index i ON i.indrelid = t.oid
+WHERE NOT EXISTS (SELECT FROM pg_constraint c WHERE c.conindid = i.indexrelid AND c.conrelid = t.oid)"""
+_FUNCTIONS = """
+SELECT lower(p.proname), CASE WHEN bool_and(p.provolatile = 'i')
+  THEN string_agg(pg_get_functiondef(p.oid), '' ORDER BY pg_get_functiondef(p.oid)) END
+FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang JOIN pg_namespace n ON n.oid = p.pronamespace
+WHERE lower(p.proname) = ANY(:names) AND p.prokind = 'f' AND l.lanname NOT IN ('c', 'internal')
+  AND n.nspname NOT IN ('pg_catalog', 'information_schema')
+GROUP BY 1"""
+
+
+class Dependent(Struct, frozen=True):
+    """A view on one of our relations."""
+
+    relation: Relation
+    materialized: bool
+    may_alter: bool
+    definition: str
+    options: str
+    uses: list[str]
+
+
+def _ask(tx: Transaction, query: str, **values: Any) -> Sequence[Row[Any]]:
+    return tx.connection.execute(text(query), values).all()
+
+
+def entries(tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
+    asked, found = list(relations), {}
+    rows = _ask(tx, _ENTRIES, schemas=[r.schema for r in asked], names=[r.name for r in asked], marker=AWAITS_REBUILD)
+    for position, schema, name, kind, names, types, stored, usable in rows:
+        columns = tuple(map(Column, names or (), types or ()))
+        entry = Entry(Relation(schema, name), "view" if kind == "v" else "table", columns, stored, usable)
+        found[asked[position - 1]] = entry
+    return found
+
+
+def columns(tx: Transaction, quoted: str) -> tuple[Column, ...]:
+    return tuple(Column(*row) for row in _ask(tx, _COLUMNS, name=quoted))
+
+
+def dependents(tx: Transaction, quoted: str) -> list[Dependent]:
+    return [Dependent(Relation(*row[:2]), *row[2:]) for row in _ask(tx, _DEPENDENTS, name=quoted)]
+
+
+def trimmings(tx: Transaction, quoted: str) -> list[str]:
+    """Statements that give a relation its present grants, constraints and indexes."""
+    return [statement for (statement,) in _ask(tx, _TRIMMINGS, name=quoted)]
+
+
+def functions(tx: Transaction, names: Collection[str]) -> dict[str, str | None]:
+    return {row[0]: row[1] for row in _ask(tx, _FUNCTIONS, names=list(names))}
+
+
+def view_options(tx: Transaction, quoted: str) -> str:
+    query = "SELECT array_to_string(reloptions, ', ') FROM pg_class WHERE oid = CAST(:name AS regclass)"
+    return "".join(options or "" for (options,) in _ask(tx, query, name=quoted))

@@ -1,0 +1,96 @@
+"""Connections to PostgreSQL, and its writes."""
+
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from airflow_provider_sqb.errors import ConflictError, TransientError, UsageError, WarehouseError
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.warehouses.base import OwnViews, Warehouse
+from airflow_provider_sqb.warehouses.catalog import Entry, Kind
+from airflow_provider_sqb.warehouses.postgres import catalog
+from airflow_provider_sqb.warehouses.postgres.reshape import Reshaper
+from airflow_provider_sqb.warehouses.postgres.statements import STAGE, PostgresStatements
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+_CONFLICTS = ("40001", "40P01")
+_PASSING = ("08", "25006", "25P03", "53", "55P03", "57", "58")
+_CHECK_CLIENT = "SET LOCAL client_connection_check_interval = '1s'"
+
+
+class Postgres(Warehouse):
+    sql: PostgresStatements = PostgresStatements()
+
+    def __init__(self, engine: Engine, root: Path) -> None:
+        super().__init__(engine, root)
+        self._can_check_client: bool | None = None
+
+    @classmethod
+    def make_engine(cls, url: URL, root: Path) -> Engine:
+        waits = {} if "connect_timeout" in url.query else {"connect_timeout": 30}
+        try:
+            return create_engine(
+                url.set(drivername="postgresql+psycopg"), pool_size=0, connect_args={"prepare_threshold": None, **waits}
+            )
+        except ImportError:
+            raise UsageError("PostgreSQL needs psycopg 3. Install this package with its `postgres` extra.") from None
+
+    def begin(self, tx: Transaction) -> None:
+        """Settings are local to the transaction, which suits a pooler in front of the server."""
+        setup = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = ISO"
+        tx.execute(f"{setup}; {_CHECK_CLIENT}" if self._can_check_client else setup)
+        if self._can_check_client is None:
+            # Without it, a killed worker's statement keeps its locks. Servers on Windows or before 14 lack it.
+            self._can_check_client = False
+            with suppress(DBAPIError), tx.connection.begin_nested():
+                tx.execute(_CHECK_CLIENT)
+                self._can_check_client = True
+
+    def interrupt(self, connection: Any) -> None:
+        connection.cancel_safe(timeout=5)
+
+    def classify(self, error: BaseException) -> type[WarehouseError]:
+        code = getattr(error, "sqlstate", None)
+        if code in _CONFLICTS:
+            return ConflictError
+        return TransientError if code is None or code.startswith(_PASSING) else WarehouseError
+
+    def schemas(self, tx: Transaction) -> set[str]:
+        return {name for (name,) in tx.rows("SELECT nspname FROM pg_namespace")}
+
+    def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
+        return catalog.entries(tx, relations)
+
+    def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
+        return catalog.columns(tx, self.sql.relation(relation))
+
+    def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, str | None]:
+        return catalog.functions(tx, names)
+
+    def row_hash(self, stored: bool) -> str:
+        """Every write gives a row a new transaction id. Text stands in where there is none."""
+        if stored:
+            return "hashint8extended(sqb_row.xmin::text::bigint, sqb_row.tableoid::bigint)"
+        return "hashtextextended((sqb_row.*)::text, 0)"
+
+    def replace(
+        self, tx: Transaction, kind: Kind, relation: Relation, query: str, found: Kind | None, own: OwnViews
+    ) -> int | None:
+        entry = self.catalog(tx, [relation]).get(relation) if found else None
+        reshaper = Reshaper(tx, self.sql, own)
+        if entry is None:
+            rows = tx.write(self.sql.create(kind, relation, query))
+        elif kind == entry.kind == "table":
+            tx.write(self.sql.stage(query))
+            tx.write(self.sql.empty(relation))
+            reshaper.alter(relation, self.columns(tx, STAGE))
+            rows = tx.write(self.sql.fill(relation))
+        else:
+            rows = reshaper.recreate(kind, relation, query, entry.kind)
+        if kind == "table":
+            tx.execute(f"ANALYZE {self.sql.relation(relation)}")
+        return rows

@@ -1,0 +1,40 @@
+"""The engines, found by name or URL without importing any of them."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from airflow_provider_sqb.errors import UsageError, did_you_mean
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.warehouses.base import Warehouse
+
+DEFAULT_URL = "duckdb:///warehouse.duckdb"
+DEFAULT_DIALECT = "duckdb"
+_CLASSES = {"duckdb": "DuckDB", "postgres": "Postgres"}
+_ALIASES = {"postgresql": "postgres"}
+
+
+def dialect_named(name: str) -> str:
+    dialect = _ALIASES.get(name.lower(), name.lower())
+    if dialect not in _CLASSES:
+        remedy = did_you_mean(dialect, _CLASSES, f"Use one of: {', '.join(_CLASSES)}.")
+        raise UsageError(f"`{name}` is not a supported warehouse. {remedy}")
+    return dialect
+
+
+def dialect_of(url: str) -> str:
+    scheme, found, _ = url.partition("://")
+    if not found or not scheme.replace("+", "").replace("_", "").isalnum():
+        raise UsageError(f"The target's url is not a URL. Write one such as {DEFAULT_URL}.")
+    return dialect_named(scheme.partition("+")[0])
+
+
+def warehouse_class(name: str) -> type["Warehouse"]:
+    dialect = dialect_named(name)
+    found: type[Warehouse] = getattr(import_module(f"{__package__}.{dialect}"), _CLASSES[dialect])
+    return found
+
+
+def open_url(url: str, root: Path) -> "Warehouse":
+    return warehouse_class(dialect_of(url)).from_url(url, root)

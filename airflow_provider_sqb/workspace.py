@@ -1,0 +1,202 @@
+"""The public API. The command line and the Airflow operators both call this and nothing deeper.
+
+Imports are late, so that reading a project's graph loads no database or SQL library.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from msgspec import structs
+
+from airflow_provider_sqb.compiler.compile import compile_project
+from airflow_provider_sqb.compiler.graph import Graph
+from airflow_provider_sqb.compiler.render import render
+from airflow_provider_sqb.errors import ProjectError, SqbError, StateMovedError, UsageError
+from airflow_provider_sqb.execution.results import Listener, RunResult
+from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.project.config import load_config
+from airflow_provider_sqb.project.loader import Project, load_project
+from airflow_provider_sqb.state.records import Namespace, Record
+from airflow_provider_sqb.warehouses import registry
+from airflow_provider_sqb.warehouses.connector import Connector
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.planning.situation import Situation
+    from airflow_provider_sqb.planning.status import ModelStatus
+    from airflow_provider_sqb.state.store import Store
+    from airflow_provider_sqb.warehouses.base import Warehouse
+    from airflow_provider_sqb.warehouses.transaction import Transaction
+
+T = TypeVar("T")
+
+
+class Workspace:
+    """A project and its target. It reads the project's files once, when they are first needed.
+
+    `url` or `conn_id` override the target's. `connect` turns a `conn_id` into a connection.
+    Each call opens the warehouse and releases it again, unless it is made inside `held()`.
+    """
+
+    def __init__(
+        self,
+        project_dir: str | Path = ".",
+        *,
+        target: str | None = None,
+        url: str | None = None,
+        conn_id: str | None = None,
+        schema: str | None = None,
+        connect: Callable[[str], Connector] | None = None,
+    ) -> None:
+        self.config = load_config(Path(project_dir).resolve())
+        self.target = self.config.target(target, url, conn_id, schema)
+        self.namespace = Namespace(self.config.name, self.target.schema)
+        self._connect = connect
+        self._graphs: dict[str, Graph] = {}
+
+    @cached_property
+    def project(self) -> Project:
+        return load_project(self.config)
+
+    @property
+    def graph(self) -> Graph:
+        """The models and their edges. It needs no connection."""
+        return self._graph(self._likely_dialect())
+
+    def compile(self) -> dict[str, str]:
+        """Each model's query as it would run. Also writes the analysis cache into the project folder."""
+        graph, sql = self.graph, registry.warehouse_class(self._likely_dialect()).sql
+        graph.analyst.bake()
+        return {name: render(node, graph, sql) for name, node in graph.nodes.items()}
+
+    def held(self) -> AbstractContextManager[None]:
+        """Keeps the warehouse open across calls. An embedded file stays locked meanwhile."""
+        return self._warehouse.held()
+
+    def plan(self, request: Request | None = None) -> Plan:
+        """What `run` would do. It writes nothing."""
+        return self._plan(request or Request())[0]
+
+    def prepare(self, request: Request | None = None) -> Plan:
+        """Plans, and records the snapshots that the plan rests on. Any process can then run its document."""
+        from airflow_provider_sqb.execution.start import start
+
+        with self.held():
+            return start(self._warehouse, self.plan(request))
+
+    def run(self, plan: Plan, *, threads: int | None = None, listener: Listener | None = None) -> RunResult:
+        """Runs a plan, or a part of one. Failed steps are in the result. An interruption cancels what runs."""
+        from airflow_provider_sqb.execution.runner import run_plan
+        from airflow_provider_sqb.execution.start import start
+
+        if threads is not None and threads < 1:
+            raise UsageError("A run needs at least one thread.")
+        with self.held():
+            started = start(self._warehouse, plan)
+            return run_plan(self._warehouse, started, threads or min(4, os.cpu_count() or 1), listener or Listener())
+
+    def replan(self, plan: Plan) -> Plan:
+        """The same steps against today's state and under the same id, for when state moved under them."""
+        from airflow_provider_sqb.execution.progress import settle
+
+        graph = self._graph(self._warehouse.sql.dialect)
+        for step in plan.models:
+            node = graph.nodes.get(step.name)
+            if (
+                not node
+                or plan.namespace != self.namespace
+                or not graph.analyst.same(step.work.definition, node.definition)
+            ):
+                raise StateMovedError(f"State moved, and `{step.name}` has changed since this plan. Start a new run.")
+        names = tuple(step.name for step in plan.models)
+        with self.held():
+            fresh = self.prepare(Request(select=names, observe_upstream=False)) if names else plan
+            needless = sorted(set(names) - {step.name for step in fresh.models})
+            self._with_store(plan.namespace, lambda store: settle(store, plan.plan_id, needless))
+        awaited = {step.name: step.work.awaits for step in plan.models}
+        steps = (structs.replace(s, work=structs.replace(s.work, awaits=awaited[s.name])) for s in fresh.models)
+        return structs.replace(fresh, plan_id=plan.plan_id, models=tuple(steps))
+
+    def unfinished(self, plan: Plan) -> list[str]:
+        """The planned steps that state does not show as done."""
+        from airflow_provider_sqb.execution.progress import unfinished
+
+        return self._with_store(plan.namespace, lambda store: unfinished(store, plan)) if plan.models else []
+
+    def cancel(self) -> None:
+        """Cancels the running statements. Any thread or signal handler may call it."""
+        if "_warehouse" in self.__dict__:
+            self._warehouse.cancel()
+
+    def status(self, request: Request | None = None) -> list["ModelStatus"]:
+        from airflow_provider_sqb.planning.status import statuses
+
+        request = request or Request()
+        graph = self._graph(self._warehouse.sql.dialect)
+        names = graph.select(request.select, request.exclude)
+        plan, situation = self._plan(
+            Request(select=tuple(f"+{name}" for name in names) if request != Request() else ())
+        )
+        return statuses(graph, names, situation, plan)
+
+    def history(self, name: str | None = None, *, limit: int = 50) -> list[Record]:
+        """The newest records, of one model or source or of all."""
+        return self._with_store(self.namespace, lambda store: store.history(name, limit) if store.exists() else [])
+
+    def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """Runs SQL on the warehouse and commits it. Returns its column names and rows."""
+
+        def fetch(tx: "Transaction") -> tuple[list[str], list[tuple[Any, ...]]]:
+            result = tx.execute(sql)
+            return (list(result.keys()), list(map(tuple, result))) if result.returns_rows else ([], [])
+
+        return self._warehouse.atomically(fetch)
+
+    def _plan(self, request: Request) -> tuple[Plan, "Situation"]:
+        from airflow_provider_sqb.execution.survey import survey
+        from airflow_provider_sqb.planning.planner import make_plan
+        from airflow_provider_sqb.planning.scope import scope_of
+
+        graph = self._graph(self._warehouse.sql.dialect)
+        scope = scope_of(request, graph)
+        with self.held():
+            situation = survey(self._warehouse, graph, scope, self.namespace, self.target.overwrite)
+        try:
+            return make_plan(graph, scope, situation, self._warehouse.sql), situation
+        finally:
+            graph.analyst.save()
+
+    def _with_store(self, namespace: Namespace, action: Callable[["Store"], T]) -> T:
+        from airflow_provider_sqb.state.store import Store
+
+        return self._warehouse.atomically(lambda tx: action(Store(self._warehouse, tx, namespace)))
+
+    @cached_property
+    def _warehouse(self) -> "Warehouse":
+        if self.config.mistakes:
+            self._graph(self._likely_dialect())  # raises them, together with the models' mistakes
+        if self.target.conn_id is None:
+            return registry.open_url(self.target.expanded_url() or registry.DEFAULT_URL, self.config.root)
+        if self._connect is None:
+            raise UsageError(f"The connection `{self.target.conn_id}` is Airflow's. Use SqbHook, or give a url.")
+        connector = self._connect(self.target.conn_id)
+        return registry.warehouse_class(connector.kind)(connector.engine, self.config.root)
+
+    def _likely_dialect(self) -> str:
+        """The target's, as far as it can be told without asking Airflow for a connection."""
+        with suppress(SqbError):
+            return registry.dialect_of(self.target.expanded_url() or "")
+        return registry.DEFAULT_DIALECT
+
+    def _graph(self, target_dialect: str) -> Graph:
+        try:
+            dialect = registry.dialect_named(self.config.dialect or target_dialect)
+        except UsageError as error:
+            raise ProjectError([*self.project.mistakes, self.config.mistake(("dialect",), str(error))]) from None
+        if dialect not in self._graphs:
+            self._graphs[dialect] = compile_project(self.project, dialect, self.target.schema)
+        return self._graphs[dialect]
