@@ -1,6 +1,7 @@
 """The entry point: parses the arguments, runs one command, and turns its end into an exit code."""
 
 import sys
+from contextlib import redirect_stdout
 
 from airflow_provider_sqb.cli.command import Invocation
 from airflow_provider_sqb.cli.interrupts import interruptible
@@ -29,4 +30,5 @@ def _run(words: list[str], output: Output) -> int:
         command, args = parse(words)
     except SystemExit as leaving:  # After --help or --version.
         return int(leaving.code or 0)
-    return command.run(Invocation(args, output))
+    with redirect_stdout(sys.stderr):  # Only `output` may write there: Airflow, once loaded, would add its log.
+        return command.run(Invocation(args, output))

@@ -39,18 +39,19 @@ class Screen(Console):
 class Output:
     def __init__(self, *, json: bool) -> None:
         self.json = json
+        self._stdout = sys.stdout
         self.err = Screen(sys.stderr)
         """For errors and warnings."""
-        self.out = self.err if json else Screen(sys.stdout)
+        self.out = self.err if json else Screen(self._stdout)
         """For whatever else a person reads."""
 
     def document(self, value: object) -> None:
-        with _reader_may_leave(sys.stdout):
-            sys.stdout.write(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")
+        with _reader_may_leave(self._stdout):
+            self._stdout.write(json.dumps(msgspec.to_builtins(value), indent=2) + "\n")
 
     def flush(self) -> None:
-        with _reader_may_leave(sys.stdout):
-            sys.stdout.flush()
+        with _reader_may_leave(self._stdout):
+            self._stdout.flush()
 
 
 @contextmanager

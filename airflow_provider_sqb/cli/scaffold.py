@@ -29,12 +29,14 @@ def scaffold(folder: Path, *, target: str | None, url: str | None, schema: str |
     if url and PASSWORD.search(url):
         raise UsageError("--url holds a password, which would be saved in sqb.toml. Write ${A_VARIABLE} in its place.")
     name = re.sub(r"[^a-z0-9]+", "_", folder.resolve().name.lower()).strip("_") or "project"
+    adopted = _has_sql(folder)
     files = {
-        "sqb.toml": _config(name=name, target=target, url=url, schema=schema),
+        # State is kept under the project's name, so a folder that may have been built keeps its default one.
+        "sqb.toml": _config(name=None if adopted else name, target=target, url=url, schema=schema),
         f"{name}_dag.py": _fill("dag.py.template", name=name),
         ".gitignore": _fill("gitignore.template"),
     }
-    if not _has_sql(folder):
+    if not adopted:
         files |= {f"models/{path.name}": path.read_text("utf-8") for path in sorted(STARTER.glob("models/*.sql"))}
     created = tuple(path for path, text in files.items() if _create(folder / path, text))
     return Scaffold(str(folder), created, tuple(path for path in files if path not in created))

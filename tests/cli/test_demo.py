@@ -1,0 +1,34 @@
+"""`demo`."""
+
+from pathlib import Path
+
+import pytest
+
+CHAIN = {"orders", "sales", "daily_revenue", "customer_value"}
+OTHERS = {"customers", "products", "customers_by_country"}
+
+
+@pytest.mark.airflow
+def test_three_runs_that_leave_the_users_airflow_alone(sqb, tmp_path, monkeypatch):
+    home = tmp_path / "their_airflow"
+    home.mkdir()
+    monkeypatch.setenv("AIRFLOW_HOME", str(home))
+    monkeypatch.setenv("AIRFLOW_CONFIG", str(home / "airflow.cfg"))
+    monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", f"sqlite:///{home}/airflow.db")
+
+    first, quiet, later = runs = sqb("demo", "--json", "--keep", "kept").json["runs"]
+
+    for run, models in zip(runs, (CHAIN | OTHERS, set(), CHAIN), strict=True):
+        assert {step["name"] for step in run["plan"]["models"]} == models
+        assert {task for task, state in run["tasks"].items() if state != "skipped"} == models | {"plan", "finish"}
+    assert first["rows"] == [["2026-06-01", 2, "117.00"], ["2026-06-02", 2, "42.00"], ["2026-06-03", 1, "72.00"]]
+    assert quiet["rows"] == first["rows"]
+    assert later["rows"] == [*first["rows"], ["2026-06-04", 2, "78.00"]]
+    assert sqb("plan", "--json", "--project", "kept/dags/shop").names == set()
+    assert not list(home.iterdir())
+
+
+def test_keep_refuses_a_folder_in_use(sqb):
+    Path("mine.txt").write_text("mine")
+    assert "not empty" in sqb("demo", "--keep", ".", code=2).err
+    assert [path.name for path in Path().iterdir()] == ["mine.txt"]
