@@ -1,0 +1,43 @@
+"""Turns a folder of SQL models into an Airflow DAG that rebuilds only what is stale.
+
+Names load on first use, so the command line never pays for Airflow, nor a DAG file for SQL analysis.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.dag_factory import SqbDag as SqbDag
+    from airflow_provider_sqb.dag_factory import SqbTaskGroup as SqbTaskGroup
+    from airflow_provider_sqb.errors import SqbError as SqbError
+    from airflow_provider_sqb.hooks.sqb import SqbHook as SqbHook
+    from airflow_provider_sqb.operators.finish import SqbFinishOperator as SqbFinishOperator
+    from airflow_provider_sqb.operators.model import SqbModelOperator as SqbModelOperator
+    from airflow_provider_sqb.operators.plan import SqbPlanOperator as SqbPlanOperator
+    from airflow_provider_sqb.operators.run import SqbRunOperator as SqbRunOperator
+    from airflow_provider_sqb.planning.plan import Plan as Plan
+    from airflow_provider_sqb.planning.request import Request as Request
+    from airflow_provider_sqb.workspace import Workspace as Workspace
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "Plan": "planning.plan",
+    "Request": "planning.request",
+    "SqbDag": "dag_factory",
+    "SqbError": "errors",
+    "SqbFinishOperator": "operators.finish",
+    "SqbHook": "hooks.sqb",
+    "SqbModelOperator": "operators.model",
+    "SqbPlanOperator": "operators.plan",
+    "SqbRunOperator": "operators.run",
+    "SqbTaskGroup": "dag_factory",
+    "Workspace": "workspace",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

@@ -1,0 +1,74 @@
+"""An SQLAlchemy engine for each type of Airflow connection."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from airflow.sdk import Connection
+from sqlalchemy import URL, Engine, QueuePool, create_engine
+
+from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.warehouses.registry import warehouse_class
+
+# The extras that Airflow's DuckDB provider defines, and the settings that they stand for.
+_DUCKDB_SETTINGS = {
+    "allow_community_extensions": "allow_community_extensions",
+    "autoinstall_extensions": "autoinstall_known_extensions",
+    "autoload_extensions": "autoload_known_extensions",
+    "extension_directory": "extension_directory",
+    "memory_limit": "memory_limit",
+    "temp_directory": "temp_directory",
+    "threads": "threads",
+}
+_DUCKDB_DEFAULTS = {"allow_community_extensions": False, "autoinstall_extensions": False}
+
+
+def engine_for(connection: Connection) -> Engine:
+    make = _ENGINES.get(connection.conn_type or "")
+    if make is None:
+        raise UsageError(
+            f"Connection `{connection.conn_id}` has type `{connection.conn_type}`. Use one of: {', '.join(_ENGINES)}."
+        )
+    return make(connection)
+
+
+def _postgres(connection: Connection) -> Engine:
+    """The same engine as for a target's URL: on psycopg 3, whichever driver the connection asks for."""
+    try:
+        from airflow.providers.postgres.hooks.postgres import PostgresHook
+    except ImportError:
+        raise UsageError(
+            f"Connection `{connection.conn_id}` needs the PostgreSQL extra. Install `airflow-provider-sqb[postgres]`."
+        ) from None
+    hook = PostgresHook(postgres_conn_id=connection.conn_id, connection=connection)
+    # The provider's URL leaves out the extras that are meant for libpq, such as sslmode.
+    extras = {
+        key: str(value)
+        for key, value in connection.extra_dejson.items()
+        if value is not None and key not in hook.ignored_extra_options
+    }
+    return warehouse_class("postgres").make_engine(hook.sqlalchemy_url.update_query_dict(extras), Path.cwd())
+
+
+def _duckdb(connection: Connection) -> Engine:
+    """Reads the fields as Airflow's DuckDB provider does, without needing it."""
+    extra: dict[str, Any] = _DUCKDB_DEFAULTS | connection.extra_dejson
+    config = {setting: extra[key] for key, setting in _DUCKDB_SETTINGS.items() if extra.get(key) is not None}
+    arguments = {"config": config | (extra.get("settings") or {}), "preload_extensions": extra.get("extensions") or []}
+    url = URL.create("duckdb", database=_duckdb_file(connection))
+    return create_engine(url, poolclass=QueuePool, pool_size=0, connect_args=arguments)
+
+
+def _duckdb_file(connection: Connection) -> str:
+    # Airflow puts the path of a `duckdb:////data/file` URI in `schema`.
+    path = str(connection.extra_dejson.get("database") or connection.host or connection.schema or "")
+    hosted = connection.password or connection.extra_dejson.get("motherduck_token")
+    if hosted or not path or path.startswith((":memory:", "md:", "motherduck:")):
+        raise UsageError(
+            f"Connection `{connection.conn_id}` names no local DuckDB file. "
+            "Set its host to the file's absolute path, and leave its password empty."
+        )
+    return path
+
+
+_ENGINES: dict[str, Callable[[Connection], Engine]] = {"duckdb": _duckdb, "postgres": _postgres}

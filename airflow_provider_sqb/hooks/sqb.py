@@ -1,0 +1,68 @@
+"""Opens a project on an Airflow connection, or on its target's URL."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from airflow.sdk import BaseHook, get_current_context
+from airflow.sdk.exceptions import AirflowNotFoundException
+
+from airflow_provider_sqb.errors import UnreachableError
+from airflow_provider_sqb.warehouses.connector import Connector
+from airflow_provider_sqb.workspace import Workspace
+
+if TYPE_CHECKING:
+    from airflow.sdk import Connection
+
+
+class SqbHook(BaseHook):
+    """A project and the warehouse that it builds in.
+
+    :param project_dir: The project's folder.
+    :param conn_id: A connection of type `postgres` or `duckdb`. Default: the target's `conn_id` or `url`.
+    :param target: A target in sqb.toml. Default: its `default_target`.
+    """
+
+    def __init__(self, project_dir: str | Path, *, conn_id: str | None = None, target: str | None = None) -> None:
+        super().__init__()
+        self.project_dir = project_dir
+        self.conn_id = conn_id
+        self.target = target
+
+    def workspace(self) -> Workspace:
+        """The Python API. The connection is looked up only when a call needs the warehouse."""
+        return Workspace(self.project_dir, target=self.target, conn_id=self.conn_id, connect=connector)
+
+
+def connector(conn_id: str) -> Connector:
+    """The way into the warehouse that an Airflow connection names. Nothing is opened yet."""
+    from airflow_provider_sqb.hooks.engines import engine_for
+
+    connection = _look_up(conn_id)
+    return Connector(str(connection.conn_type), engine_for(connection))
+
+
+def _look_up(conn_id: str) -> Connection:
+    with suppress(AirflowNotFoundException):
+        return BaseHook.get_connection(conn_id)
+    if not _in_task():
+        # Outside a task, the SDK does not look in Airflow's database.
+        from airflow import models
+
+        with suppress(AirflowNotFoundException):
+            return cast("Connection", models.Connection.get_connection_from_secrets(conn_id))
+    # Airflow says "not found" when a secrets backend is down too, so a retry may help.
+    raise UnreachableError(
+        f"Airflow has no connection `{conn_id}`. Add it with `airflow connections add`, "
+        f"or set AIRFLOW_CONN_{conn_id.upper()}."
+    )
+
+
+def _in_task() -> bool:
+    try:
+        get_current_context()
+    except RuntimeError:
+        return False
+    return True

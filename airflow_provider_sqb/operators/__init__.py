@@ -1,0 +1,1 @@
+"""The tasks that plan and build a project."""

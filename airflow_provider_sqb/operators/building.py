@@ -1,0 +1,90 @@
+"""Runs a plan inside a task, and tells the task's log about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from airflow_provider_sqb.errors import SqbError, StateMovedError, TransientError
+from airflow_provider_sqb.execution.results import Listener, Outcome
+
+if TYPE_CHECKING:
+    from airflow.sdk.types import Logger
+
+    from airflow_provider_sqb.planning.plan import Plan, Step
+    from airflow_provider_sqb.workspace import Workspace
+
+
+def log_plan(log: Logger, plan: Plan) -> None:
+    log.info("Plan %s: %s to build.", plan.plan_id, len(plan.models) or "nothing")
+    for step in plan.models:
+        log.info("  %s: %s", step.name, step.why)
+    for name in plan.removed:
+        log.info("  %s: removed from the project; its relation stays", name)
+    for warning in plan.warnings:
+        log.warning("%s", warning)
+
+
+def part_of(plan: Plan, names: Iterable[str]) -> Plan:
+    """The plan with only the named steps."""
+    kept = set(names)
+    return msgspec.structs.replace(plan, models=tuple(step for step in plan.models if step.name in kept))
+
+
+def build(workspace: Workspace, plan: Plan, log: Logger, threads: int | None = None) -> dict[str, dict[str, Any]]:
+    """Does every step or raises. Gives each model's status, rows and seconds."""
+
+    def run(steps: Plan) -> dict[str, Outcome]:
+        return {each.name: each for each in workspace.run(steps, threads=threads, listener=_LogListener(log)).outcomes}
+
+    outcomes = run(plan)
+    errors = _errors(outcomes)
+    if errors and all(isinstance(error, StateMovedError) for error in errors):
+        log.info("Another run has built here since the plan was made. Planning the remaining steps again.")
+        remaining = [name for name, outcome in outcomes.items() if outcome.status in ("failed", "blocked")]
+        outcomes |= run(workspace.replan(part_of(plan, remaining)))
+        errors = _errors(outcomes)
+    if errors:
+        # A retry is worth it if it may mend any step: finished steps are not done again.
+        kind = TransientError if any(error.retryable for error in errors) else SqbError
+        raise kind("\n".join(map(str, errors)))
+    return {name: _summary(outcome) for name, outcome in outcomes.items()}
+
+
+def _summary(outcome: Outcome) -> dict[str, Any]:
+    return {"status": outcome.status, "rows": outcome.rows, "seconds": outcome.seconds}
+
+
+def _errors(outcomes: dict[str, Outcome]) -> list[SqbError]:
+    return [outcome.error for outcome in outcomes.values() if outcome.error]
+
+
+class _LogListener(Listener):
+    """Users' text goes in as arguments, so a `%` in it stays a `%`."""
+
+    def __init__(self, log: Logger) -> None:
+        self._log = log
+
+    def started(self, step: Step) -> None:
+        self._log.info("%s: building %s. Why: %s", step.name, step.relation, step.why)
+        for note in step.notes:
+            self._log.info("%s: %s", step.name, note)
+        if step.diff:
+            self._log.info("%s: the query's change:\n%s", step.name, step.diff)
+
+    def statement(self, step: Step, sql: str) -> None:
+        self._log.info("%s: running:\n%s", step.name, sql)
+
+    def finished(self, step: Step, outcome: Outcome) -> None:
+        match outcome.status:
+            case "built":
+                rows = "" if outcome.rows is None else f" {outcome.rows:,} row{'s' * (outcome.rows != 1)}"
+                self._log.info("%s: built%s in %.2f s.", step.name, rows, outcome.seconds)
+            case "already_done":
+                self._log.info("%s: already built, so nothing was written.", step.name)
+            case "blocked":
+                self._log.warning("%s: not run, because a model that it reads failed.", step.name)
+            case "failed":
+                self._log.error("%s: failed after %.2f s: %s", step.name, outcome.seconds, str(outcome.error))

@@ -1,0 +1,83 @@
+"""The tasks that carry out one plan task's plan: which of them are idle, and which steps none of them will run."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING
+
+from airflow.sdk import TaskInstanceState
+
+from airflow_provider_sqb.operators.finish import SqbFinishOperator
+from airflow_provider_sqb.operators.model import SqbModelOperator
+from airflow_provider_sqb.operators.run import SqbRunOperator
+
+if TYPE_CHECKING:
+    from airflow.sdk import DAG, BaseOperator
+
+    from airflow_provider_sqb.planning.plan import Plan
+
+States = Mapping[str, str | None]
+
+# A task in one of these states has yet to read the plan.
+_WAITING = (None, TaskInstanceState.UP_FOR_RETRY)
+
+
+class Crew:
+    def __init__(self, dag: DAG, plan_task_id: str) -> None:
+        self._tasks = dag.task_dict
+        members = [task for task in dag.tasks if getattr(task, "plan_task_id", None) == plan_task_id]
+        self._models = [task for task in members if isinstance(task, SqbModelOperator)]
+        self._runs = [task for task in members if isinstance(task, SqbRunOperator)]
+        self._finishes = [task for task in members if isinstance(task, SqbFinishOperator)]
+
+    def idle(self, plan: Plan) -> list[BaseOperator]:
+        """The tasks to skip in bulk.
+
+        An idle task between two planned ones is not among them. Skipped early, it would let its
+        child start before its parent has ended, so it waits its turn and skips itself.
+        """
+        if not plan.models:
+            return [*self._models, *self._runs]
+        names = {step.name for step in plan.models}
+        planned = {task.task_id for task in self._models if task.model in names}
+        after = _reach(planned, lambda task_id: self._tasks[task_id].downstream_task_ids)
+        before = _reach(planned, lambda task_id: self._tasks[task_id].upstream_task_ids)
+        needed = after & before
+        return [task for task in self._models if task.task_id not in needed]
+
+    def stranded(self, plan: Plan, states: States) -> list[str]:
+        """The steps whose task is past reading this plan, or is not in this run at all."""
+
+        def waiting(task: BaseOperator) -> bool:
+            return task.task_id in states and states[task.task_id] in _WAITING
+
+        only_planning = not (self._models or self._runs or self._finishes)
+        if only_planning or any(map(waiting, self._runs)):
+            return []
+        covered = {task.model for task in self._models if waiting(task)}
+        return [step.name for step in plan.models if step.name not in covered]
+
+    def has_signed_off(self, states: States) -> bool:
+        """Whether a finish task is already green, so that the run will be, whatever the plan task does now."""
+        return any(states.get(task.task_id) == TaskInstanceState.SUCCESS for task in self._finishes)
+
+    def is_whole_dag(self) -> bool:
+        """Whether the DAG holds nothing but these tasks and their plan task."""
+        return len(self._tasks) == len(self._models) + len(self._runs) + len(self._finishes) + 1
+
+
+def with_prerequisites(plan: Plan, names: Iterable[str]) -> set[str]:
+    """The named steps, and those that they wait for."""
+    depends_on = {step.name: step.depends_on for step in plan.models}
+    return _reach(names, depends_on.__getitem__)
+
+
+def _reach(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """`start` and all that it leads to, in one pass. Airflow's own walk starts from a single task."""
+    found = set(start)
+    pending = list(found)
+    while pending:
+        new = set(neighbours(pending.pop())) - found
+        found |= new
+        pending.extend(new)
+    return found

@@ -1,0 +1,41 @@
+"""The last task, which makes a green run mean built."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import TriggerRule
+
+from airflow_provider_sqb.errors import SqbError
+from airflow_provider_sqb.operators import handover
+from airflow_provider_sqb.operators.base import SqbOperator
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+class SqbFinishOperator(SqbOperator):
+    """Fails unless the warehouse's state shows every planned step done, whatever the tasks' own states say.
+
+    Put it directly after the plan task and every task that builds: a trigger rule sees only direct parents.
+
+    :param plan_task_id: The full id of the `SqbPlanOperator` upstream.
+    """
+
+    def __init__(self, *, plan_task_id: str = "plan", **kwargs: Any) -> None:
+        kwargs.setdefault("trigger_rule", TriggerRule.ALL_DONE)
+        super().__init__(**kwargs)
+        self.plan_task_id = plan_task_id
+
+    def perform(self, context: Context) -> None:
+        handover.require_planned(context, self.plan_task_id)
+        plan = handover.receive(context, self.plan_task_id)
+        if not plan.models:
+            self.log.info("Nothing was stale.")
+        elif unfinished := self.workspace.unfinished(plan):
+            raise SqbError(
+                f"Planned but not built: {', '.join(unfinished)}. Their tasks' logs say why. "
+                "They stay stale, so the next run plans them again."
+            )
+        else:
+            self.log.info("Every planned model is built: %s in all.", len(plan.models))

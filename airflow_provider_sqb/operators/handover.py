@@ -1,0 +1,109 @@
+"""Carries a plan from its task to the others, through XCom.
+
+One key a model is slow to write, and one key for all is too much for each task to read. So steps
+are spread over shards by a hash of their name, and a model's task reads the index and one shard.
+"""
+
+from __future__ import annotations
+
+import math
+import zlib
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from airflow.sdk import TaskInstanceState
+from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
+
+from airflow_provider_sqb.planning.plan import Plan
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+SHARD_BYTES = 128_000
+DOCUMENT_BYTES = 1_000_000
+"""A larger plan is left out of the task's return value, which the UI loads whole."""
+
+_INDEX = "sqb_index"
+_HEAD = "sqb_head"
+_SHARD = "sqb_steps_{}"
+
+
+def publish(context: Context, plan: Plan) -> dict[str, Any]:
+    """Pushes the plan, and gives the document that the task should return."""
+    document = plan.to_dict()
+    size = len(msgspec.json.encode(document))
+    head = {key: value for key, value in document.items() if key != "models"}
+    count = min(math.ceil(size / SHARD_BYTES), len(plan.models))
+    shards: list[list[Any]] = [[] for _ in range(count)]
+    for position, step in enumerate(document["models"]):
+        shards[_shard_of(step["name"], count)].append([position, step])
+    push = context["ti"].xcom_push
+    for number, steps in enumerate(shards):
+        push(_SHARD.format(number), {"plan_id": plan.plan_id, "steps": steps})
+    push(_HEAD, head)
+    # Last, so that whoever finds the index finds the rest.
+    push(_INDEX, {"plan_id": plan.plan_id, "shards": count, "envelope": plan.only("").to_dict()})
+    return document if size <= DOCUMENT_BYTES else head | {"models_omitted": len(plan.models)}
+
+
+def receive(context: Context, plan_task_id: str) -> Plan:
+    """The whole plan."""
+    index = _index(context, plan_task_id)
+    head = _part(context, plan_task_id, _HEAD, index)
+    shards = [_part(context, plan_task_id, _SHARD.format(number), index) for number in range(index["shards"])]
+    steps = dict(entry for shard in shards for entry in shard["steps"])
+    return Plan.from_dict(head | {"models": [steps[position] for position in sorted(steps)]})
+
+
+def receive_step(context: Context, plan_task_id: str, model: str) -> Plan:
+    """The part of the plan that one model's task needs. It has no step if the model is idle."""
+    index = _index(context, plan_task_id)
+    steps = []
+    if index["shards"]:
+        shard = _part(context, plan_task_id, _SHARD.format(_shard_of(model, index["shards"])), index)
+        steps = [step for _, step in shard["steps"] if step["name"] == model]
+    return Plan.from_dict(index["envelope"] | {"models": steps})
+
+
+def task_states(context: Context, task_ids: Collection[str] = ()) -> dict[str, str | None]:
+    """The states of this run's tasks, or of only those named."""
+    ti = context["ti"]
+    runs = ti.get_task_states(dag_id=ti.dag_id, run_ids=[ti.run_id], task_ids=list(task_ids) or None)
+    return dict(runs.get(ti.run_id, {}))
+
+
+def require_planned(context: Context, plan_task_id: str) -> None:
+    """Ends the calling task as the plan task ended, unless that succeeded."""
+    state = task_states(context, [plan_task_id]).get(plan_task_id)
+    if state == TaskInstanceState.SKIPPED:
+        raise AirflowSkipException(f"`{plan_task_id}` was skipped.")
+    if state in (TaskInstanceState.FAILED, TaskInstanceState.UPSTREAM_FAILED):
+        raise AirflowFailException(f"`{plan_task_id}` ended as {state}. Mend the cause, then clear it with downstream.")
+
+
+def _shard_of(name: str, count: int) -> int:
+    return zlib.crc32(name.encode()) % count
+
+
+def _pull(context: Context, plan_task_id: str, key: str) -> dict[str, Any] | None:
+    value: dict[str, Any] | None = context["ti"].xcom_pull(task_ids=plan_task_id, key=key, map_indexes=-1)
+    return value
+
+
+def _index(context: Context, plan_task_id: str) -> dict[str, Any]:
+    index = _pull(context, plan_task_id, _INDEX)
+    if index is None:
+        require_planned(context, plan_task_id)
+        raise AirflowFailException(
+            f"`{plan_task_id}` has left no plan in this run. It must be an SqbPlanOperator upstream of this task. "
+            "If it is, clear it with downstream."
+        )
+    return index
+
+
+def _part(context: Context, plan_task_id: str, key: str, index: dict[str, Any]) -> dict[str, Any]:
+    part = _pull(context, plan_task_id, key)
+    if part is None or part["plan_id"] != index["plan_id"]:
+        raise AirflowException(f"`{plan_task_id}` ran again while this task read its plan. Try this task again.")
+    return part

@@ -1,0 +1,35 @@
+"""The task of one model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import TriggerRule
+from airflow.sdk.exceptions import AirflowSkipException
+
+from airflow_provider_sqb.operators import handover
+from airflow_provider_sqb.operators.base import SqbOperator
+from airflow_provider_sqb.operators.building import build
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+class SqbModelOperator(SqbOperator):
+    """Runs one model's step of a plan, or skips itself if the plan has none. Returns its status, rows and seconds.
+
+    :param model: The model's name.
+    :param plan_task_id: The full id of the `SqbPlanOperator` upstream.
+    """
+
+    def __init__(self, *, model: str, plan_task_id: str = "plan", **kwargs: Any) -> None:
+        kwargs.setdefault("trigger_rule", TriggerRule.NONE_FAILED)  # An idle parent is a skipped one.
+        super().__init__(**kwargs)
+        self.model = model
+        self.plan_task_id = plan_task_id
+
+    def perform(self, context: Context) -> dict[str, Any]:
+        plan = handover.receive_step(context, self.plan_task_id, self.model)
+        if not plan.models:
+            raise AirflowSkipException(f"The plan has no work for `{self.model}`.")
+        return build(self.workspace, plan, self.log)[self.model]

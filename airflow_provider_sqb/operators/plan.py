@@ -1,0 +1,113 @@
+"""The first task: it plans, hands the plan over and skips what is idle."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from airflow.sdk import SkipMixin, TaskInstanceState
+from airflow.sdk.exceptions import AirflowTaskTimeout, DagRunTriggerException
+
+from airflow_provider_sqb.errors import SqbError
+from airflow_provider_sqb.operators import handover
+from airflow_provider_sqb.operators.base import SqbOperator
+from airflow_provider_sqb.operators.building import build, log_plan, part_of
+from airflow_provider_sqb.operators.crew import Crew, with_prerequisites
+from airflow_provider_sqb.operators.selection import Selectors, narrowed, request
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_provider_sqb.planning.plan import Plan
+    from airflow_provider_sqb.planning.request import Scope
+
+
+class SqbPlanOperator(SqbOperator, SkipMixin):
+    """Finds what is stale, for the tasks that name it as their `plan_task_id`. Returns the plan document.
+
+    :param scope: `auto` (whatever is stale), `changed` (code only), `refresh` (data only) or `all`.
+    :param select: Selectors of the models to consider. Default: all.
+    :param exclude: Selectors of the models to leave out.
+    :param select_param: The name of a DAG param whose selectors narrow the selection for one run.
+    :param catch_up: What to do with a step that no task will run, as when only this task was cleared.
+        True builds it here. False fails, so that no task between this one and the models is bypassed.
+    """
+
+    def __init__(
+        self,
+        *,
+        scope: Scope = "auto",
+        select: Selectors = None,
+        exclude: Selectors = None,
+        select_param: str | None = None,
+        catch_up: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.scope = scope
+        self.select = select
+        self.exclude = exclude
+        self.select_param = select_param
+        self.catch_up = catch_up
+
+    def perform(self, context: Context) -> dict[str, Any]:
+        crew = Crew(self.dag, self.task_id)
+        try:
+            plan = self._plan(context)
+            document = handover.publish(context, plan)
+            self._settle(plan, crew.stranded(plan, handover.task_states(context)))
+        except (Exception, AirflowTaskTimeout) as error:
+            self._keep_failure_visible(context, crew, error)
+            raise
+        if idle := crew.idle(plan):
+            # `skip` raises, so Airflow never sees a return value.
+            if self.do_xcom_push:
+                context["ti"].xcom_push("return_value", document)
+            self.skip(context["ti"], idle)
+        return document
+
+    def _plan(self, context: Context) -> Plan:
+        wanted = request(self.scope, self.select, self.exclude)
+        if self.select_param and (asked := context["params"].get(self.select_param)):
+            wanted = narrowed(wanted, self.workspace.graph, asked)
+        plan = self.workspace.prepare(wanted)
+        log_plan(self.log, plan)
+        return plan
+
+    def _settle(self, plan: Plan, stranded: list[str]) -> None:
+        if not stranded:
+            return
+        problem = f"No task of this run is left to build: {', '.join(stranded)}."
+        if not self.catch_up:
+            raise SqbError(f"{problem} Give each a task or narrow `select`, then clear this task with downstream.")
+        self.log.info("%s Building here instead.", problem)
+        build(self.workspace, part_of(plan, with_prerequisites(plan, stranded)), self.log)
+
+    def _keep_failure_visible(self, context: Context, crew: Crew, error: BaseException) -> None:
+        """A run takes its state from its last tasks, so it stays green if this task is cleared alone and fails.
+
+        A task cannot clear other tasks, only a whole run. That is safe when every task in it is ours.
+        """
+        if not crew.has_signed_off(handover.task_states(context)):
+            return
+        if not crew.is_whole_dag():
+            self.log.error("This run may end green though this task failed. Clear this task with downstream.")
+            return
+        self.log.error("%s", str(error))
+        self.log.error("Clearing the whole run, which would otherwise stay green.")
+        raise _clear_run(context) from None
+
+
+def _clear_run(context: Context) -> DagRunTriggerException:
+    """The signal that `TriggerDagRunOperator(reset_dag_run=True)` raises, aimed at the calling task's own run."""
+    return DagRunTriggerException(
+        trigger_dag_id=context["ti"].dag_id,
+        dag_run_id=context["ti"].run_id,
+        conf=None,
+        reset_dag_run=True,
+        skip_when_already_exists=False,
+        wait_for_completion=False,
+        allowed_states=[TaskInstanceState.SUCCESS],
+        failed_states=[TaskInstanceState.FAILED],
+        poke_interval=0,
+        deferrable=False,
+    )

@@ -1,0 +1,57 @@
+"""A whole plan in one task."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.operators import handover
+from airflow_provider_sqb.operators.base import SqbOperator
+from airflow_provider_sqb.operators.building import build, log_plan
+from airflow_provider_sqb.operators.selection import Selectors, request
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+    from airflow_provider_sqb.planning.plan import Plan
+    from airflow_provider_sqb.planning.request import Scope
+
+
+class SqbRunOperator(SqbOperator):
+    """Builds what is stale, on threads. Returns each built model's status, rows and seconds.
+
+    :param plan_task_id: The full id of an `SqbPlanOperator` whose plan to run. Without it, the task plans for itself.
+    :param scope: `auto` (whatever is stale), `changed` (code only), `refresh` (data only) or `all`.
+    :param select: Selectors of the models to consider. Default: all.
+    :param exclude: Selectors of the models to leave out.
+    :param threads: How many models to build at once.
+    """
+
+    def __init__(
+        self,
+        *,
+        plan_task_id: str | None = None,
+        scope: Scope = "auto",
+        select: Selectors = None,
+        exclude: Selectors = None,
+        threads: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        if plan_task_id and (select or exclude or scope != "auto"):
+            raise UsageError(f"`{plan_task_id}` decides what is built. Give `scope`, `select` and `exclude` to it.")
+        super().__init__(**kwargs)
+        self.plan_task_id = plan_task_id
+        self.scope = scope
+        self.select = select
+        self.exclude = exclude
+        self.threads = threads
+
+    def perform(self, context: Context) -> dict[str, dict[str, Any]]:
+        plan = self._plan(context)
+        log_plan(self.log, plan)
+        return build(self.workspace, plan, self.log, self.threads)
+
+    def _plan(self, context: Context) -> Plan:
+        if self.plan_task_id:
+            return handover.receive(context, self.plan_task_id)
+        return self.workspace.prepare(request(self.scope, self.select, self.exclude))

@@ -1,0 +1,30 @@
+"""A task id for every model name."""
+
+import re
+import zlib
+from collections.abc import Collection
+
+PLAN, RUN, FINISH = "plan", "run", "finish"
+
+# Airflow keeps the last two for itself in every task group.
+_RESERVED = frozenset({PLAN, FINISH, "upstream_join_id", "downstream_join_id"})
+# Airflow allows 250 characters, with the ids of the enclosing groups, and makes a log folder of each id.
+_LONGEST = 120
+_VALID = re.compile(r"[\w-]+(\.[\w-]+)*")
+
+
+def task_ids(names: Collection[str]) -> dict[str, str]:
+    """A name that can be an id is its own. The others get the nearest free one, whatever their order."""
+    ids = {name: name for name in names if _is_usable(name)}
+    taken = {*_RESERVED, *ids}
+    for name in sorted(set(names) - ids.keys()):
+        candidate = f"model_{name}" if name in _RESERVED else re.sub(r"[^\w-]", "_", name)[:_LONGEST]
+        while candidate in taken:
+            candidate += f"_{zlib.crc32(name.encode()):08x}"
+        ids[name] = candidate
+        taken.add(candidate)
+    return ids
+
+
+def _is_usable(name: str) -> bool:
+    return name not in _RESERVED and len(name) <= _LONGEST and _VALID.fullmatch(name) is not None

@@ -1,0 +1,51 @@
+"""What Airflow learns about this provider. Airflow loads it while starting, so it imports nothing up front."""
+
+from __future__ import annotations
+
+import sys
+from argparse import REMAINDER, ArgumentParser, Namespace
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_sqb import __version__
+
+if TYPE_CHECKING:
+    from airflow.cli.cli_config import CLICommand
+
+_PACKAGE = "airflow_provider_sqb"
+_OPERATORS = ("plan", "model", "run", "finish")
+
+
+def get_provider_info() -> dict[str, Any]:
+    return {
+        "package-name": "airflow-provider-sqb",
+        "name": "sqb",
+        "description": "Turns a folder of SQL models into a DAG that rebuilds only what is stale",
+        "versions": [__version__],
+        "hooks": [{"integration-name": "sqb", "python-modules": [f"{_PACKAGE}.hooks.sqb"]}],
+        "operators": [
+            {"integration-name": "sqb", "python-modules": [f"{_PACKAGE}.operators.{name}" for name in _OPERATORS]}
+        ],
+        "cli": [f"{__name__}.get_cli_commands"],
+    }
+
+
+def get_cli_commands() -> list[CLICommand]:
+    """`airflow sqb ...`, which is `sqb ...`."""
+    from airflow.cli.cli_config import ActionCommand, Arg
+
+    class EveryArgument(Arg):
+        def add_to_parser(self, parser: ArgumentParser) -> None:
+            super().add_to_parser(parser)
+            # With no prefix nothing looks like an option, so Airflow passes on `--help` too.
+            parser.prefix_chars = ""
+            # Airflow logs to standard error when a command has `output`, which keeps `--json` clean.
+            parser.set_defaults(output=None)
+
+    arguments = EveryArgument(("arguments",), nargs=REMAINDER)  # type: ignore[no-untyped-call]
+    return [ActionCommand(name="sqb", help="Plan and build a project of SQL models", func=_run, args=[arguments])]
+
+
+def _run(parsed: Namespace) -> None:
+    from airflow_provider_sqb.cli.main import main
+
+    sys.exit(main(parsed.arguments))

@@ -1,0 +1,95 @@
+"""Times building an SqbDag from a warm cache, against a DAG of as many bare operators.
+
+    python benchmarks/dag_parse.py [--models 1000 | --project DIR] [--rounds 9]
+
+Each sample is a new process, as each of Airflow's parses is. Airflow's own import is outside the
+timed part, and this package's is inside it. Exits 1 if the SqbDag takes over twice the CPU time.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from generate import generate
+
+LIMIT = 2.0
+SAMPLE = """
+import json, sys, time
+from airflow.sdk import DAG, BaseOperator
+
+with DAG("warm_up"):  # Airflow loads more of itself for the first DAG and task.
+    BaseOperator(task_id="a") >> BaseOperator(task_id="b")
+project, parents = sys.argv[1], json.load(sys.stdin)
+wall, cpu = time.perf_counter(), time.process_time()
+{}
+wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+print(json.dumps({{"wall": wall, "cpu": cpu, "parents": {{t.task_id: list(t.upstream_task_ids) for t in dag.tasks}}}}))
+"""
+BARE, WIRED, OURS = "bare operators", "bare operators, wired alike", "SqbDag"
+CASES = {
+    BARE: """
+with DAG("bare") as dag:
+    for number in range(len(parents) - 2):  # Less `plan` and `finish`.
+        BaseOperator(task_id=f"task_{number}")
+""",
+    WIRED: """
+with DAG("wired") as dag:
+    for name, upstream in parents.items():
+        BaseOperator(task_id=name).set_upstream([dag.task_dict[each] for each in upstream] or [])
+""",
+    OURS: """
+from airflow_provider_sqb import SqbDag
+dag = SqbDag("sqb", project_dir=project)
+""",
+}
+
+
+def sample(case: str, project: Path, parents: dict[str, list[str]], home: Path) -> dict:
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    done = subprocess.run(
+        [sys.executable, "-c", SAMPLE.format(CASES[case]), project],
+        input=json.dumps(parents),
+        env=environment | {"AIRFLOW_HOME": str(home), "XDG_CACHE_HOME": str(home)},
+        stdout=subprocess.PIPE,
+        text=True,
+        check=True,
+    )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def measure(project: Path, rounds: int, home: Path) -> float:
+    """Prints the medians, and gives the ratio of CPU times."""
+    first = sample(OURS, project, {}, home)
+    parents = first["parents"]
+    print(f"{len(parents) - 2} models. The first parse, which fills the cache, took {first['wall']:.2f} s.")
+    samples = [{case: sample(case, project, parents, home) for case in CASES} for _ in range(rounds)]
+    medians = {
+        case: {clock: statistics.median(each[case][clock] for each in samples) for clock in ("wall", "cpu")}
+        for case in CASES
+    }
+    print(f"{f'median of {rounds}':30}{'wall s':>8}{'CPU s':>8}{'ratio':>8}")
+    for case, times in medians.items():
+        print(f"{case:30}{times['wall']:8.3f}{times['cpu']:8.3f}{times['cpu'] / medians[BARE]['cpu']:8.2f}")
+    return medians[OURS]["cpu"] / medians[BARE]["cpu"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--models", type=int, default=1000, help="size of the generated project")
+    parser.add_argument("--project", type=Path, help="measure this project instead")
+    parser.add_argument("--rounds", type=int, default=9)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="sqb-benchmark-") as folder:
+        project = arguments.project or Path(folder, "project")
+        if not arguments.project:
+            generate(project, arguments.models)
+        return int(measure(project.resolve(), arguments.rounds, Path(folder, "home")) > LIMIT)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

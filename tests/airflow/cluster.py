@@ -1,0 +1,168 @@
+"""A real Airflow: its own processes, LocalExecutor and a PostgreSQL database, all on 127.0.0.1."""
+
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+
+from support.postgres import free_port
+
+T = TypeVar("T")
+
+SERVICES: Mapping[str, Sequence[str]] = {
+    "api-server": (),
+    "dag-processor": (),
+    "scheduler": ("--skip-serve-logs",),  # The log server would listen on every interface.
+}
+PATIENCE_SECONDS = 240
+"""How long to wait before calling it a hang. No test depends on anything being faster."""
+
+
+class Cluster:
+    def __init__(self, home: Path, client: httpx.Client, processes: dict[str, subprocess.Popen[bytes]]) -> None:
+        self.home = home
+        self.dags = home / "dags"
+        self._client = client
+        self._processes = processes
+
+    def wait_for(self, what: str, probe: Callable[[], T | None]) -> T:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not (found := probe()):
+            stopped = [name for name, process in self._processes.items() if process.poll() is not None]
+            if stopped or time.monotonic() > deadline:
+                raise AssertionError(f"Gave up waiting for {what}. Stopped: {stopped}. Logs are in {self.home}.")
+            time.sleep(0.25)
+        return found
+
+    def sign_in(self) -> None:
+        def token() -> str | None:
+            with suppress(httpx.TransportError):
+                return self._client.get("/auth/token").raise_for_status().json()["access_token"]
+            return None
+
+        self._client.headers["Authorization"] = f"Bearer {self.wait_for('the API server', token)}"
+
+    def api(self, method: str, path: str, **body: Any) -> Any:
+        response = self._client.request(method, f"/api/v2{path}", json=body or None)
+        assert response.is_success, response.text
+        return response.json()
+
+    def trigger(self, dag_id: str, **conf: Any) -> "DagRun":
+        """Starts a run, once the DAG processor has found the DAG."""
+        self.wait_for(f"{dag_id} to be parsed", lambda: self._client.get(f"/api/v2/dags/{dag_id}").is_success)
+        run = self.api("POST", f"/dags/{dag_id}/dagRuns", logical_date=None, conf=conf)
+        return DagRun(self, dag_id, run["dag_run_id"])
+
+
+@dataclass(frozen=True)
+class DagRun:
+    cluster: Cluster
+    dag_id: str
+    run_id: str
+
+    def tasks(self) -> dict[str, dict[str, Any]]:
+        return {task["task_id"]: task for task in self._get("/taskInstances")["task_instances"]}
+
+    def states(self) -> dict[str, str | None]:
+        return {task_id: task["state"] for task_id, task in self.tasks().items()}
+
+    def started(self) -> set[str]:
+        """The tasks that were given a process."""
+        return {task_id for task_id, task in self.tasks().items() if task["pid"]}
+
+    def wait_for_task(self, task_id: str, state: str) -> None:
+        self.cluster.wait_for(f"{task_id} to be {state}", lambda: self.states().get(task_id) == state)
+
+    def wait(self) -> str:
+        """The state that it ends in."""
+        self.cluster.wait_for(f"{self.dag_id} to end", lambda: self._get("")["state"] in ("success", "failed"))
+        return self._get("")["state"]
+
+    def clear(self, *task_ids: str) -> None:
+        """Clears these tasks and nothing downstream."""
+        path = f"/dags/{self.dag_id}/clearTaskInstances"
+        self.cluster.api("POST", path, dag_run_id=self.run_id, task_ids=task_ids, dry_run=False, only_failed=False)
+
+    def log(self, task_id: str = "*") -> str:
+        """Every try of a task, or of all tasks."""
+        folder = self.cluster.home / "logs" / f"dag_id={self.dag_id}" / f"run_id={self.run_id}"
+        return "\n".join(path.read_text() for path in sorted(folder.glob(f"task_id={task_id}/*.log")))
+
+    def _get(self, path: str) -> Any:
+        return self.cluster.api("GET", f"/dags/{self.dag_id}/dagRuns/{self.run_id}{path}")
+
+
+@contextmanager
+def running(home: Path, database_url: str, services: Mapping[str, Sequence[str]] = SERVICES) -> Iterator[Cluster]:
+    """Migrates an empty database and runs `services`: Airflow's commands, each with its arguments."""
+    port = free_port()
+    environment = _environment(home, database_url, port)
+    (home / "dags").mkdir(parents=True, exist_ok=True)
+    with _process(home, environment, "db", "migrate") as migration:
+        assert migration.wait() == 0, (home / "db.log").read_text()
+    with ExitStack() as stack:
+        processes = {
+            name: stack.enter_context(_process(home, environment, name, *arguments))
+            for name, arguments in services.items()
+        }
+        client = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False))
+        cluster = Cluster(home, client, processes)
+        cluster.sign_in()
+        yield cluster
+
+
+@contextmanager
+def _process(home: Path, environment: dict[str, str], *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
+    """In a process group of its own, so that its children end with it."""
+    with (home / f"{arguments[0]}.log").open("wb") as log:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "airflow", *arguments],
+            env=environment,
+            cwd=home,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def _environment(home: Path, database_url: str, port: int) -> dict[str, str]:
+    address = database_url.partition("://")[2]
+    settings = {
+        "api__host": "127.0.0.1",
+        "api__port": port,
+        "api__base_url": f"http://127.0.0.1:{port}",
+        "api__workers": 1,
+        "api_auth__jwt_secret": secrets.token_hex(32),
+        "core__dags_are_paused_at_creation": False,
+        "core__execution_api_server_url": f"http://127.0.0.1:{port}/execution/",
+        "core__executor": "LocalExecutor",
+        "core__hostname_callable": "socket.gethostname",
+        "core__load_examples": False,
+        "core__parallelism": 4,
+        "core__simple_auth_manager_all_admins": True,
+        "dag_processor__min_file_process_interval": 3600,
+        "dag_processor__refresh_interval": 1,
+        "dag_processor__bundle_refresh_check_interval": 1,
+        "database__sql_alchemy_conn": f"postgresql+psycopg://{address}",
+        "database__sql_alchemy_conn_async": f"postgresql+psycopg_async://{address}",
+        "scheduler__scheduler_idle_sleep_time": 0.3,
+    }
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "_AIRFLOW"))}
+    own = {f"AIRFLOW__{name.upper()}": str(value) for name, value in settings.items()}
+    return inherited | own | {"AIRFLOW_HOME": str(home), "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}

@@ -1,0 +1,123 @@
+"""Runs DAGs with `dag.test()` in this process, on one Airflow database that all such tests share."""
+
+import os
+import runpy
+import shutil
+import signal
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+import structlog
+
+from .projects import CHAIN, Project, write_dag
+
+
+@dataclass(frozen=True)
+class Run:
+    """How a DAG run ended."""
+
+    dag_id: str
+    state: str
+    states: dict[str, str]
+    tries: dict[str, int]
+    xcoms: dict[tuple[str, str], Any]
+    log: str
+
+    def having(self, state: str) -> set[str]:
+        return {task_id for task_id, found in self.states.items() if found == state}
+
+    def returned(self, task_id: str) -> Any:
+        return self.xcoms[task_id, "return_value"]
+
+
+class Runner:
+    """Keeps only the current test's files in the DAG folder, since `dag.test()` parses them all."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.messages: list[str] = []
+
+    def load(self, body: str, project: Project) -> Any:
+        return self.load_file(write_dag(self.folder, body, project))
+
+    def load_file(self, path: Path) -> Any:
+        return runpy.run_path(str(path))["dag"]
+
+    def run(self, dag: Any, **conf: Any) -> Run:
+        self.messages.clear()
+        processors = structlog.get_config()["processors"]  # Task logs bypass `logging`, and so `caplog`.
+        processors.insert(0, self._hear)
+        try:
+            run = dag.test(run_conf=conf)
+        finally:
+            processors.remove(self._hear)
+        tasks = run.get_task_instances()
+        return Run(
+            dag_id=dag.dag_id,
+            state=str(run.state),
+            states={task.task_id: str(task.state) for task in tasks},
+            tries={task.task_id: task.try_number for task in tasks},
+            xcoms=_xcoms(run),
+            log="\n".join(self.messages),
+        )
+
+    def _hear(self, logger: object, level: str, entry: dict[str, Any]) -> dict[str, Any]:
+        self.messages.append(f"{entry.get('event')} {sys.exception() if entry.get('exc_info') else ''}")
+        return entry
+
+
+def _xcoms(run: Any) -> dict[tuple[str, str], Any]:
+    from airflow.models.xcom import XComModel
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    with create_session() as session:
+        rows = session.scalars(select(XComModel).filter_by(dag_id=run.dag_id, run_id=run.run_id))
+        return {(row.task_id, row.key): row.value for row in rows}
+
+
+@pytest.fixture(scope="session")
+def airflow_home() -> Iterator[Path]:
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AIRFLOW__CORE__HOSTNAME_CALLABLE", "socket.gethostname")  # The default asks DNS.
+        subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True, capture_output=True)
+        yield Path(os.environ["AIRFLOW_HOME"])
+
+
+@pytest.fixture
+def airflow_cli(airflow_home: Path) -> Callable[..., subprocess.CompletedProcess[str]]:
+    def run(*arguments: object) -> subprocess.CompletedProcess[str]:
+        command = [sys.executable, "-m", "airflow", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL)
+
+    return run
+
+
+@pytest.fixture
+def runner(airflow_home: Path) -> Iterator[Runner]:
+    folder, on_term = airflow_home / "dags", signal.getsignal(signal.SIGTERM)
+    folder.mkdir(exist_ok=True)
+    yield Runner(folder)
+    shutil.rmtree(folder)
+    # A task expects a process of its own, and leaves these behind.
+    signal.signal(signal.SIGTERM, on_term)
+    for name in list(os.environ):
+        if name.startswith("AIRFLOW_CTX_"):
+            del os.environ[name]
+
+
+@pytest.fixture
+def project(tmp_path: Path, duckdb_url: str) -> Project:
+    """The chain, on DuckDB."""
+    return Project(tmp_path / "project", duckdb_url).create(**CHAIN)
+
+
+@pytest.fixture
+def each_project(tmp_path: Path, warehouse_url: str) -> Project:
+    """The chain, once on each engine."""
+    return Project(tmp_path / "project", warehouse_url).create(**CHAIN)

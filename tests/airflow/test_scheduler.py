@@ -1,0 +1,122 @@
+"""What only a real scheduler shows: `dag.test()` is serial, and can neither kill nor clear a task."""
+
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+
+from support import postgres
+
+from .cluster import Cluster, running
+from .projects import CHAIN, Project, connection_fields, write_dag
+
+pytestmark = [pytest.mark.airflow, pytest.mark.scheduler, pytest.mark.xdist_group("scheduler")]
+
+PLAIN = "dag = SqbDag(ID, project_dir=PROJECT)"
+ZERO_AT_GATE = "length(pg_advisory_xact_lock_shared(7)::text)"
+"""Waits while the gate is closed, then gives 0."""
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, postgres_server) -> Iterator[Cluster]:
+    with postgres.database(postgres_server) as url, running(tmp_path_factory.mktemp("airflow"), url) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def project(tmp_path, postgres_url) -> Project:
+    return Project(tmp_path / "project", postgres_url).create(**CHAIN)
+
+
+@contextmanager
+def closed_gate(project):
+    """Gives a function that lists the server processes held at the gate."""
+    with psycopg.connect(project.url, autocommit=True) as connection:
+        connection.execute("select pg_advisory_lock(7)")
+        query = "select pid from pg_locks where locktype = 'advisory' and classid = 0 and objid = 7 and not granted"
+        yield lambda: {pid for (pid,) in connection.execute(query)}
+
+
+def deploy(cluster, project, body=PLAIN):
+    return write_dag(cluster.dags, body, project).stem
+
+
+def test_a_failure_passes_through_an_idle_task(cluster, project):
+    project.build()
+    project.write(a=f"select n / {ZERO_AT_GATE} as n from raw.a", c="select n + 2 as n from b", d="select 5 as n")
+    with closed_gate(project) as held:
+        run = cluster.trigger(deploy(cluster, project), select="a c d")
+        cluster.wait_for("a to reach the gate", held)
+        run.wait_for_task("d", "success")
+        assert run.states() == {"plan": "success", "a": "running", "b": None, "c": None, "d": "success", "finish": None}
+
+    assert run.wait() == "failed"
+    assert run.states().items() >= {"a": "failed", "c": "upstream_failed", "finish": "failed"}.items()
+    assert run.started() == {"plan", "a", "d", "finish"}
+    assert (project.rows("c"), project.rows("d")) == ([11], [5])
+
+
+def test_a_killed_worker_is_retried_and_leaves_no_duplicate(cluster, project):
+    project.write(a=f"select n + {ZERO_AT_GATE} as n from raw.a")
+    dag_id = deploy(cluster, project, "dag = SqbDag(ID, project_dir=PROJECT, select='+b', operator_args=RETRY)")
+    with closed_gate(project) as held:
+        run = cluster.trigger(dag_id)
+        cluster.wait_for("a to reach the gate", held)
+        os.kill(run.tasks()["a"]["pid"], signal.SIGKILL)
+        cluster.wait_for("a second try", lambda: run.tasks()["a"]["try_number"] == 2)
+
+    assert run.wait() == "success"
+    assert (project.rows("a"), project.rows("b")) == ([1], [10])
+    assert (project.builds("a"), project.built()) == (1, {"a", "b"})
+
+
+def test_a_quiet_run_starts_only_plan_and_finish_and_clearing_plan_builds_an_edit(cluster, project):
+    project.build()
+    run = cluster.trigger(deploy(cluster, project))
+    assert run.wait() == "success"
+    assert run.started() == {"plan", "finish"}
+    assert {run.states()[name] for name in CHAIN} == {"skipped"}
+
+    project.write(b="select n * 20 as n from a")
+    run.clear("plan")
+    assert run.wait() == "success"
+    assert run.started() == {"plan", "finish"}
+    assert project.rows("c") == [21]
+
+
+def test_clearing_only_plan_after_a_broken_edit_ends_red(cluster, project):
+    project.build()
+    run = cluster.trigger(deploy(cluster, project))
+    assert run.wait() == "success"
+
+    project.write(c="select n / 0 as n from b")
+    run.clear("plan")
+    assert run.wait() == "failed"
+    assert run.states().items() >= {"plan": "success", "c": "failed", "finish": "failed"}.items()
+    assert project.rows("c") == [11]
+
+
+def test_a_cleared_model_is_not_built_twice_and_no_log_holds_the_password(cluster, project):
+    project.configure('conn_id = "warehouse"')
+    fields = {"connection_id": "warehouse", **connection_fields(project.url), "password": "swordfish-1234"}
+    cluster.api("POST", "/connections", **fields)
+    run = cluster.trigger(deploy(cluster, project, "dag = SqbDag(ID, project_dir=PROJECT, select='d')"))
+    assert run.wait() == "success"
+
+    run.clear("d")
+    assert run.wait() == "success"
+    assert (project.rows("d"), project.builds("d")) == ([1], 1)
+    for said in ("first run", "select n from raw.d", "built 1 row in", "already built"):
+        assert said in run.log("d")
+    assert "swordfish" not in run.log()
+
+
+def test_parallel_tasks_share_a_duckdb_file(cluster, tmp_path, duckdb_url):
+    models = {f"m{number}": f"select sum(n + i) as n from raw.a, range({number}000000) t(i)" for number in (1, 2, 3, 4)}
+    project = Project(tmp_path / "project", duckdb_url).create(**models)
+    assert cluster.trigger(deploy(cluster, project)).wait() == "success"
+    assert project.built() == set(models)
+    assert project.rows("m1") == [500_000_500_000]
