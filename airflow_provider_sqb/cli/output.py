@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from textwrap import fill
 from typing import IO
 
 import msgspec
@@ -15,7 +16,7 @@ from rich.text import Text
 
 
 class Screen(Console):
-    """A console that takes text literally, and leaves wrapping to the terminal so that no name is split."""
+    """A console that takes text literally, and never cuts or splits a word."""
 
     def __init__(self, stream: IO[str]) -> None:
         if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
@@ -25,6 +26,15 @@ class Screen(Console):
     def say(self, *parts: str | Text | tuple[str, str]) -> None:
         """Prints one line of parts, each a text or a pair of text and style."""
         self.print(Text.assemble(*parts))
+
+    def tell(self, label: str, style: str, message: str) -> None:
+        """Prints a labelled message. On a terminal its lines break between words; elsewhere they stay whole."""
+        lines = f"{label} {message}".split("\n")
+        if self.is_terminal:
+            lines = [fill(line, self.width, break_long_words=False, break_on_hyphens=False) for line in lines]
+        text = Text("\n".join(lines))
+        text.stylize(style, 0, len(label))
+        self.print(text)
 
     def verbatim(self, text: str) -> None:
         """Prints exactly these characters."""

@@ -66,3 +66,4 @@ def test_a_narrow_terminal_cuts_no_name(sqb, local_shop, monkeypatch):
     assert sqb("graph").out.count(name) == 3
     assert name in sqb("status").out
     assert name in sqb("plan").out
+    assert name in sqb("plan", "--select", name[1:], code=1).err

@@ -11,7 +11,7 @@ def show_error(output: Output, error: SqbError) -> None:
     """Reports the error that ended a command."""
     if isinstance(error, ProjectError):
         for mistake in error.mistakes:  # Each starts its line, where editors look for `path:line:`.
-            output.err.say((f"{mistake.path}:{mistake.line}:", "bold"), " ", mistake.message)
+            output.err.tell(f"{mistake.path}:{mistake.line}:", "bold", mistake.message)
         show_problem(output.err, f"The project has {count(len(error.mistakes), 'mistake')}.")
     else:
         show_problem(output.err, str(error))
@@ -20,12 +20,12 @@ def show_error(output: Output, error: SqbError) -> None:
 
 
 def show_problem(screen: Screen, message: str) -> None:
-    screen.say(("error: ", "bold red"), message)
+    screen.tell("error:", "bold red", message)
 
 
 def show_warnings(screen: Screen, warnings: Iterable[str]) -> None:
     for warning in warnings:
-        screen.say(("warning: ", "bold yellow"), warning)
+        screen.tell("warning:", "bold yellow", warning)
 
 
 def error_document(error: SqbError) -> dict[str, object]:

@@ -15,6 +15,7 @@ from airflow_provider_sqb.cli.render.words import count, duration
 from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult, Status
 from airflow_provider_sqb.planning.plan import Plan, Step
 
+BAR_ROOM = 50
 LOOKS: dict[Status, tuple[str, str]] = {
     "built": ("built", "green"),
     "already_done": ("already done", "dim"),
@@ -70,9 +71,11 @@ def reporting(screen: Screen, plan: Plan) -> Iterator[Listener]:
 
 
 def _progress(screen: Screen) -> Progress:
-    names = TextColumn("{task.description}", style="cyan", markup=False, table_column=Column(ratio=1, no_wrap=True))
+    """It stops short of the edge, where the echo of a Ctrl-C would wrap the line and strand the bar."""
+    room = Column(max_width=max(screen.width - BAR_ROOM, 1), no_wrap=True)
+    names = TextColumn("{task.description}", style="cyan", markup=False, table_column=room)
     columns = (SpinnerColumn(), BarColumn(bar_width=24), MofNCompleteColumn(), TimeElapsedColumn(), names)
-    return Progress(*columns, console=screen, transient=True, expand=True, redirect_stdout=False)
+    return Progress(*columns, console=screen, transient=True, redirect_stdout=False)
 
 
 def _facts(step: Step, outcome: Outcome) -> str:
@@ -96,7 +99,8 @@ def show_summary(output: Output, result: RunResult, seconds: float) -> None:
     output.out.say(verdict, f" in {duration(seconds)}: {totals}")
     for outcome in result.outcomes:
         if outcome.error:
-            show_problem(output.err, f"{outcome.name}: {outcome.error}")
+            message = str(outcome.error)
+            show_problem(output.err, message if f"`{outcome.name}`" in message else f"{outcome.name}: {message}")
 
 
 def outcome_document(outcome: Outcome) -> dict[str, object]:

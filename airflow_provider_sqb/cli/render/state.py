@@ -29,26 +29,24 @@ def show_status(screen: Screen, models: Sequence[ModelStatus]) -> None:
 
 def _status_row(model: ModelStatus) -> Row:
     state = Text(model.state, STATE_STYLES.get(model.state, ""))
-    return Text(model.name, "cyan"), state, moment(model.built_at), number(model.rows), model.why or ""
+    return Text(model.name, "cyan"), state, moment(model.built_at, "minutes"), number(model.rows), model.why or ""
 
 
 def show_history(screen: Screen, records: Sequence[Record], name: str | None) -> None:
     if not records:
         screen.say(f"Nothing is recorded for `{name}`." if name else "Nothing is recorded yet. Start with `sqb run`.")
         return
-    headers = ("Seq", "When (UTC)", "Name", "Kind", "Rows", "Took", "Reason")
-    show_table(screen, headers, map(_history_row, records), numbers={"Seq", "Rows", "Took"})
+    headers = ("When (UTC)", "Name", "Rows", "Took", "Event")
+    show_table(screen, headers, map(_history_row, records), numbers={"Rows", "Took"})
 
 
 def _history_row(record: Record) -> Row:
     return (
-        Text(str(record.seq), "dim"),
         moment(record.at),
         Text(record.name, "magenta" if record.kind == "snapshot" else "cyan"),
-        record.kind,
         number(record.rows),
         duration(record.seconds),
-        (record.reason or "").replace("_", " "),
+        f"{record.kind}: {record.reason.replace('_', ' ')}" if record.reason else record.kind,
     )
 
 

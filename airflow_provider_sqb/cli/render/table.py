@@ -14,20 +14,18 @@ UNLIMITED = 1_000_000
 GAP = 2
 
 
-def show_table(
-    screen: Screen, headers: Sequence[str], rows: Iterable[Row], *, numbers: Collection[str] = (), indent: int = 0
-) -> None:
-    """Only the last column wraps, only on a terminal and only between words. Nothing is ever cut."""
+def show_table(screen: Screen, headers: Sequence[str], rows: Iterable[Row], *, numbers: Collection[str] = ()) -> None:
+    """Only the last column wraps, between words, and only if that makes it fit a terminal. Nothing is ever cut."""
     cells = [[Text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0), border_style="dim")
     for place, header in enumerate(headers, 1):
         table.add_column(Text(header), justify="right" if header in numbers else "left", no_wrap=place < len(headers))
     for row in cells:
         table.add_row(*row)
-    width = max(screen.width - indent, _narrowest(headers, cells)) if screen.is_terminal else UNLIMITED
+    width = screen.width if screen.is_terminal and _narrowest(headers, cells) <= screen.width else UNLIMITED
     options = screen.options.update(width=width, no_wrap=False, overflow="fold")
     for segments in screen.render_lines(table, options, pad=False):
-        line = Text.assemble(" " * indent, *(Text(segment.text, segment.style or "") for segment in segments))
+        line = Text.assemble(*(Text(segment.text, segment.style or "") for segment in segments))
         line.rstrip()
         screen.print(line)
 

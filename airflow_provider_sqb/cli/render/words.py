@@ -20,8 +20,8 @@ def duration(seconds: float | None) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
-def moment(at: datetime | None) -> str:
+def moment(at: datetime | None, precision: str = "seconds") -> str:
     """In UTC, which a time with no zone is taken to be."""
     if at is None:
         return ""
-    return f"{at.astimezone(UTC) if at.tzinfo else at:%Y-%m-%d %H:%M:%S}"
+    return (at.astimezone(UTC) if at.tzinfo else at).replace(tzinfo=None).isoformat(" ", precision)
