@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from sqlglot import exp
-from sqlglot.tokens import Token
+from sqlglot.tokenizer_core import Token
 
 from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.analysis.syntax import word_at

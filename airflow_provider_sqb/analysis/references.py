@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 from sqlglot import exp
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.analysis.syntax import Names, Parsed, dotted_name, is_name, word_at

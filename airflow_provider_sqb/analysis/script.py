@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_provider_sqb.analysis.facts import Problem
 from airflow_provider_sqb.analysis.syntax import Names, dotted_name, word_at

@@ -8,7 +8,7 @@ from typing import cast
 from msgspec import Struct
 from sqlglot import Dialect, exp
 from sqlglot.dialects.dialect import NormalizationStrategy
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_provider_sqb.analysis.facts import Kind, Reference
 

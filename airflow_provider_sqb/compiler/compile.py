@@ -94,7 +94,9 @@ def _order(nodes: dict[str, Node], mistakes: list[Mistake]) -> list[str]:
 def _cycles(nodes: dict[str, Node]) -> Iterator[Mistake]:
     import networkx
 
-    reads = networkx.DiGraph([(name, parent) for name, node in nodes.items() for parent in node.parents])
+    reads: networkx.DiGraph[str] = networkx.DiGraph(
+        [(name, parent) for name, node in nodes.items() for parent in node.parents]
+    )
     for knot in networkx.strongly_connected_components(reads):
         if len(knot) > 1:
             cycle = [edge[0] for edge in networkx.find_cycle(reads.subgraph(knot), min(knot))]

@@ -104,6 +104,9 @@ class _Attempt:
             definition_seq=same.definition_seq if same else seq,
             marks={name: self.progress.accounted_for(name) for name in work.inputs},
             view_query=work.query if self.kind == "view" else None,
+            former=tuple(r for r in (*head.built.former, head.built.relation) if r != work.relation)
+            if head.built
+            else (),
             rows=rows,
             seconds=round(time.monotonic() - self.began, 3),
         )

@@ -34,9 +34,9 @@ def missing_upstream(node: Node, missing: Collection[str]) -> Iterator[Mistake]:
             yield mistake_at(node, name, message)
 
 
-def foreign_relation(node: Node, situation: Situation, ours: Collection[Relation]) -> Iterator[Mistake]:
+def foreign_relation(node: Node, situation: Situation) -> Iterator[Mistake]:
     entry = situation.catalog.get(node.relation)
-    if entry and node.relation not in ours and not situation.overwrite:
+    if entry and node.relation not in situation.owners and not situation.overwrite:
         yield Mistake(
             node.path,
             1,

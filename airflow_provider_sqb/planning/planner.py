@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from airflow_provider_sqb.compiler.graph import Graph, Node
+from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import Mistake, ProjectError
 from airflow_provider_sqb.planning import checks
@@ -87,9 +87,10 @@ class _Planner:
 
     def _mistakes(self) -> Iterator[Mistake]:
         situation = self.situation
-        ours = {head.built.relation for head in situation.heads.values() if head.built}
         made = {node.relation for node in self.graph.nodes.values()}
-        missing = {node.name for node in self.scope.nodes if self._is_missing(node)}
+        missing = {
+            node.name for node in self.scope.nodes if node.name not in self.steps and not situation.standing(node)
+        }
         yield from checks.colliding_names(self.graph, self.sql)
         for node in self.scope.nodes:
             if node.name in self.scope.selected:
@@ -97,13 +98,7 @@ class _Planner:
             if node.name in self.steps:
                 yield from checks.missing_upstream(node, missing)
                 if node.name not in self.scope.recreated:
-                    yield from checks.foreign_relation(node, situation, ours)
-
-    def _is_missing(self, node: Node) -> bool:
-        built, entry = self.situation.head(node.name).built, self.situation.catalog.get(node.relation)
-        return node.name not in self.steps and not (
-            built and built.relation == node.relation and entry and entry.usable
-        )
+                    yield from checks.foreign_relation(node, situation)
 
     def _amendments(self) -> Iterator[Amendment]:
         for node in self.scope.nodes:

@@ -19,7 +19,7 @@ class Request(Struct, frozen=True, kw_only=True):
     force: bool = False
     """Build the whole selection, stale or not."""
     recreate: tuple[str, ...] = ()
-    """Drop and create these models' relations, even if this project did not build them."""
+    """Build these models from nothing, replacing relations that this project did not build."""
     observe_upstream: bool = True
     """Also look at the sources of unselected upstream models, to warn if those are stale."""
 

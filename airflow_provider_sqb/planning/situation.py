@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.errors import SqbError
@@ -34,6 +35,23 @@ class Situation:
 
     def head(self, name: str) -> Head:
         return self.heads.get(name) or Head(name)
+
+    @cached_property
+    def owners(self) -> dict[Relation, str]:
+        """For each relation that the project made, the model that wrote it last."""
+        builds = sorted(((h.built, h.name) for h in self.heads.values() if h.built), key=lambda pair: pair[0].at)
+        former = {relation: name for built, name in builds for relation in built.former}
+        return former | {built.relation: name for built, name in builds}
+
+    def standing(self, node: Node) -> Entry | None:
+        """A model's relation, if it is there as the model's last build left it."""
+        built, entry = self.head(node.name).built, self.catalog.get(node.relation)
+        ours = built and built.relation == node.relation and self.owners[node.relation] == node.name
+        return (
+            entry
+            if built and ours and entry and entry.usable and (entry.kind == "view") == bool(built.view_query)
+            else None
+        )
 
     def built_definition(self, node: Node) -> Definition | None:
         built = self.head(node.name).built

@@ -29,15 +29,18 @@ def staleness(node: Node, graph: Graph, situation: Situation, ledger: Ledger) ->
     inputs = ledger.live_inputs(node)
     if head.built is None or found.old is None:
         return Staleness("first_run", changes=[Change("code")])
-    entry = situation.catalog.get(node.relation)
+    entry = situation.standing(node)
     if found.old is not node.definition:
         if graph.analyst.fingerprint(found.old) != node.fingerprint:
             found.own = "query_changed"
         elif found.old.settings.without_metadata() != node.settings.without_metadata():
             found.own = "config_changed"
-    if not found.own and not (entry and entry.usable):
+    if not found.own and not entry:
         found.own = "first_run"
         found.notes.append(f"{node.relation} is missing from the warehouse.")
+    elif not found.own and entry and not node.is_view and entry.columns != head.built.columns:
+        found.own = "schema_changed"
+        found.notes.append(f"The columns of {node.relation} were changed outside the project.")
     if found.own:
         found.changes.append(Change("code"))
     for name in inputs:

@@ -53,6 +53,8 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
     marks: dict[str, int] = {}
     """For each input, seen through views too, the last record that the build accounted for."""
     view_query: str | None = None
+    former: tuple[Relation, ...] = ()
+    """Where it landed before. Those relations stay ours."""
     rows: int | None = None
     seconds: float = 0
 

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from msgspec import json, structs
-from sqlalchemy import ColumnElement, Table, and_, bindparam, select
+from sqlalchemy import ColumnElement, Insert, Table, and_, bindparam, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.schema import CreateTable
 
@@ -57,10 +57,7 @@ class Store:
         if head is not None:
             self.save(head)
             return head
-        try:
-            self._execute(_INSERT_HEAD, self._row(self._id(name), Head(name)))
-        except IntegrityError:
-            raise ConflictError(f"Another run is building `{name}`.") from None
+        self._insert(_INSERT_HEAD, self._row(self._id(name), Head(name)))
         return Head(name)
 
     def save(self, head: Head) -> None:
@@ -70,7 +67,7 @@ class Store:
         """Adds records to a locked head's log, and stores the head as they leave it."""
         for record in records:
             row = self._row(self._id(record.name, record.seq), record)
-            self._execute(_INSERT_RECORD, row | {"recorded_at": record.at.replace(tzinfo=None)})
+            self._insert(_INSERT_RECORD, row | {"recorded_at": record.at.replace(tzinfo=None)})
         self.save(structs.replace(head, seq=records[-1].seq))
 
     def records(self, keys: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Record]:
@@ -81,6 +78,12 @@ class Store:
         query = select(log.c.body).where(self._ours(log), *([log.c.name == name] if name else []))
         newest = query.order_by(log.c.recorded_at.desc(), log.c.seq.desc()).limit(limit)
         return [_RECORD.decode(body) for body in self._execute(newest).scalars()]
+
+    def _insert(self, statement: Insert, row: dict[str, Any]) -> None:
+        try:
+            self._execute(statement, row)
+        except IntegrityError:
+            raise ConflictError(f"Another run is building `{row['name']}`.") from None
 
     def _bodies(self, query: Any, ids: Iterable[str]) -> list[str]:
         bodies: list[str] = []

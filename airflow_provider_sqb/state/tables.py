@@ -17,4 +17,4 @@ def _keyed(name: str, *extra: Column[object]) -> Table:
 
 state_format = Table("format", metadata, Column("version", Integer, nullable=False))
 heads = _keyed("heads")
-log = _keyed("log", Column("recorded_at", DateTime, nullable=False))  # type: ignore[arg-type]
+log = _keyed("log", Column("recorded_at", DateTime, nullable=False))

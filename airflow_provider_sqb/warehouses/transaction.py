@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Row
+from sqlalchemy import Connection, CursorResult
 
 
 class Transaction:
@@ -21,7 +21,7 @@ class Transaction:
         count = result.scalar() if result.returns_rows else result.rowcount
         return count if isinstance(count, int) and count >= 0 else None
 
-    def rows(self, sql: str) -> Sequence[Row[Any]]:
+    def rows(self, sql: str) -> Sequence[Sequence[Any]]:
         return self.execute(sql).all()
 
     def value(self, sql: str) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Row, text
+from sqlalchemy import text
 
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry
@@ -82,7 +82,7 @@ class Dependent(Struct, frozen=True):
     uses: list[str]
 
 
-def _ask(tx: Transaction, query: str, **values: Any) -> Sequence[Row[Any]]:
+def _ask(tx: Transaction, query: str, **values: Any) -> Sequence[Sequence[Any]]:
     return tx.connection.execute(text(query), values).all()
 
 

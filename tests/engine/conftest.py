@@ -1,0 +1,25 @@
+import pytest
+
+from support.site import SOURCES, Site
+
+
+def _site(root, url):
+    site = Site(root, url)
+    site.sql(SOURCES)
+    return site
+
+
+@pytest.fixture
+def site(tmp_path, warehouse_url):
+    """On each engine."""
+    return _site(tmp_path, warehouse_url)
+
+
+@pytest.fixture
+def duck(tmp_path, duckdb_url):
+    return _site(tmp_path, duckdb_url)
+
+
+@pytest.fixture
+def pg(tmp_path, postgres_url):
+    return _site(tmp_path, postgres_url)
