@@ -107,7 +107,7 @@ class _Builder:
         shared.pop("trigger_rule", None)
         shared["plan_task_id"] = plan.task_id
         workers = self._model_tasks(plan, shared) if self.tasks == "model" else self._run_task(plan, shared)
-        SqbFinishOperator(task_id=FINISH, **shared).set_upstream([plan, *workers])
+        _wire([plan, *workers], SqbFinishOperator(task_id=FINISH, **shared))
         self._add_form()  # Last, since every new task takes a deep copy of the DAG's params.
 
     def _check(self) -> None:
@@ -145,12 +145,12 @@ class _Builder:
                 trigger_rule=TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
                 **shared | {key: value for key, value in own.items() if value},
             )
-            tasks[name].set_upstream([plan, *(tasks[parent] for parent in parents[name])])
+            _wire([plan, *(tasks[parent] for parent in parents[name])], tasks[name])
         return list(tasks.values())
 
     def _run_task(self, plan: BaseOperator, shared: dict[str, Any]) -> list[BaseOperator]:
         task = SqbRunOperator(task_id=RUN, trigger_rule=TriggerRule.ALL_SUCCESS, **shared)
-        task.set_upstream(plan)
+        _wire([plan], task)
         return [task]
 
     def _param_name(self, field: str) -> str:
@@ -165,6 +165,13 @@ class _Builder:
                 type=["null", "string"],
                 description="Build only the stale models that also match these selectors, such as: orders+ +revenue",
             )
+
+
+def _wire(parents: list[BaseOperator], child: BaseOperator) -> None:
+    """`parents >> child` for tasks of one DAG. Airflow's way hashes every task id in the DAG for each edge."""
+    for parent in parents:
+        parent.downstream_task_ids.add(child.task_id)
+        child.upstream_task_ids.add(parent.task_id)
 
 
 def _dag_file() -> Path:

@@ -26,19 +26,17 @@ class SqbOperator(BaseOperator):
     :param target: A target in sqb.toml. Default: its `default_target`.
     """
 
+    # Subclasses set these. Airflow merges default arguments once for each constructor in a class's
+    # chain, so a constructor here would slow every parse of a large project by about a tenth.
+    project_dir: str | Path
+    conn_id: str | None
+    target: str | None
+
     template_fields: Sequence[str] = ("conn_id",)
     ui_color = "#dcefe6"
 
     _workspace: Workspace | None = None
     _killed = False
-
-    def __init__(
-        self, *, project_dir: str | Path, conn_id: str | None = None, target: str | None = None, **kwargs: Any
-    ) -> None:
-        super().__init__(**kwargs)
-        self.project_dir = project_dir
-        self.conn_id = conn_id
-        self.target = target
 
     @property
     def workspace(self) -> Workspace:

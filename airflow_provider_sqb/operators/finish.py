@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import TriggerRule
@@ -22,9 +23,18 @@ class SqbFinishOperator(SqbOperator):
     :param plan_task_id: The full id of the `SqbPlanOperator` upstream.
     """
 
-    def __init__(self, *, plan_task_id: str = "plan", **kwargs: Any) -> None:
+    def __init__(
+        self,
+        *,
+        project_dir: str | Path,
+        conn_id: str | None = None,
+        target: str | None = None,
+        plan_task_id: str = "plan",
+        **kwargs: Any,
+    ) -> None:
         kwargs.setdefault("trigger_rule", TriggerRule.ALL_DONE)
         super().__init__(**kwargs)
+        self.project_dir, self.conn_id, self.target = project_dir, conn_id, target
         self.plan_task_id = plan_task_id
 
     def perform(self, context: Context) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import SkipMixin, TaskInstanceState
@@ -35,6 +36,9 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
     def __init__(
         self,
         *,
+        project_dir: str | Path,
+        conn_id: str | None = None,
+        target: str | None = None,
         scope: Scope = "auto",
         select: Selectors = None,
         exclude: Selectors = None,
@@ -43,6 +47,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        self.project_dir, self.conn_id, self.target = project_dir, conn_id, target
         self.scope = scope
         self.select = select
         self.exclude = exclude

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb.errors import UsageError
@@ -30,6 +31,9 @@ class SqbRunOperator(SqbOperator):
     def __init__(
         self,
         *,
+        project_dir: str | Path,
+        conn_id: str | None = None,
+        target: str | None = None,
         plan_task_id: str | None = None,
         scope: Scope = "auto",
         select: Selectors = None,
@@ -40,6 +44,7 @@ class SqbRunOperator(SqbOperator):
         if plan_task_id and (select or exclude or scope != "auto"):
             raise UsageError(f"`{plan_task_id}` decides what is built. Give `scope`, `select` and `exclude` to it.")
         super().__init__(**kwargs)
+        self.project_dir, self.conn_id, self.target = project_dir, conn_id, target
         self.plan_task_id = plan_task_id
         self.scope = scope
         self.select = select

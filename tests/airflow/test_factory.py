@@ -1,5 +1,6 @@
 """The shape of the DAG. Nothing here runs a task."""
 
+import copy
 import json
 import runpy
 import subprocess
@@ -31,6 +32,15 @@ def test_models_are_wired_as_the_project_is(project):
     }
     assert dag.max_active_runs == 1
     assert list(dag.params) == ["select"]
+
+
+def test_edges_are_those_that_airflow_would_make(project):
+    with DAG("ingest") as dag:
+        SqbTaskGroup("sql", project_dir=project.root)
+    ours = copy.deepcopy([(task.upstream_task_ids, task.downstream_task_ids) for task in dag.tasks])
+    for task in dag.tasks:
+        task.upstream_list >> task >> task.downstream_list
+    assert [(task.upstream_task_ids, task.downstream_task_ids) for task in dag.tasks] == ours
 
 
 def test_order_holds_across_a_model_left_out(project):

@@ -99,6 +99,23 @@ def test_clearing_only_plan_after_a_broken_edit_ends_red(cluster, project):
     assert project.rows("c") == [11]
 
 
+def test_a_groups_failing_plan_never_clears_other_tasks(cluster, project):
+    project.build()
+    body = """
+    with DAG(ID):
+        EmptyOperator(task_id="load") >> SqbTaskGroup("sql", project_dir=PROJECT, tasks="project")
+    """
+    run = cluster.trigger(deploy(cluster, project, body))
+    assert run.wait() == "success"
+    load = run.tasks()["load"]
+
+    project.write(c="select n / 0 as n from b", d="select 5 as n")
+    run.clear("sql.plan")
+    run.wait()
+    assert (run.states()["sql.plan"], run.tasks()["load"], project.rows("d")) == ("failed", load, [5])
+    assert "This run may end green" in run.log("sql.plan")
+
+
 def test_a_cleared_model_is_not_built_twice_and_no_log_holds_the_password(cluster, project):
     project.configure('conn_id = "warehouse"')
     fields = {"connection_id": "warehouse", **connection_fields(project.url), "password": "swordfish-1234"}
