@@ -1,0 +1,51 @@
+"""Jinja's sandbox, less whatever could make two renderings differ."""
+
+import re
+from collections.abc import Iterator
+from datetime import date
+from typing import Any
+
+from jinja2 import StrictUndefined, Undefined
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
+
+from airflow_provider_sqb.project.jinja.vocabulary import Misuse, literal
+
+_CLOCK_AND_ZONE = frozenset({"now", "utcnow", "today", "astimezone", "timestamp", "fromtimestamp"})
+_ADDRESS = re.compile(r"<[^<>]*(?:<\w+>[^<>]*)* at 0x[0-9a-fA-F]+>")
+
+
+class Sandbox(SandboxedEnvironment):
+    intercepted_binops = frozenset({"-"})
+
+    def __init__(self) -> None:
+        super().__init__(
+            undefined=StrictUndefined,
+            keep_trailing_newline=True,
+            finalize=_printable,
+            extensions=("jinja2.ext.do", "jinja2.ext.loopcontrols"),
+        )
+        del self.filters["random"], self.globals["lipsum"]
+        self.filters["literal"] = literal
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        return not (isinstance(obj, date) and attr in _CLOCK_AND_ZONE) and super().is_safe_attribute(obj, attr, value)
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        """The difference of two tables' keys is a set, whose order changes with the process."""
+        result = super().call_binop(context, operator, left, right)
+        return sorted(result, key=repr) if isinstance(result, set) else result
+
+    def call(self, context: Context, callee: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+        """An undefined argument is the caller's fault, so it fails on the caller's line."""
+        for value in (*args, *kwargs.values()):
+            if isinstance(value, Undefined):
+                str(value)
+        return super().call(context, callee, *args, **kwargs)
+
+
+def _printable(value: object) -> object:
+    """Python prints functions and iterators with their address in memory."""
+    if _ADDRESS.search(str(value)) or callable(value) or isinstance(value, Iterator):
+        raise Misuse("This prints a function or an unfinished sequence. Call it with (), or end it with `| join`.")
+    return value

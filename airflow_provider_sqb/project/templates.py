@@ -1,0 +1,43 @@
+"""The variables and macros of a project, which turn a `*.sql.jinja` file into text."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.project.files import find_files, read_text
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.project.jinja.renderer import Renderer
+
+_FORMAT = 1
+"""Raise it when the same template starts to render as another text, so that caches miss."""
+
+
+class Templates:
+    """Reads no file and loads no Jinja until it is asked to. Both members may raise a `ProjectError`."""
+
+    def __init__(self, root: Path, variables: Mapping[str, Any]) -> None:
+        self._root = root
+        self._variables = variables
+
+    @cached_property
+    def key(self) -> str:
+        """A digest of all that a rendering depends on, besides the template's own text."""
+        # In JSON a date would equal its text, and a table would lose the order that a loop sees.
+        return digest(_FORMAT, {name: repr(value) for name, value in self._variables.items()}, self._macro_files)
+
+    def render(self, path: str, text: str) -> str:
+        """A whole file's text, header included. Its lines keep their numbers unless the template adds lines."""
+        return self._renderer.render(path, text)
+
+    @cached_property
+    def _macro_files(self) -> dict[str, str]:
+        return {path: read_text(self._root, path) for path in find_files(self._root, "macros", (".jinja",))}
+
+    @cached_property
+    def _renderer(self) -> "Renderer":
+        from airflow_provider_sqb.project.jinja.renderer import Renderer
+
+        return Renderer(self._variables, self._macro_files)
