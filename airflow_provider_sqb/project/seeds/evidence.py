@@ -1,0 +1,115 @@
+"""What one column's cells show about its type, gathered a batch at a time."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from airflow_provider_sqb.project.seeds.numbers import OTHER_MARK, Extent, extent, is_code, shapes
+from airflow_provider_sqb.project.seeds.values import parse_moment
+
+_SAMPLE = 200
+_extent = lru_cache(maxsize=4096)(extent)
+_LOOKALIKES = {
+    "number": re.compile(r"[-+\u2212(]?[$€£¥]? ?[.,]?\d[\d.,'\s]*([eE][-+]\d+)?(\)|-|\s?[%$€£¥]|\s[A-Za-z]{1,3})?"),
+    "date": re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ](\d\d?|[A-Za-z]{3,9})[-/. ]\d\d(\d\d)?)([ T]\d.*)?"),
+    "boolean": re.compile("true|false", re.IGNORECASE),
+}
+
+
+class Cell(NamedTuple):
+    line: int
+    text: str
+
+
+class Evidence:
+    def __init__(self, name: str, *, is_declared: bool) -> None:
+        self.name, self._is_declared = name, is_declared
+        self.sample: list[Cell] = []
+        """The first cells that hold something."""
+        self.extents = dict.fromkeys(OTHER_MARK, Extent())
+        """For each decimal mark with which every cell is a number."""
+        self.scales = dict.fromkeys(OTHER_MARK, 0)
+        """The most decimals seen with each mark, so that the cell blamed for a misfit is the one that is no number."""
+        self.not_numbers: dict[str, Cell] = {}
+        """For each other mark, the first cell that is none."""
+        self.kinds: set[str] = set()
+        """Among boolean, date, timestamp and timestamptz, or text."""
+        self.odd: Cell | None = None
+        """The first cell after which they have no one type."""
+        self.marked: Cell | None = None
+        """The first with a point or a comma, while they may be numbers."""
+        self.padded: Cell | None = None
+
+    def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
+        values = list(map(str.strip, cells))
+        distinct = set(values) - {""}
+        if self.padded is None and tuple(values) != cells:
+            self.padded = _first(lines, cells, lambda cell: cell != cell.strip())
+        if len(self.sample) < _SAMPLE:
+            self.sample += [Cell(*pair) for pair in zip(lines, values, strict=True) if pair[1]][:_SAMPLE]
+        if self.extents:
+            self._add_numbers(lines, values, shapes(distinct))
+        if self.odd is None and not self._is_declared:
+            self._add_kinds(lines, values, distinct)
+
+    def resembles(self) -> str | None:
+        """What at least half of the first cells look like to a person."""
+        for kind in ("date", "number", "boolean"):
+            if 0 < len(self.sample) <= 2 * sum(bool(_LOOKALIKES[kind].fullmatch(cell.text)) for cell in self.sample):
+                return kind
+        return None
+
+    def _add_numbers(self, lines: Sequence[int], values: Sequence[str], forms: Collection[str]) -> None:
+        if self.marked is None and any(map(_has_mark, forms)):
+            self.marked = _first(lines, values, _has_mark)
+        for mark in list(self.extents):
+            found = {self._extent(form, mark) for form in forms}
+            self.scales[mark] = max([self.scales[mark], *(each.scale for each in found if each)])
+            if None in found:
+                del self.extents[mark]
+                self.not_numbers[mark] = self._first_not_number(lines, values, mark)
+                continue
+            for each in filter(None, found):
+                self.extents[mark] = self.extents[mark].joined(each)
+
+    def _first_not_number(self, lines: Sequence[int], values: Sequence[str], mark: str) -> Cell:
+        return _first(lines, values, lambda cell: self._extent(cell, mark) is None)
+
+    def _extent(self, cell: str, mark: str) -> Extent | None:
+        if not self._is_declared and is_code(cell):
+            return None
+        return _extent(cell, mark) if len(cell) < 64 else extent(cell, mark)
+
+    def _add_kinds(self, lines: Sequence[int], values: Sequence[str], distinct: Collection[str]) -> None:
+        kinds = self.kinds | set(map(_kind, distinct))
+        if _agree(kinds):
+            self.kinds = kinds
+        else:
+            self.odd = _first(lines, values, self._disagrees)
+
+    def _disagrees(self, cell: str) -> bool:
+        self.kinds.add(_kind(cell))
+        return not _agree(self.kinds)
+
+
+def _agree(kinds: set[str]) -> bool:
+    return "text" not in kinds and (len(kinds) <= 1 or kinds == {"date", "timestamp"})
+
+
+def _kind(cell: str) -> str:
+    if cell.lower() in ("true", "false"):
+        return "boolean"
+    try:
+        moment = parse_moment(cell)
+    except ValueError:
+        return "text"
+    return "timestamptz" if moment.tzinfo else "date" if len(cell) == 10 else "timestamp"
+
+
+def _has_mark(cell: str) -> bool:
+    return "." in cell or "," in cell
+
+
+def _first(lines: Sequence[int], cells: Sequence[str], test: Callable[[str], bool]) -> Cell:
+    return next(Cell(line, cell) for line, cell in zip(lines, cells, strict=True) if cell and test(cell))

@@ -1,0 +1,59 @@
+"""Turns a seed's header into column names."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Sequence
+
+from airflow_provider_sqb.project.seeds.source import Source, shown
+
+_MAX_COLUMNS = 1600
+_MAX_NAME_BYTES = 63
+_VALUE = re.compile(r"[-+]?[.,]?\d[\d.,]*|\d{4}-\d\d-\d\d([ T]\d.*)?|true|false", re.IGNORECASE)
+_PERIOD = re.compile(r"(19|20)\d\d(-\d\d-\d\d)?")
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number, a date or a boolean, and so not like a name."""
+    return bool(_VALUE.fullmatch(cell.strip()))
+
+
+def column_name(cell: str) -> str:
+    """A name that SQL can write bare is folded as PostgreSQL folds it. Any other is quoted, so it stays as it is."""
+    name = unicodedata.normalize("NFC", " ".join(cell.replace("\ufeff", "").split()))
+    return name.encode().lower().decode() if name.isidentifier() else name
+
+
+def named_width(cells: Sequence[str]) -> int:
+    """A delimiter at the end of each line adds no column."""
+    return max((at + 1 for at, cell in enumerate(cells) if column_name(cell)), default=0)
+
+
+def column_names(source: Source, line: int, cells: Sequence[str], declared: Collection[str]) -> list[str]:
+    names = [column_name(cell) for cell in cells[: named_width(cells) or 1]]
+    if len(names) > _MAX_COLUMNS:
+        raise source.mistake(line, f"There are {len(names)} columns, and a seed may have {_MAX_COLUMNS}. Split it.")
+    _refuse_data(source, line, names, declared)
+    seen = set()
+    for position, name in enumerate(names, 1):
+        if not name:
+            raise source.mistake(line, f"Column {position} has no name. Name it, or delete this line if it is a title.")
+        if name.lower() in seen:
+            raise source.mistake(line, f"Two columns are named {shown(name)}, whatever their case. Rename one.")
+        if len(name.encode()) > _MAX_NAME_BYTES:
+            raise source.mistake(line, f"The name {shown(name)} is longer than {_MAX_NAME_BYTES} bytes. Shorten it.")
+        if any(unicodedata.category(char) == "Cc" for char in name):
+            raise source.mistake(line, f"The name {shown(name)} holds a control character. Remove it.")
+        seen.add(name.lower())
+    return names
+
+
+def _refuse_data(source: Source, line: int, names: list[str], declared: Collection[str]) -> None:
+    """Without this, a file with no header would lose its first row. Years and dates often do name columns."""
+    values = [name for name in names if is_value(name)]
+    if not values or any(name in declared for name in values):
+        return
+    remedy = f"If it is the header, confirm that with {source.declaring(values[0], '<type>')}."
+    if is_value(names[0]) or not all(map(_PERIOD.fullmatch, values)):
+        cause = f"This line looks like data, not a header: it holds {shown(values[0])}."
+        raise source.mistake(line, f"{cause} Start the file with a line of column names. {remedy}")
+    source.note(line, f"This line was taken as the header, though it holds {shown(values[0])}. {remedy}")

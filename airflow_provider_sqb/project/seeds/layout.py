@@ -1,0 +1,135 @@
+"""Finds a seed's delimiter and its header's line, from the start of the file."""
+
+import csv
+import re
+from collections import Counter
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from airflow_provider_sqb.project.seeds.encoding import detect_encoding
+from airflow_provider_sqb.project.seeds.header import is_value
+from airflow_provider_sqb.project.seeds.model import SeedLayout, SeedSettings
+from airflow_provider_sqb.project.seeds.records import is_empty, split
+from airflow_provider_sqb.project.seeds.source import CHUNK, Source, shown
+
+_DELIMITERS = (",", ";", "\t", "|")
+_SAMPLE_ROWS = 200
+_TITLE_ROWS = 30
+_SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n?', re.IGNORECASE)
+
+
+class _Row(NamedTuple):
+    start: int
+    """Lines above it."""
+    cells: list[str]
+    after_gap: bool
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+class _Reading(NamedTuple):
+    """The sample, split at one delimiter."""
+
+    delimiter: str
+    titles: list[_Row]
+    header: _Row
+    body: list[_Row]
+
+    @property
+    def fit(self) -> float:
+        """The share of rows that are as wide as the header."""
+        widths = [len(row.cells) for row in self.body]
+        return widths.count(len(self.header.cells)) / len(widths) if widths else 1
+
+
+def detect_layout(source: Source, settings: SeedSettings) -> SeedLayout:
+    encoding = detect_encoding(source, settings.encoding)
+    with source.open() as file:
+        lines = file.lines(encoding).readlines(CHUNK)
+    if lines and lines[0].startswith("```"):
+        raise source.mistake(1, "This line is a Markdown code fence. Delete it, and the one that closes it.")
+    given = settings.delimiter
+    if lines and (stated := _SEP_LINE.fullmatch(lines[0])):
+        given, lines[0] = given or stated[1], "\n"
+    readings = [found for delimiter in given or _DELIMITERS if (found := _read(lines, delimiter))]
+    if not readings or (not given and all(is_empty(re.split(r"[,;|]", line)) for line in lines)):
+        raise source.mistake(1, "The file has no header. Its first line must name the columns, with quotes in pairs.")
+    reading = readings[0] if given else _choose(source, readings, settings)
+    skip = reading.header.start
+    if reading.titles:
+        title = shown(lines[reading.titles[0].start].strip())
+        source.note(skip + 1, f"This line was taken as the header. The lines above it, from {title}, were skipped.")
+    padded = _is_padded(lines[skip], reading.delimiter)
+    return SeedLayout(encoding=encoding, delimiter=reading.delimiter, skip=skip, padded=padded)
+
+
+def _is_padded(header: str, delimiter: str) -> bool:
+    outside_quotes = re.sub(r'"[^"]*"', "x", header).rstrip().rstrip(delimiter)
+    return 0 < outside_quotes.count(delimiter) == outside_quotes.count(f"{delimiter} ")
+
+
+def _read(lines: list[str], delimiter: str) -> _Reading | None:
+    rows: list[_Row] = []
+    reader, start, gap = split(lines, delimiter, padded=True, strict=False), 0, False
+    with suppress(csv.Error):  # Reading the rows will say where.
+        for cells in reader:
+            if not is_empty(cells):
+                rows.append(_Row(start, cells, gap))
+            start, gap = reader.line_num, is_empty(cells)
+            if len(rows) == _SAMPLE_ROWS:
+                break
+    if not rows:
+        return None
+    at = _header_index(rows)
+    return _Reading(delimiter, rows[:at], rows[at], rows[at + 1 :])
+
+
+def _header_index(rows: list[_Row]) -> int:
+    """Rows are passed over only on good evidence. Otherwise the first is the header, and its faults are reported."""
+    usual = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+    width = min(usual, max(row.filled for row in rows))
+    at = next((i for i, row in enumerate(islice(rows, _TITLE_ROWS)) if row.filled >= width), 0)
+    header, body = rows[at], rows[at + 1 :]
+    if at == 0 or not body or any(map(is_value, header.cells)):
+        return 0
+    if header.after_gap and not all(row.after_gap for row in body):
+        return at
+    are_titles = all(row.filled == 1 and row.cells[0].strip() for row in rows[:at])
+    return at if are_titles and (header.after_gap or _has_typed_column(body)) else 0
+
+
+def _has_typed_column(body: list[_Row]) -> bool:
+    columns = ([cell for cell in cells if cell.strip()] for cells in zip(*(row.cells for row in body), strict=False))
+    return any(cells and all(map(is_value, cells)) for cells in columns)
+
+
+def _choose(source: Source, readings: list[_Reading], settings: SeedSettings) -> _Reading:
+    def rank(reading: _Reading) -> tuple[float, bool]:
+        return reading.fit, not reading.titles
+
+    wide = sorted((reading for reading in readings if len(reading.header.cells) > 1), key=rank, reverse=True)
+    if not wide:
+        return _one_column(source, readings, settings)
+    if len(wide) > 1 and wide[1].fit == 1 and rank(wide[0]) == rank(wide[1]):
+        first, second = (shown(reading.delimiter) for reading in wide[:2])
+        message = f"Both {first} and {second} split this file into even rows. Set {source.setting('delimiter')}."
+        raise source.mistake(wide[0].header.start + 1, message)
+    return wide[0]
+
+
+def _one_column(source: Source, readings: list[_Reading], settings: SeedSettings) -> _Reading:
+    """Unless every row but the first splits, in which case the first may be a title."""
+    if settings.decimal == ",":
+        readings = [reading for reading in readings if reading.delimiter != ","] or readings
+    for reading in readings:
+        widths = {len(row.cells) for row in reading.body}
+        if len(widths) == 1 and widths != {1}:
+            raise source.mistake(
+                reading.header.start + 1,
+                f"This line has one cell, and the rows below split at {shown(reading.delimiter)}. If it is a title,"
+                f" delete it. If there is one column, set {source.setting('delimiter')} to a character that it lacks.",
+            )
+    return readings[0]

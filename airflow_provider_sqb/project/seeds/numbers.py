@@ -1,0 +1,75 @@
+"""Numbers as people write them."""
+
+import re
+from collections.abc import Collection
+from decimal import Decimal
+from typing import NamedTuple
+
+_SPACES = "\u00a0\u202f\u2009"
+_SIGNS = str.maketrans({"\u2212": "-"})
+_SHAPES = str.maketrans("23456789", "11111111")
+OTHER_MARK = {".": ",", ",": "."}
+
+
+def _grammar(mark: str) -> re.Pattern[str]:
+    separator = f"[{OTHER_MARK[mark]} {_SPACES}'\u2019]"
+    grouped = rf"[1-9]\d{{0,2}}(?P<group>{separator})\d{{3}}(?:(?P=group)\d{{3}})*"
+    fraction, exponent = rf"(?:[{mark}](?P<fraction>\d+))?", r"(?P<exponent>[eE][-+]?\d{1,3})?"
+    return re.compile(rf"(?P<sign>[-+\u2212]?)(?=[{mark}]?\d)(?P<whole>{grouped}|\d*){fraction}{exponent}", re.ASCII)
+
+
+_GRAMMARS = {mark: _grammar(mark) for mark in OTHER_MARK}
+_CODE = re.compile(
+    r"""\+.*                   # a phone number
+      | [-\u2212]?0\d.*        # leading zeros
+      | \d+[eE]\d+             # 12E3
+      | \d+(\ \d+)+            # 555 123 456
+      | \d+(\.\d{3}){3}        # an IP address""",
+    re.VERBOSE,
+)
+
+
+class Extent(NamedTuple):
+    """What some numbers need of a type, and how they were written."""
+
+    digits: int = 0
+    """Before the mark."""
+    scale: int = 0
+    has_mark: bool = False
+    has_other_mark: bool = False
+    """Between thousands."""
+
+    def joined(self, other: "Extent") -> "Extent":
+        return Extent(
+            max(self.digits, other.digits),
+            max(self.scale, other.scale),
+            self.has_mark or other.has_mark,
+            self.has_other_mark or other.has_other_mark,
+        )
+
+
+def parse_number(cell: str, mark: str) -> Decimal | None:
+    found = _GRAMMARS[mark].fullmatch(cell)
+    if not found:
+        return None
+    whole = found["whole"].replace(found["group"], "") if found["group"] else found["whole"]
+    return Decimal(f"{found['sign'].translate(_SIGNS)}{whole or 0}.{found['fraction'] or ''}{found['exponent'] or ''}")
+
+
+def is_code(cell: str) -> bool:
+    """Whether reading it as a number could lose something."""
+    return bool(_CODE.fullmatch(cell))
+
+
+def shapes(cells: Collection[str]) -> Collection[str]:
+    """A few stand-ins with the same extents as many cells."""
+    text = "\0".join(cells)
+    return cells if not cells or "e" in text or "E" in text else set(text.translate(_SHAPES).split("\0"))
+
+
+def extent(cell: str, mark: str) -> Extent | None:
+    number = parse_number(cell, mark)
+    if number is None:
+        return None
+    scale = max(0, -int(number.as_tuple().exponent))
+    return Extent(max(0, number.adjusted() + 1) if number else 0, scale, mark in cell, OTHER_MARK[mark] in cell)

@@ -1,0 +1,83 @@
+"""A seed's file as bytes and as lines, and what there is to say about it."""
+
+import hashlib
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.project.files import mistake
+
+CHUNK = 1 << 20
+
+
+class Meter(io.RawIOBase):
+    """Counts and hashes the bytes that are read through it."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._hash = file, hashlib.sha256()
+        self.count = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._hash.update(data)
+        self.count += len(data)
+        return len(data)
+
+    def checksum(self) -> str:
+        """Of the whole file: what is still unread is read now."""
+        while self.read(CHUNK):
+            pass
+        return self._hash.hexdigest()[:32]
+
+    def lines(self, encoding: str) -> io.TextIOWrapper:
+        """With plain newlines, inside cells too, so that a checkout on Windows holds the same values."""
+        text = io.TextIOWrapper(io.BufferedReader(self), "utf-8-sig" if encoding == "utf-8" else encoding)
+        self._text = text  # Collecting it would close this stream.
+        return text
+
+
+@dataclass(frozen=True)
+class Source:
+    root: Path
+    path: str
+    notes: list[str] = field(default_factory=list)
+
+    @contextmanager
+    def open(self) -> Iterator[Meter]:
+        try:
+            with (self.root / self.path).open("rb") as file:
+                yield Meter(file)
+        except OSError as error:
+            raise self.mistake(
+                1, f"The file cannot be read: {error.strerror}. Check its link and permissions."
+            ) from None
+
+    def mistake(self, line: int, message: str) -> ProjectError:
+        return mistake(self.path, line, message)
+
+    def note(self, line: int, message: str) -> None:
+        self.notes.append(str(Mistake(self.path, line, message)))
+
+    def setting(self, text: str) -> str:
+        """A line of config and its place, for a remedy."""
+        name = Path(self.path).stem
+        key = name if name.isascii() and name.replace("_", "").replace("-", "").isalnum() else f'"{name}"'
+        return f"`{text}` under [seeds.{key}] in sqb.toml"
+
+    def declaring(self, column: str, type: str) -> str:
+        key = column if column.isascii() and column.isidentifier() else f'"{column}"'
+        return self.setting(f'columns = {{ {key} = "{type}" }}')
+
+
+def shown(value: str) -> str:
+    """A cell in a message: short, and with nothing that a terminal would act on."""
+    text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in value[:60])
+    return f"`{text}{'...' * (len(value) > 60)}`"
