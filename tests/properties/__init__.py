@@ -1,0 +1,7 @@
+"""Random projects with random histories, played on DuckDB and compared with a build from scratch.
+
+tree, expressions, queries    random SQL, as trees whose parts can be drawn again
+project, scratch              models, and what they hold when built with no help from the product
+edits, data, history          what happens to a project, as a list of `events`
+play, shrink                  what the product makes of it
+"""

@@ -1,0 +1,50 @@
+"""What can happen to a project. A history is a list of these, and needs no dice to be played again."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from properties.project import Models
+
+
+@dataclass(frozen=True)
+class Write:
+    """Models' files are written."""
+
+    label: str
+    models: Models
+
+    def __str__(self) -> str:
+        return "\n".join([f"write ({self.label})", *(f"    {n}: {model.text}" for n, model in self.models.items())])
+
+
+@dataclass(frozen=True)
+class Load:
+    """A source is created or changed."""
+
+    source: str
+    sql: str
+
+    def __str__(self) -> str:
+        return f"load {self.sql}"
+
+
+@dataclass(frozen=True)
+class Run:
+    """With no arguments, a whole run."""
+
+    request: dict[str, Any] = field(default_factory=dict)
+    stop_after: int | None = None
+    """Runs only so many of the plan's steps, one by one from the plan's document, as a DAG's tasks would."""
+    meanwhile: Load | None = None
+    """Lands between planning and running."""
+
+    @property
+    def is_whole(self) -> bool:
+        return self == Run()
+
+    def __str__(self) -> str:
+        stop = "" if self.stop_after is None else f" stopping after {self.stop_after} steps"
+        return f"run {self.request or ''}{stop}{f' meanwhile {self.meanwhile}' if self.meanwhile else ''}".strip()
+
+
+Event = Write | Load | Run

@@ -1,0 +1,197 @@
+"""Plays a history through the public API, and raises at the first thing that the product gets wrong."""
+
+import json
+import os
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+from urllib.parse import urlencode
+
+import duckdb
+from sqlalchemy import Engine, QueuePool, create_engine
+
+from airflow_provider_sqb import Plan, Request, SqbError, Workspace
+from airflow_provider_sqb.warehouses.connector import Connector
+from properties.events import Event, Load, Run, Write
+from properties.project import Model, downstream, upstream
+from properties.scratch import SETTINGS, Contents, Scratch, read
+
+EXCUSES = {
+    "which is not built and not selected": "an upstream model was never built",
+    "Binder Error": "an upstream model that was left out has other columns than it will have",
+}
+"""Why a run may fail if it leaves out part of the project."""
+
+
+class MissError(AssertionError):
+    def __init__(self, kind: str, detail: str) -> None:
+        super().__init__(f"{kind}: {detail}")
+        self.kind = kind
+
+
+def play(events: Sequence[Event], folder: Path) -> Counter:
+    """Returns counts of what happened. Raises DuckDB's error if the history is invalid."""
+    root = folder / f"project-{os.getpid()}"
+    with closing(Scratch()) as scratch, _new_project(root) as db:
+        player = _Player(root, db, scratch)
+        for event in events:
+            player.play(event)
+        player.check_idle()
+    return player.counts
+
+
+@cache
+def _engine(root: Path) -> Engine:
+    """One for all histories, since a new engine compiles every statement again."""
+    return create_engine(f"duckdb:///{root / 'warehouse.duckdb'}?{urlencode(SETTINGS)}", poolclass=QueuePool)
+
+
+@contextmanager
+def _new_project(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    """Its warehouse stays loaded for as long as the connection given is open."""
+    (root / "models").mkdir(parents=True)
+    (root / "sqb.toml").write_text('[targets.default]\nconn_id = "warehouse"\nschema = "analytics"\n')
+    try:
+        with closing(_engine(root).raw_connection()) as connection:
+            db = connection.driver_connection.duplicate()
+            connection.detach()  # The product empties the pool after each call.
+            db.execute("pragma disable_checkpoint_on_shutdown")
+            yield db
+    finally:
+        _engine(root).dispose()
+        shutil.rmtree(root)
+
+
+def _workspace(root: Path) -> Workspace:
+    return Workspace(root, connect=lambda _: Connector("duckdb", _engine(root)))
+
+
+class _Player:
+    def __init__(self, root: Path, db: duckdb.DuckDBPyConnection, scratch: Scratch) -> None:
+        self.root, self.db, self.scratch = root, db, scratch
+        self.models: dict[str, Model] = {}
+        self.expected: dict[str, Contents] = {}
+        self.outdated: set[str] = set()
+        """What was written or loaded since `expected` was computed."""
+        self.settled: tuple[dict[str, Model], dict[str, Contents]] | None = None
+        """The project after the latest run, if that was a whole one."""
+        self.counts: Counter = Counter()
+
+    def play(self, event: Event) -> None:
+        match event:
+            case Write():
+                self._write(event)
+            case Load():
+                self._load(event)
+            case Run(is_whole=True):
+                self._run_whole()
+            case Run():
+                self._run_part(event)
+
+    def check_idle(self) -> None:
+        if steps := _workspace(self.root).plan().models:
+            raise MissError("restless", "the next plan has " + ", ".join(f"{s.name} ({s.why})" for s in steps))
+
+    def _write(self, event: Write) -> None:
+        for name, model in event.models.items():
+            (self.root / "models" / f"{name}.sql").write_text(model.text)
+        self.models |= event.models
+        self.outdated.update(event.models)
+        self.counts[f"write: {event.label}"] += 1
+
+    def _load(self, event: Load) -> None:
+        self.db.execute(event.sql)
+        self.scratch.db.execute(event.sql)
+        self.expected[event.source] = read(self.scratch.db, event.source)
+        self.outdated.add(event.source)
+        self.counts[f"load: {event.sql.split()[0]}"] += 1
+
+    def _expect(self) -> None:
+        self.expected |= self.scratch.build_all(self.models, downstream(self.models, self.outdated))
+        self.outdated.clear()
+
+    def _run_whole(self) -> None:
+        built = self._run(Run())
+        self._compare(self.models, built)
+        if self.settled:
+            self._tally(built, *self.settled)
+        self.settled = dict(self.models), dict(self.expected)
+        self.counts["run: whole"] += 1
+
+    def _run_part(self, run: Run) -> None:
+        self.settled = None
+        self.counts["run: partial"] += 1
+        try:
+            built = self._run(run)
+        except MissError as miss:
+            excuse = next((reason for words, reason in EXCUSES.items() if words in str(miss)), None)
+            if not (excuse and run.request and miss.kind == "failed" and not _complete_under(run)):
+                raise
+            self.counts[f"run: failed, as {excuse}"] += 1
+        else:
+            if name := _complete_under(run):
+                self._compare(upstream(self.models, name), built)
+
+    def _run(self, run: Run) -> list[str]:
+        """Returns the planned models."""
+        self._expect()
+        workspace = _workspace(self.root)
+        try:
+            with workspace.held():
+                plan = workspace.prepare(Request(**run.request))
+                if run.meanwhile:
+                    self._load(run.meanwhile)
+                errors = [e for part in _parts(plan, run) for e in workspace.run(part, threads=1).errors]
+        except SqbError as error:
+            errors = [error]
+        except Exception as error:
+            raise MissError("crashed", repr(error)) from error
+        if errors:
+            raise MissError("failed", "\n".join(map(str, errors)))
+        return [step.name for step in plan.models]
+
+    def _compare(self, names: Iterable[str], built: list[str]) -> None:
+        kinds = dict(self.db.execute(_KINDS).fetchall())
+        for name in names:
+            try:
+                found = read(self.db, f"analytics.{name}")
+            except duckdb.Error as error:
+                raise MissError("unreadable", f"{name}, after a run of {built}: {error}") from None
+            if found != self.expected[name] or (kinds[name] == "view") != (self.models[name].materialized == "view"):
+                detail = f"{name}, after a run of {built}\n  holds  {found}\n  wanted {self.expected[name]}"
+                raise MissError(f"stale {kinds[name]}", detail)
+
+    def _tally(self, built: list[str], models: dict[str, Model], contents: dict[str, Contents]) -> None:
+        """Counts tables between two whole runs. Cosmetic edits and edits that were undone are no change."""
+        edited = {name for name, model in self.models.items() if model.meaning != models[name].meaning}
+        differing = {name for name in self.expected if self.expected[name] != contents[name]}
+        moved = differing - self.models.keys()
+        reached = set(downstream(self.models, edited | moved))
+        if needless := sorted(set(built) - reached):
+            raise MissError("needless", f"{needless} ran, and no change is upstream")
+        tables = {name for name in reached if self.models[name].materialized != "view"}
+        cause = "data" if moved else "edits"
+        self.counts[f"{cause}: downstream"] += len(tables)
+        self.counts[f"{cause}: rebuilt"] += len(tables.intersection(built))
+        self.counts[f"{cause}: needed"] += len(tables & (differing | edited))
+
+
+_KINDS = """
+select table_name, 'table' from duckdb_tables() where schema_name = 'analytics'
+union all select view_name, 'view' from duckdb_views() where schema_name = 'analytics'"""
+
+
+def _complete_under(run: Run) -> str | None:
+    """The model that a run selects with all its upstream, which it must then leave right."""
+    selector = run.request.get("select", ("",))[0]
+    return selector[1:] if selector.startswith("+") else None
+
+
+def _parts(plan: Plan, run: Run) -> list[Plan]:
+    if run.stop_after is None:
+        return [plan]
+    plan = Plan.from_dict(json.loads(json.dumps(plan.to_dict())))
+    return [plan.only(step.name) for step in plan.models[: run.stop_after]]
