@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 from msgspec import Struct
 
@@ -53,6 +54,18 @@ class StateMovedError(SqbError):
     """Another run did other work since this plan was made."""
 
     exit_code = 3
+
+
+class OverBudgetError(SqbError):
+    """A plan costs more than the request allows. Nothing was written."""
+
+    def __init__(self, message: str, plan: Any) -> None:
+        super().__init__(message, plan)
+        self.plan = plan
+        """The `Plan`, to be shown."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class WarehouseError(SqbError):

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import structs
 
+from airflow_provider_sqb.analysis.flows import Lineage
+from airflow_provider_sqb.compiler.analyst import Analyst
 from airflow_provider_sqb.compiler.compile import compile_project
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.compiler.render import render
@@ -50,26 +52,47 @@ class Workspace:
         url: str | None = None,
         conn_id: str | None = None,
         schema: str | None = None,
+        strict_refs: bool | None = None,
         connect: Callable[[str], Connector] | None = None,
     ) -> None:
         self.config = load_config(Path(project_dir).resolve())
+        if strict_refs is not None:
+            self.config = structs.replace(self.config, strict_refs=strict_refs)
         self.target = self.config.target(target, url, conn_id, schema)
         self.namespace = Namespace(self.config.name, self.target.schema)
         self._connect = connect
-        self._graphs: dict[str, Graph] = {}
+        self._analyst = Analyst(self.config)
+        self._graphs: dict[tuple[str, bool], Graph] = {}
 
     @cached_property
     def project(self) -> Project:
-        return load_project(self.config)
+        return load_project(self.config, self._analyst.render)
 
     @property
     def graph(self) -> Graph:
         """The models and their edges. It needs no connection."""
-        return self._graph(self._likely_dialect())
+        return self._graph(self._likely_dialect(), read_seeds=False)
+
+    def fingerprints(self) -> dict[str, str]:
+        """A hash of each model's query, function's body and seed's contents."""
+        return {name: node.fingerprint for name, node in self._graph(self._likely_dialect()).nodes.items()}
+
+    def lineages(self) -> dict[str, Lineage]:
+        """Each model's lineage, without a warehouse: a source has the columns that sqb.toml declares, if any."""
+        graph, sql = self._graph(self._likely_dialect()), registry.warehouse_class(self._likely_dialect()).sql
+        columns = {name: source.settings.columns for name, source in graph.sources.items()}
+        found, traits = {}, sql.traits
+        for name, node in graph.nodes.items():
+            found[name] = self._analyst.lineage(
+                node.definition, {n: columns[n] for n in node.parents + node.sources}, traits
+            )
+            columns[name] = found[name].names
+        self._analyst.save()
+        return found
 
     def compile(self) -> dict[str, str]:
         """Each model's query as it would run. Also writes the analysis cache into the project folder."""
-        graph, sql = self.graph, registry.warehouse_class(self._likely_dialect()).sql
+        graph, sql = self._graph(self._likely_dialect()), registry.warehouse_class(self._likely_dialect()).sql
         graph.analyst.bake()
         return {name: render(node, graph, sql) for name, node in graph.nodes.items()}
 
@@ -192,11 +215,13 @@ class Workspace:
             return registry.dialect_of(self.target.expanded_url() or "")
         return registry.DEFAULT_DIALECT
 
-    def _graph(self, target_dialect: str) -> Graph:
+    def _graph(self, target_dialect: str, *, read_seeds: bool = True) -> Graph:
         try:
             dialect = registry.dialect_named(self.config.dialect or target_dialect)
         except UsageError as error:
             raise ProjectError([*self.project.mistakes, self.config.mistake(("dialect",), str(error))]) from None
-        if dialect not in self._graphs:
-            self._graphs[dialect] = compile_project(self.project, dialect, self.target.schema)
-        return self._graphs[dialect]
+        if (key := (dialect, read_seeds)) not in self._graphs:
+            self._graphs[key] = compile_project(
+                self.project, self._analyst, dialect, self.target.schema, read_seeds=read_seeds
+            )
+        return self._graphs[key]

@@ -4,13 +4,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal["table", "ref", "source", "seed", "udf", "qualifier", "mention", "opaque"]
+Kind = Literal["table", "ref", "source", "seed", "udf", "call", "qualifier", "mention", "opaque"]
 
 
 class Reference(Struct, frozen=True, array_like=True):
     """A name in a query, and the place that it takes there.
 
     `table` is a plain name. `ref`, `source`, `seed` and `udf` are the markers, such as `__ref("x")`.
+    `call` is a function that sqlglot does not know, which may be the project's.
     `qualifier` is the `schema.table` before a column. `mention` is a word of unparsed SQL, which
     may be a model's name. `opaque` is a read that names no table, such as a table function.
     """
@@ -39,7 +40,8 @@ class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A hash of the query less its layout, comments, letter case and the names of its tables."""
     references: tuple[Reference, ...] = ()
     calls: tuple[str, ...] = ()
-    """Functions that sqlglot does not know, and that may therefore read tables."""
+    """Every word before a bracket. The warehouse knows which are functions, and what they do."""
+    reads_clock: bool = False
     creates: tuple[str, ...] = ()
     """The name in a script's `CREATE ... AS`."""
     creates_view: bool = False

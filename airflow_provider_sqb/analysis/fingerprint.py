@@ -12,7 +12,11 @@ from airflow_provider_sqb.digest import digest
 
 def fingerprint(sql: str, tokens: Sequence[Token], references: Iterable[Reference], tree: exp.Expr | None) -> str:
     """Tables are left out: what they resolve to identifies them better than how they are spelt."""
-    ends = {reference.start: reference.end for reference in references if reference.end and reference.kind != "opaque"}
+    ends = {
+        reference.start: reference.end
+        for reference in references
+        if reference.end and reference.kind not in ("opaque", "call")
+    }
     fields = _field_names(tree) if tree else set()
     words, skip_to = [], 0
     for at, token in enumerate(tokens):

@@ -9,18 +9,20 @@ from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_provider_sqb.analysis.facts import Facts, Problem, Reference
 from airflow_provider_sqb.analysis.fingerprint import fingerprint
-from airflow_provider_sqb.analysis.references import marker_of, references, token_references
+from airflow_provider_sqb.analysis.references import references, token_references
 from airflow_provider_sqb.analysis.script import script
 from airflow_provider_sqb.analysis.syntax import Names, Parsed, collapse_markers, is_name, parse_tokens, word_at
+from airflow_provider_sqb.analysis.volatility import reads_clock
 
 _WRITES = "A model only reads, and this query writes. Keep just its SELECT."
 
 
-def inspect(text: str, dialect_name: str) -> Facts:
+def inspect(text: str, dialect_name: str, *, expression: bool = False) -> Facts:
+    """With `expression`, the text is a scalar function's body."""
     dialect = Dialect.get_or_raise(dialect_name)
-    names, tokenizer = Names(dialect), dialect.tokenizer()
+    names, tokenizer = Names.in_dialect(dialect), dialect.tokenizer()
     try:
-        found = script(tokenizer.tokenize(text), names)
+        found = script(tokenizer.tokenize(text), names, expression)
     except TokenError:
         at = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
         found = Problem(len(text) - len(text[at:].lstrip()), "A quote or comment never ends. Close it.")
@@ -29,16 +31,15 @@ def inspect(text: str, dialect_name: str) -> Facts:
     tokens, markers = collapse_markers(found.query)
     start, end = tokens[0].start, tokens[-1].end + 1
     tree = _tree(tokens, text, dialect)
-    if isinstance(tree, Problem):
-        read, calls = token_references(tokens, markers, names), _token_calls(tokens, markers)
-    else:
-        read, calls = references(Parsed(tree, markers), tokens, names), _calls(Parsed(tree, markers))
+    parsed = None if isinstance(tree, Problem) else tree
+    read = references(Parsed(parsed, markers), tokens, names) if parsed else token_references(tokens, markers, names)
     return Facts(
         start=start,
         end=end,
-        skeleton=fingerprint(text, tokens, read, None if isinstance(tree, Problem) else tree),
+        skeleton=fingerprint(text, tokens, read, parsed),
         references=tuple(_shifted(reference, start) for reference in read),
-        calls=tuple(sorted(calls)),
+        calls=tuple(sorted(_calls(tokens, markers))),
+        reads_clock=reads_clock(parsed, tokens),
         creates=found.creates,
         creates_view=found.creates_view,
         unparsed=tree if isinstance(tree, Problem) else None,
@@ -58,11 +59,7 @@ def _tree(tokens: list[Token], text: str, dialect: Dialect) -> exp.Expr | Proble
     return Problem(tokens[0].start, "it is not a known form of query") if tree.find(exp.Command) else tree
 
 
-def _calls(parsed: Parsed) -> set[str]:
-    return {call.name.lower() for call in parsed.tree.find_all(exp.Anonymous) if not marker_of(call, parsed)}
-
-
-def _token_calls(tokens: Sequence[Token], markers: dict[int, Reference]) -> set[str]:
+def _calls(tokens: Sequence[Token], markers: dict[int, Reference]) -> set[str]:
     called = (token for at, token in enumerate(tokens) if is_name(token) and word_at(tokens, at + 1) == "(")
     return {token.text.lower() for token in called if token.start not in markers}
 

@@ -7,7 +7,7 @@ from msgspec import structs
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
-from airflow_provider_sqb.analysis.facts import Reference
+from airflow_provider_sqb.analysis.facts import Kind, Reference
 from airflow_provider_sqb.analysis.syntax import Names, Parsed, dotted_name, is_name, word_at
 
 # Table functions whose rows follow from their arguments alone.
@@ -25,8 +25,11 @@ def references(parsed: Parsed, tokens: Sequence[Token], names: Names) -> list[Re
     found = {start: marker for start, marker in parsed.markers.items() if marker.kind == "udf"}
     after_table = {token.start for at, token in enumerate(tokens) if word_at(tokens, at - 1) == "TABLE"}
     opaque = []
-    for node in parsed.tree.find_all(exp.Table, exp.Lateral, exp.Column):
-        if isinstance(node, exp.Column):
+    for node in parsed.tree.find_all(exp.Table, exp.Lateral, exp.Column, exp.Anonymous):
+        if isinstance(node, exp.Anonymous):
+            if not marker_of(node, parsed) and (reference := _call(node, names)):
+                found[reference.start] = reference
+        elif isinstance(node, exp.Column):
             if node.args.get("db") and (reference := _spanning("qualifier", node.parts[:-1], names)):
                 found[reference.start] = reference
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
@@ -50,11 +53,17 @@ def table_reference(table: exp.Table, parsed: Parsed, names: Names) -> Reference
     return reference
 
 
-def _spanning(kind: str, parts: Sequence[exp.Expr], names: Names) -> Reference | None:
+def _call(call: exp.Anonymous, names: Names) -> Reference | None:
+    parent, name = call.parent, call.this if isinstance(call.this, exp.Identifier) else call
+    schema = parent.this if isinstance(parent, exp.Dot) else parent.args.get("db") if parent else None
+    return _spanning("call", [schema, name] if isinstance(schema, exp.Identifier) else [name], names)
+
+
+def _spanning(kind: Kind, parts: Sequence[exp.Expr], names: Names) -> Reference | None:
     if "start" not in parts[0].meta or "end" not in parts[-1].meta:
         return None
     start, end = parts[0].meta["start"], parts[-1].meta["end"] + 1
-    return Reference("table" if kind == "table" else "qualifier", tuple(map(names.of, parts)), start, end)
+    return Reference(kind, tuple(map(names.of, parts)), start, end)
 
 
 def visible_cte(table: exp.Table, names: Names) -> exp.CTE | None:

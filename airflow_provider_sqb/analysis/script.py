@@ -17,7 +17,7 @@ class Script(Struct, frozen=True):
     creates_view: bool = False
 
 
-def script(tokens: Sequence[Token], names: Names) -> Script | Problem:
+def script(tokens: Sequence[Token], names: Names, expression: bool) -> Script | Problem:
     statements = _split(tokens)
     if not statements:
         return Problem(0, "The file holds no query. Write a SELECT, or delete the file.")
@@ -28,7 +28,7 @@ def script(tokens: Sequence[Token], names: Names) -> Script | Problem:
         return found
     if drop and (not found.creates or _dropped(drop, names) != found.creates):
         return Problem(drop[0].start, "A model may DROP only what it then creates. Remove this statement.")
-    if word_at(found.query, 0) not in _QUERY_STARTS:
+    if not expression and word_at(found.query, 0) not in _QUERY_STARTS:
         token = found.query[0]
         return Problem(token.start, f"A model is a query, and this starts with `{token.text}`. Write a SELECT.")
     if len(statements) > 1:

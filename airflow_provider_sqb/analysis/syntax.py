@@ -11,6 +11,7 @@ from sqlglot.dialects.dialect import NormalizationStrategy
 from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_provider_sqb.analysis.facts import Kind, Reference
+from airflow_provider_sqb.analysis.flows import Traits
 
 _MARKERS = ("__ref", "__source", "__seed", "__udf")
 _WORD = re.compile(r"[^\W\d][\w$]*")
@@ -22,11 +23,21 @@ logging.getLogger("sqlglot").setLevel(logging.ERROR)
 class Names:
     """Spells names as the warehouse compares them."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self._quotes_keep_case = dialect.normalization_strategy is not NormalizationStrategy.CASE_INSENSITIVE
+    def __init__(self, traits: Traits) -> None:
+        self._traits = traits
+
+    @classmethod
+    def in_dialect(cls, dialect: Dialect) -> "Names":
+        return cls(
+            Traits(quotes_keep_case=dialect.normalization_strategy is not NormalizationStrategy.CASE_INSENSITIVE)
+        )
 
     def fold(self, name: str, quoted: bool = True) -> str:
-        return name if quoted and self._quotes_keep_case else name.lower()
+        return self._traits.fold(name if quoted else name.lower())
+
+    def spelt(self, node: exp.Expr) -> str:
+        """As the catalog will show it."""
+        return self.of(node) if self._traits.quotes_keep_case else node.name
 
     def of(self, node: exp.Expr) -> str:
         return self.fold(node.name, bool(node.args.get("quoted")))

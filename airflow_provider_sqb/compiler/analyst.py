@@ -1,28 +1,85 @@
 """Analysis behind its cache. sqlglot is imported only when the cache has no answer."""
 
-from pathlib import Path
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from airflow_provider_sqb.analysis.facts import Facts
+from airflow_provider_sqb.analysis.flows import Flow, Lineage, Traits
 from airflow_provider_sqb.compiler.cache import Cache
 from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.project.config import Config
+from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.seeds.model import SeedProfile, SeedSettings
 from airflow_provider_sqb.state.definition import Definition
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.project.templates import Templates
 
 
 class Analyst:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, config: Config) -> None:
+        self._config, root = config, config.root
         self._facts = Cache(root, "facts", Facts)
+        self._lineages = Cache(root, "lineage", Lineage)
+        self._rendered = Cache(root, "templates", str)
+        self._seeds = Cache(root, "seeds", SeedProfile)
+        self._caches = (self._facts, self._lineages, self._rendered, self._seeds)
 
-    def facts(self, text: str, dialect: str) -> Facts:
+    @cached_property
+    def _templates(self) -> "Templates":
+        from airflow_provider_sqb.project.templates import Templates
+
+        return Templates(self._config.root, self._config.vars)
+
+    def render(self, path: str, text: str) -> str:
+        return self._rendered.get((text, self._templates.key), lambda: self._templates.render(path, text))
+
+    def seed(self, path: str, settings: SeedSettings) -> SeedProfile:
+        from airflow_provider_sqb.project.seeds.read import file_checksum, profile_seed
+
+        root = self._config.root
+        return self._seeds.get((path, file_checksum(root, path), settings), lambda: profile_seed(root, path, settings))
+
+    def facts(self, text: str, dialect: str, signature: Signature | None = None) -> Facts:
+        expression = bool(signature and signature.returns)
+
         def compute() -> Facts:
             from airflow_provider_sqb.analysis.inspect import inspect
 
-            return inspect(text, dialect)
+            return inspect(text, dialect, expression=expression)
 
-        return self._facts.get((text, dialect), compute)
+        return self._facts.get((text, dialect, expression), compute)
+
+    def _facts_of(self, definition: Definition) -> Facts:
+        return self.facts(definition.sql, definition.dialect, definition.signature) if definition.sql else Facts()
+
+    def lineage(self, definition: Definition, columns: Mapping[str, tuple[str, ...] | None], traits: Traits) -> Lineage:
+        stored = definition.materialized not in ("view", "function")
+        arguments = [name for name, _ in definition.signature.arguments] if definition.signature else None
+
+        def compute() -> Lineage:
+            from airflow_provider_sqb.analysis.lineage import lineage
+
+            placed = (r for r in self._facts_of(definition).references if r.kind != "qualifier")
+            ends = {reference.end: name for reference in placed if (name := definition.input_of(reference))}
+            return lineage(
+                definition.sql, definition.dialect, ends, columns, traits, stored=stored, arguments=arguments
+            )
+
+        if definition.seed:
+            return _seed_lineage(definition.seed, traits)
+        text = definition.sql.lower()
+        traits = structs.replace(traits, functions={name: b for name, b in traits.functions.items() if name in text})
+        return self._lineages.get(
+            (definition.sql, definition.dialect, definition.names, columns, traits, stored, arguments), compute
+        )
 
     def fingerprint(self, definition: Definition) -> str:
         """Of a definition from state, under today's sqlglot: so an upgrade makes nothing look changed."""
-        return fingerprint(self.facts(definition.sql, definition.dialect), definition)
+        return fingerprint(self._facts_of(definition), definition)
 
     def same(self, one: Definition, other: Definition) -> bool:
         """Whether two definitions differ only in layout and metadata."""
@@ -30,12 +87,26 @@ class Analyst:
         return alike and self.fingerprint(one) == self.fingerprint(other)
 
     def save(self) -> None:
-        self._facts.save()
+        for cache in self._caches:
+            cache.save()
 
     def bake(self) -> bool:
-        return self._facts.bake()
+        return all(cache.bake() for cache in self._caches)
 
 
 def fingerprint(facts: Facts, definition: Definition) -> str:
+    if definition.seed:
+        return digest(definition.seed.columns, definition.seed.rows)
     placed = (reference for reference in facts.references if reference.end)
-    return digest(facts.skeleton, [definition.input_of(reference) or reference.written for reference in placed])
+    inputs = [definition.input_of(reference) or reference.written for reference in placed]
+    return digest(facts.skeleton, inputs, definition.signature)
+
+
+def _seed_lineage(seed: SeedProfile, traits: Traits) -> Lineage:
+    """A column's digest covers its values in order, so an edit of one column changes that column alone."""
+    return Lineage(
+        columns={traits.fold(column.name): Flow(column.digest) for column in seed.columns},
+        rows=Flow(str(seed.rows)),
+        complete=True,
+        spelling={traits.fold(column.name): column.name for column in seed.columns},
+    )

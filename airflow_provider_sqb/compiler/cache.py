@@ -52,7 +52,7 @@ class Cache(Generic[T]):
 
     def bake(self) -> bool:
         """Writes all entries into the project, and tells whether that was possible."""
-        return self._write(self._paths[0])
+        return not self._used or self._write(self._paths[0])
 
     def _entries(self) -> dict[str, msgspec.Raw]:
         if self._stored is None:

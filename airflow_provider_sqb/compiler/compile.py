@@ -11,20 +11,24 @@ from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.names import Resolver, Unresolved, relation_of
 from airflow_provider_sqb.errors import Mistake, ProjectError
 from airflow_provider_sqb.project.loader import ModelFile, Project
+from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.project.settings import Settings
 from airflow_provider_sqb.state.definition import Definition, name_key
 
 
-def compile_project(project: Project, dialect: str, schema: str) -> Graph:
-    analyst = Analyst(project.root)
+def compile_project(project: Project, analyst: Analyst, dialect: str, schema: str, *, read_seeds: bool) -> Graph:
+    """Edges need no seed to be opened, so `read_seeds` is for callers who need whole definitions."""
     models = [(model, _facts(model, dialect, analyst)) for model in project.models]
-    analyst.save()
-    resolver, mistakes = Resolver(models, schema), list(project.mistakes)
+    resolver, mistakes = Resolver(models, schema, project.config), list(project.mistakes)
     nodes = {
         model.name: _node(model, facts, dialect, schema, resolver, mistakes)
         for model, facts in models
         if model.settings.enabled
     }
+    for node in nodes.values() if read_seeds else ():
+        if node.materialized == "seed":
+            nodes[node.name] = _with_contents(node, project, analyst, mistakes)
+    analyst.save()
     mistakes += _shared_relations(nodes)
     order = _order(nodes, mistakes)
     if mistakes:
@@ -34,7 +38,18 @@ def compile_project(project: Project, dialect: str, schema: str) -> Graph:
 
 
 def _facts(model: ModelFile, dialect: str, analyst: Analyst) -> Facts:
-    return analyst.facts(model.body, dialect) if model.readable and model.settings.enabled else Facts()
+    has_sql = model.readable and model.settings.enabled and model.kind != "seed"
+    return analyst.facts(model.body, dialect, model.signature) if has_sql else Facts()
+
+
+def _with_contents(seed: Node, project: Project, analyst: Analyst, mistakes: list[Mistake]) -> Node:
+    loading = project.config.seeds.get(seed.name, SeedSettings())
+    try:
+        profile = analyst.seed(seed.path, loading)
+    except ProjectError as error:
+        mistakes += error.mistakes
+        return seed
+    return structs.replace(seed, definition=structs.replace(seed.definition, loading=loading, seed=profile))
 
 
 def _node(
@@ -60,7 +75,14 @@ def _node(
         path=model.path,
         line=line(facts.start),
         relation=relation_of(model, schema),
-        definition=Definition(sql=sql, dialect=dialect, names=names, settings=_settings(model, facts)),
+        definition=Definition(
+            kind=model.kind,
+            sql=sql,
+            dialect=dialect,
+            names=names,
+            settings=_settings(model, facts),
+            signature=model.signature,
+        ),
         facts=facts,
         parents=tuple(sorted(name for name in inputs if name not in resolver.sources)),
         sources=tuple(sorted(name for name in inputs if name in resolver.sources)),

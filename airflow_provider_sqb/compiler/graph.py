@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from msgspec import Struct
 
 from airflow_provider_sqb.analysis.facts import Facts
 from airflow_provider_sqb.compiler.analyst import Analyst, fingerprint
 from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.definition import Definition
 
@@ -19,6 +21,7 @@ class Source(Struct, frozen=True):
     name: str
     relation: Relation | None
     """None for a read that names no table."""
+    settings: SourceSettings = SourceSettings()
 
 
 class Node(Struct, frozen=True, kw_only=True):
@@ -39,11 +42,30 @@ class Node(Struct, frozen=True, kw_only=True):
 
     @property
     def materialized(self) -> str:
-        return self.settings.materialized
+        return self.definition.materialized
 
     @property
-    def is_view(self) -> bool:
-        return self.materialized == "view"
+    def kind(self) -> Literal["table", "view", "function"]:
+        """What it is in the warehouse."""
+        return "function" if self.definition.kind == "function" else "view" if self.materialized == "view" else "table"
+
+    @property
+    def holds_rows(self) -> bool:
+        """Views and functions hold none, so their readers look through them."""
+        return self.kind == "table"
+
+    @property
+    def rebuild(self) -> str:
+        return self.settings.rebuild or ("daily" if self.facts.reads_clock else "never")
+
+    @property
+    def foreign_calls(self) -> list[str]:
+        """What it calls, other than the project's functions."""
+        return [call for call in self.facts.calls if call not in map(str.lower, self.parents)]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.definition.seed.notes if self.definition.seed else ()
 
     @property
     def sql(self) -> str:

@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from airflow_provider_sqb.analysis.facts import Facts, Reference
 from airflow_provider_sqb.compiler.graph import Source
 from airflow_provider_sqb.errors import did_you_mean
+from airflow_provider_sqb.project.config import Config
 from airflow_provider_sqb.project.loader import ModelFile
 from airflow_provider_sqb.relation import Relation
+
+Key = tuple[str, ...]
 
 
 class Unresolved(Exception):
@@ -19,46 +22,75 @@ def relation_of(model: ModelFile, schema: str) -> Relation:
 
 
 class Resolver:
-    def __init__(self, models: Iterable[tuple[ModelFile, Facts]], schema: str) -> None:
+    def __init__(self, models: Iterable[tuple[ModelFile, Facts]], schema: str, config: Config) -> None:
         self.sources: dict[str, Source] = {}
-        self._models: dict[tuple[str, ...], str] = {}
-        self._disabled: dict[tuple[str, ...], str] = {}
-        other_names: dict[tuple[str, ...], str] = {}
+        self._declared = {_folded(*name.split(".")): (name, settings) for name, settings in config.sources.items()}
+        self._strict = config.strict_refs
+        self._models: dict[Key, str] = {}
+        self._functions: dict[Key, str] = {}
+        self._disabled: dict[Key, str] = {}
+        self._seeds = set[str]()
         for model, facts in models:
-            known = self._models if model.settings.enabled else self._disabled
+            known = self._functions if model.kind == "function" else self._models
+            known = known if model.settings.enabled else self._disabled
+            for other in (relation_of(model, schema).parts, facts.creates):
+                known.setdefault(_folded(*other), model.name)
             known[_folded(model.name)] = known[_folded(schema, model.name)] = model.name
-            if model.settings.enabled:
-                other_names[_folded(*relation_of(model, schema).parts)] = model.name
-                other_names[_folded(*facts.creates)] = model.name
-        self._models = other_names | self._models
+            self._seeds |= {model.name} if model.kind == "seed" else set()
 
     def resolve(self, reference: Reference, reader: str) -> str | None:
-        """The model or source behind a name. None for a word that is neither."""
-        kind, model = reference.kind, self._models.get(_folded(*reference.parts))
-        if kind in ("qualifier", "mention"):
+        """The model, function or source behind a name. None for a word that is none of them."""
+        kind, key = reference.kind, _folded(*reference.parts)
+        model = (self._functions if kind in ("udf", "call") else self._models).get(key)
+        if kind in ("qualifier", "mention", "call"):
             return model if kind == "qualifier" or model != reader else None
         if kind == "opaque":
-            return self._source(reference.written, None)
-        if kind == "source" or (kind == "table" and not model and _folded(*reference.parts) not in self._disabled):
-            return self._source(reference.written, Relation.of(reference.parts))
+            ours = _folded(reference.written.removesuffix("()")) in self._functions
+            return None if ours else self._source(reference.written, None)
+        if kind == "source" or (kind == "table" and not model and key not in self._disabled):
+            return self._table(reference)
         if model == reader:
             raise Unresolved(f"`{reader}` reads itself, which is a cycle. If you mean a source, give its schema.")
-        if model and kind in ("table", "ref"):
+        if model and (kind != "seed" or model in self._seeds):
             return model
         raise Unresolved(self._unknown(reference))
 
+    def _table(self, reference: Reference) -> str:
+        parts, key = reference.parts, _folded(*reference.parts)
+        if reference.kind == "source":
+            parts = self._completed(parts)
+        elif self._strict and key not in self._declared:
+            known = [*self._models.values(), *(name for name, _ in self._declared.values())]
+            remedy = did_you_mean(reference.written, known, f'Declare it as [sources."{reference.written}"].')
+            raise Unresolved(f"`{reference.written}` is neither a model nor a declared source. {remedy}")
+        return self._source(".".join(parts), Relation.of(parts))
+
+    def _completed(self, parts: Key) -> Key:
+        """`__source("events")` may leave out the schema of a declared source."""
+        key = _folded(*parts)
+        found = [key] if key in self._declared else [known for known in self._declared if known[-len(key) :] == key]
+        names = [self._declared[known][0] for known in found]
+        if len(names) > 1:
+            raise Unresolved(f"`{'.'.join(parts)}` could be {' or '.join(names)}. Give its schema.")
+        if self._strict and not names:
+            raise Unresolved(f"`{'.'.join(parts)}` is not a declared source. Declare it under [sources].")
+        return tuple(names[0].split(".")) if names else parts
+
     def _source(self, name: str, relation: Relation | None) -> str:
-        key = f"source:{name}" if _folded(name) in self._models else name
-        self.sources.setdefault(key, Source(key, relation))
+        taken = _folded(name) in self._models or _folded(name) in self._functions
+        key, declared = f"source:{name}" if taken else name, self._declared.get(_folded(*name.split(".")))
+        if key not in self.sources:
+            self.sources[key] = Source(key, relation, *(declared[1:] if declared else ()))
         return key
 
     def _unknown(self, reference: Reference) -> str:
         name = reference.written
         if _folded(*reference.parts) in self._disabled:
             return f"`{name}` is disabled. Enable it, or stop reading it."
-        what = {"seed": "seed", "udf": "function"}.get(reference.kind, "model")
-        return f"There is no {what} `{name}`. {did_you_mean(name, self._models.values(), 'Add its file.')}"
+        kinds = {"seed": ("seed", self._seeds), "udf": ("function", set(self._functions.values()))}
+        what, known = kinds.get(reference.kind) or ("model", set(self._models.values()))
+        return f"There is no {what} `{name}`. {did_you_mean(name, known, 'Add its file.')}"
 
 
-def _folded(*parts: str) -> tuple[str, ...]:
+def _folded(*parts: str) -> Key:
     return tuple(map(str.lower, parts))

@@ -14,7 +14,7 @@ def render(node: Node, graph: Graph, sql: Statements) -> str:
             pieces += [node.sql[at : reference.start], text]
             at = reference.end
     query = "".join([*pieces, node.sql[at:]])
-    return query if node.definition.dialect == sql.dialect else _transpiled(query, node, sql.dialect)
+    return query if node.definition.dialect == sql.dialect or not query else _transpiled(query, node, sql.dialect)
 
 
 def _transpiled(query: str, node: Node, dialect: str) -> str:
@@ -37,5 +37,5 @@ def _replacement(reference: Reference, name: str, node: Node, graph: Graph, sql:
     relation, known_as = graph.nodes[name].relation, reference.parts[-1]
     if reference.kind == "qualifier":
         return sql.name(known_as)
-    keeps_its_name = reference.aliased or relation.name == known_as
+    keeps_its_name = reference.aliased or reference.kind in ("udf", "call") or relation.name == known_as
     return sql.relation(relation) + ("" if keeps_its_name else f" AS {sql.name(known_as)}")

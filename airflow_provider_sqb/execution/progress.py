@@ -1,8 +1,8 @@
 """Reads from state how far a plan has got."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 
+from airflow_provider_sqb import clock
 from airflow_provider_sqb.planning.plan import Plan
 from airflow_provider_sqb.planning.work import Mark
 from airflow_provider_sqb.state.records import Head, Record
@@ -46,5 +46,5 @@ def unfinished(store: Store, plan: Plan) -> list[str]:
 def settle(store: Store, plan_id: str, names: Sequence[str]) -> None:
     """Marks steps as done because another run's work left nothing for them."""
     for name in names:
-        head, now = store.lock(name), datetime.now(UTC)
+        head, now = store.lock(name), clock.now()
         store.append(head, Record(name=name, seq=head.seq + 1, kind="superseded", at=now, plan_id=plan_id, done=True))

@@ -1,9 +1,8 @@
 """What a run writes before its first step: schemas, the state tables, snapshots and amendments."""
 
-from datetime import UTC, datetime
-
 from msgspec import structs
 
+from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import TransientError, WarehouseError
 from airflow_provider_sqb.planning.plan import Plan
 from airflow_provider_sqb.planning.work import Amendment, Observation
@@ -56,7 +55,7 @@ def _record_snapshot(store: Store, seen: Observation, plan_id: str) -> None:
             name=seen.name,
             seq=head.seq + 1,
             kind="snapshot",
-            at=datetime.now(UTC),
+            at=clock.now(),
             plan_id=plan_id,
             work=seen.mark.work,
             changes=seen.changes,
@@ -67,7 +66,7 @@ def _record_snapshot(store: Store, seen: Observation, plan_id: str) -> None:
 def _record_amendment(store: Store, amendment: Amendment, plan_id: str) -> None:
     head, definition = store.lock(amendment.name), amendment.definition
     if head.built and head.built.seq == amendment.base and head.built.definition != definition.digest:
-        seq, now = head.seq + 1, datetime.now(UTC)
+        seq, now = head.seq + 1, clock.now()
         built = structs.replace(head.built, definition=definition.digest, definition_seq=seq)
         record = Record(name=head.name, seq=seq, kind="amendment", at=now, plan_id=plan_id, definition=definition)
         store.append(structs.replace(head, built=built), record)

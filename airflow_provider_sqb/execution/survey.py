@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from datetime import UTC, datetime
 
+from airflow_provider_sqb import clock
 from airflow_provider_sqb.compiler.graph import Graph, Source
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import WarehouseError
@@ -29,17 +29,23 @@ def survey(warehouse: Warehouse, graph: Graph, scope: Scope, namespace: Namespac
         heads = store.all_heads() if store.exists() else {}
         relations = {node.relation for node in scope.nodes}
         relations |= {r for node in scope.nodes for name in node.sources if (r := graph.sources[name].relation)}
-        calls = {call for node in scope.observed for call in node.facts.calls}
+        ours = [node.relation for node in scope.nodes if node.kind == "function"]
+        foreign = {call for node in scope.observed for call in node.foreign_calls}
+        calls = {call for node in graph.nodes.values() for call in node.facts.calls}
         functions = warehouse.functions(tx, calls) if calls else {}
         return Situation(
             namespace=namespace,
-            now=datetime.now(UTC),
+            now=clock.now(),
             heads=heads,
             records=store.records(set(wanted_records(scope.nodes, heads))),
             catalog=warehouse.catalog(tx, relations),
             sightings={
-                f"{name}()": Sighting(Snapshot(digest(body)) if body else None) for name, body in functions.items()
+                f"{name}()": Sighting(None if function.body is None else Snapshot(digest(function.body)))
+                for name, function in functions.items()
+                if function.defined and name in foreign
             },
+            routines=warehouse.routines(tx, ours) if ours else (),
+            behaviours={name: function.behaviour for name, function in functions.items()},
             overwrite=overwrite,
         )
 

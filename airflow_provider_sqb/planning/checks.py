@@ -1,9 +1,10 @@
 """What must hold before anything is written."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.errors import Mistake, did_you_mean
+from airflow_provider_sqb.planning.columns import Columns, Shape
 from airflow_provider_sqb.planning.situation import Situation
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.statements import Statements
@@ -34,8 +35,21 @@ def missing_upstream(node: Node, missing: Collection[str]) -> Iterator[Mistake]:
             yield mistake_at(node, name, message)
 
 
+def lost_columns(node: Node, columns: Columns, had: Mapping[str, Shape]) -> Iterator[Mistake]:
+    """Only a column that an input is known to have had, and is known not to keep. Other doubts are no errors."""
+    if all(shape == columns.of(name) for name, shape in had.items()):
+        return
+    for name, column, offset in columns.lineage(node).unresolved:
+        before, after = ({columns.fold(each) for each in shape or ()} for shape in (had.get(name), columns.of(name)))
+        if column in before and after and column not in after:
+            message = (
+                f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. Keep it, or stop reading it."
+            )
+            yield Mistake(node.path, node.line + node.sql.count("\n", 0, offset), message)
+
+
 def foreign_relation(node: Node, situation: Situation) -> Iterator[Mistake]:
-    entry = situation.catalog.get(node.relation)
+    entry = situation.entry(node)
     if entry and node.relation not in situation.owners and not situation.overwrite:
         yield Mistake(
             node.path,
@@ -48,7 +62,7 @@ def foreign_relation(node: Node, situation: Situation) -> Iterator[Mistake]:
 def colliding_names(graph: Graph, sql: Statements) -> Iterator[Mistake]:
     seen: dict[tuple[str, ...], Node] = {}
     for node in graph.nodes.values():
-        first = seen.setdefault(tuple(map(sql.stored_name, node.relation.parts)), node)
+        first = seen.setdefault(tuple(map(sql.traits.fold, node.relation.parts)), node)
         if first is not node:
             message = f"The warehouse cuts `{node.name}` and `{first.name}` to the same name. Give one an `alias`."
             yield Mistake(node.path, 1, message)

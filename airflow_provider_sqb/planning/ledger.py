@@ -7,6 +7,7 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.planning.situation import Situation
 from airflow_provider_sqb.planning.work import Mark, Observation
 from airflow_provider_sqb.state.changes import Change, merged
+from airflow_provider_sqb.warehouses.catalog import Snapshot
 
 
 class Ledger:
@@ -23,9 +24,15 @@ class Ledger:
         if snapshot is None:
             self.add(name, "", (Change("data"),))
         elif snapshot != head.snapshot:
-            changes = (Change("data"),)
+            changes = (Change("data", self._only_added(head.snapshot, snapshot)),)
             self.add(name, digest(head.seq, snapshot), changes)
             self.observations.append(Observation(name=name, mark=self.mark(name), snapshot=snapshot, changes=changes))
+
+    def _only_added(self, old: Snapshot | None, new: Snapshot) -> tuple[str, ...] | None:
+        """The new columns of a source whose rows and old columns were not written."""
+        if old is None or old.token != new.token or new.columns[: len(old.columns)] != old.columns:
+            return None
+        return tuple(column.name for column in new.columns[len(old.columns) :])
 
     def add(self, name: str, work: str, changes: tuple[Change, ...]) -> None:
         self._planned[name] = (work, changes)
@@ -49,7 +56,7 @@ class Ledger:
 
     def direct_inputs(self, node: Node) -> tuple[str, ...]:
         """Besides models and sources, the functions that someone else defined in the warehouse."""
-        functions = (f"{call}()" for call in node.facts.calls if f"{call}()" in self._situation.sightings)
+        functions = (f"{call}()" for call in node.foreign_calls if f"{call}()" in self._situation.sightings)
         return tuple(dict.fromkeys((*node.sources, *functions, *node.parents)))
 
     def live_inputs(self, node: Node) -> tuple[str, ...]:
@@ -58,7 +65,7 @@ class Ledger:
         Call it in topological order.
         """
         if node.name not in self._live:
-            views = (self._graph.nodes[name] for name in node.parents if self._graph.nodes[name].is_view)
+            views = (self._graph.nodes[name] for name in node.parents if not self._graph.nodes[name].holds_rows)
             behind = (name for view in views for name in (*self._live[view.name], view.name))
             self._live[node.name] = tuple(dict.fromkeys((*behind, *self.direct_inputs(node))))
         return self._live[node.name]

@@ -22,6 +22,7 @@ Reason = Literal[
     "restated",
     "run_despite_unchanged",
 ]
+Category = Literal["breaking", "non_breaking"]
 Unit = Literal["full_model"] | dict[str, Any]
 VERSION = 1
 
@@ -40,7 +41,7 @@ class Step(Struct, frozen=True, kw_only=True):
     name: str
     materialized: str
     reason: Reason
-    category: Literal["breaking", "non_breaking"] | None = None
+    category: Category | None = None
     action: str
     unit: Unit = "full_model"
     because_of: tuple[str, ...] = ()
@@ -51,6 +52,8 @@ class Step(Struct, frozen=True, kw_only=True):
     depends_on: tuple[str, ...] = ()
     """The nearest planned steps upstream."""
     cost: float = 0
+    seconds: float | None = None
+    """An estimate, from its last build."""
     relation: str
     """Where it lands, as `schema.name`."""
     diff: str | None = None
@@ -73,6 +76,8 @@ class Step(Struct, frozen=True, kw_only=True):
 class Cost(Struct, frozen=True):
     planned: float = 0
     avoided: float = 0
+    seconds: float | None = None
+    """The steps' estimates added up. A step that never ran counts as the average of the project's builds."""
 
 
 class Plan(Struct, frozen=True, kw_only=True):

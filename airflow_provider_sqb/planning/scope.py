@@ -13,6 +13,8 @@ class Scope:
     selected: frozenset[str]
     forced: frozenset[str]
     recreated: frozenset[str]
+    needed: frozenset[str]
+    """Built if they are stale in any way, whatever the scope."""
     nodes: list[Node]
     """The selection and all that is upstream of it, in topological order."""
     observed: list[Node]
@@ -33,6 +35,7 @@ def scope_of(request: Request, graph: Graph) -> Scope:
         selected=selected,
         forced=selected if everything else recreated,
         recreated=recreated,
+        needed=frozenset(),
         nodes=nodes,
         observed=[node for node in nodes if node.name in observed],
     )
@@ -42,5 +45,5 @@ def _with_their_views(names: frozenset[str], graph: Graph) -> set[str]:
     found = set(names)
     for node in reversed(graph.nodes.values()):
         if node.name in found:
-            found.update(name for name in node.parents if graph.nodes[name].is_view)
+            found.update(name for name in node.parents if not graph.nodes[name].holds_rows)
     return found

@@ -1,11 +1,12 @@
 """Everything that planning knows about the world."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from airflow_provider_sqb.compiler.graph import Node
+from airflow_provider_sqb.analysis.flows import Behaviour
+from airflow_provider_sqb.compiler.graph import Node, Source
 from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.definition import Definition
@@ -31,6 +32,8 @@ class Situation:
     records: Mapping[tuple[str, int], Record]
     catalog: Mapping[Relation, Entry]
     sightings: Mapping[str, Sighting]
+    routines: Collection[Relation] = ()
+    behaviours: Mapping[str, Behaviour] = field(default_factory=dict)
     overwrite: bool = False
 
     def head(self, name: str) -> Head:
@@ -43,15 +46,25 @@ class Situation:
         former = {relation: name for built, name in builds for relation in built.former}
         return former | {built.relation: name for built, name in builds}
 
+    def entry(self, node: Node) -> Entry | None:
+        """What stands where a model lands, whoever made it."""
+        if node.kind == "function":
+            return Entry(node.relation, "function", ()) if node.relation in self.routines else None
+        return self.catalog.get(node.relation)
+
     def standing(self, node: Node) -> Entry | None:
         """A model's relation, if it is there as the model's last build left it."""
-        built, entry = self.head(node.name).built, self.catalog.get(node.relation)
-        ours = built and built.relation == node.relation and self.owners[node.relation] == node.name
-        return (
-            entry
-            if built and ours and entry and entry.usable and (entry.kind == "view") == bool(built.view_query)
-            else None
-        )
+        built, entry = self.head(node.name).built, self.entry(node)
+        if not built or not entry or built.relation != node.relation or self.owners[node.relation] != node.name:
+            return None
+        return entry if entry.usable and (entry.kind == "view") == (built.materialized == "view") else None
+
+    def source_columns(self, source: Source | None) -> tuple[str, ...] | None:
+        sighting = self.sightings.get(source.name) if source else None
+        if sighting and sighting.snapshot and sighting.snapshot.columns:
+            return tuple(column.name for column in sighting.snapshot.columns)
+        entry = self.catalog.get(source.relation) if source and source.relation else None
+        return entry.names if entry else source.settings.columns if source else None
 
     def built_definition(self, node: Node) -> Definition | None:
         built = self.head(node.name).built

@@ -27,7 +27,7 @@ def statuses(graph: Graph, names: list[str], situation: Situation, plan: Plan) -
         found.append(
             ModelStatus(
                 name=name,
-                materialized=node.materialized if node else "view" if built and built.view_query else "table",
+                materialized=node.materialized if node else built.materialized if built else "",
                 relation=str(node.relation if node else built and built.relation),
                 state="removed" if not node else "unbuilt" if not built else "stale" if step else "fresh",
                 why=step.why if step else None,

@@ -20,14 +20,16 @@ class Work(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The model's own log as planned against, and the key of this work."""
     base: int = 0
     """The build that it was planned against."""
-    place: str
+    path: str
+    line: int
     definition: Definition
     relation: Relation
     query: str
     found: Kind | None = None
     """What stood in its place at planning."""
-    recreate: bool = False
     inputs: dict[str, Mark] = {}
+    parents: dict[str, Relation] = {}
+    source_columns: dict[str, tuple[str, ...] | None] = {}
     awaits: dict[str, Mark] = {}
     """The steps in `depends_on`."""
     sources: dict[str, Probe | None] = {}

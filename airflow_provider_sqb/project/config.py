@@ -13,7 +13,9 @@ from msgspec import Struct, structs
 from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError, UsageError, did_you_mean
 from airflow_provider_sqb.project.fields import Flag, Name, check_fields, expecting
 from airflow_provider_sqb.project.files import line_at, mistake, read_text
+from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.project.sources import SourceSettings
 
 CONFIG = "sqb.toml"
 Table = Annotated[dict[str, Any], expecting("a table of keys, under a heading in brackets")]
@@ -43,6 +45,10 @@ class _Keys(Struct, frozen=True, kw_only=True):
     defaults: Table = {}
     path_defaults: Tables = {}
     models: Tables = {}
+    strict_refs: Flag = False
+    vars: Table = {}
+    sources: Tables = {}
+    seeds: Tables = {}
 
 
 class Config(Struct, frozen=True, kw_only=True):
@@ -54,6 +60,10 @@ class Config(Struct, frozen=True, kw_only=True):
     defaults: dict[str, Any]
     path_defaults: dict[str, dict[str, Any]]
     models: dict[str, dict[str, Any]]
+    strict_refs: bool
+    vars: dict[str, Any]
+    sources: dict[str, SourceSettings]
+    seeds: dict[str, SeedSettings]
     text: str
     mistakes: tuple[Mistake, ...]
 
@@ -117,6 +127,10 @@ def load_config(root: Path) -> Config:
         defaults=checked(keys.defaults, Settings, "a header key", "defaults"),
         path_defaults=each("path_defaults", Settings, "a header key"),
         models=each("models", Settings, "a header key"),
+        strict_refs=keys.strict_refs,
+        vars=keys.vars,
+        sources={name: SourceSettings(**f) for name, f in each("sources", SourceSettings, "a key of a source").items()},
+        seeds={name: SeedSettings(**f) for name, f in each("seeds", SeedSettings, "a key of a seed").items()},
         text=text,
         mistakes=tuple(mistakes),
     )

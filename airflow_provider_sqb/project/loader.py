@@ -1,8 +1,8 @@
 """Reads a project's model files and layers their settings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -10,16 +10,26 @@ from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
 from airflow_provider_sqb.project.config import Config
 from airflow_provider_sqb.project.fields import check_fields
 from airflow_provider_sqb.project.files import find_files, line_at, read_text
+from airflow_provider_sqb.project.functions import Signature, read_function
 from airflow_provider_sqb.project.header import parse_header
 from airflow_provider_sqb.project.settings import Settings
 
+_SUFFIXES = (".sql", ".sql.jinja")
 _OTHER_FOLDERS = ("seeds", "functions", "audits", "macros", "metrics", "python")
 
 
+Render = Callable[[str, str], str]
+"""Takes a template's path and text."""
+
+
 class ModelFile(Struct, frozen=True, kw_only=True):
+    """A model, a seed or a function."""
+
     name: str
     path: str
-    body: str
+    kind: Literal["model", "seed", "function"] = "model"
+    signature: Signature | None = None
+    body: str = ""
     """The text after the header."""
     first_line: int = 1
     """The line on which `body` begins."""
@@ -44,27 +54,58 @@ class Project(Struct, frozen=True):
         return self.config.name
 
 
-def load_project(config: Config) -> Project:
+def load_project(config: Config, render: Render) -> Project:
     """The project, holding its mistakes so that they can be reported together with those in its SQL."""
     mistakes = list(config.mistakes)
     folder = "models" if (config.root / "models").is_dir() else ""
-    paths = find_files(config.root, folder, (".sql",), skip=_OTHER_FOLDERS)
-    models = [_read_model(config, path, mistakes) for path in paths]
-    if not paths:
+    paths = find_files(config.root, folder, _SUFFIXES, skip=_OTHER_FOLDERS)
+    models = [_read(config, path, "model", render, mistakes) for path in paths]
+    models += (_read(config, p, "function", render, mistakes) for p in find_files(config.root, "functions", _SUFFIXES))
+    models += (ModelFile(name=_stem(p), path=p, kind="seed") for p in find_files(config.root, "seeds", (".csv",)))
+    if not models:
         mistakes.append(Mistake(folder or ".", 1, f"{config.root} holds no model. Add a .sql file, or run `sqb init`."))
     mistakes += _duplicates(models)
     mistakes += _unused_settings(config, models)
     return Project(config, tuple(models), tuple(mistakes))
 
 
-def _read_model(config: Config, path: str, mistakes: list[Mistake]) -> ModelFile:
-    name = path.rpartition("/")[2][: -len(".sql")]
+def _stem(path: str) -> str:
+    name = path.rpartition("/")[2]
+    return name[: -len(".sql.jinja")] if _is_template(path) else name.rpartition(".")[0]
+
+
+def _is_template(path: str) -> bool:
+    return path.lower().endswith(".jinja")
+
+
+def _read(
+    config: Config, path: str, kind: Literal["model", "function"], render: Render, mistakes: list[Mistake]
+) -> ModelFile:
     try:
         text = read_text(config.root, path)
-        header = parse_header(text, path)
+        text = render(path, text) if _is_template(path) else text
+        return _model(config, path, text, mistakes) if kind == "model" else _function(path, text)
     except ProjectError as error:
         mistakes += error.mistakes
-        return ModelFile(name=name, path=path, body="", readable=False)
+        return ModelFile(name=_stem(path), path=path, kind=kind, readable=False)
+
+
+def _function(path: str, text: str) -> ModelFile:
+    header = parse_header(text, path, "FUNCTION")
+    signature, settings = read_function(header, path)
+    return ModelFile(
+        name=_stem(path),
+        path=path,
+        kind="function",
+        signature=signature,
+        body=text[header.end :],
+        first_line=line_at(text, header.end),
+        settings=settings,
+    )
+
+
+def _model(config: Config, path: str, text: str, mistakes: list[Mistake]) -> ModelFile:
+    name, header = _stem(path), parse_header(text, path)
 
     def report(key: str, message: str) -> None:
         mistakes.append(Mistake(path, header.lines[key], message))
@@ -106,10 +147,11 @@ def _duplicates(models: list[ModelFile]) -> Iterator[Mistake]:
 
 
 def _unused_settings(config: Config, models: list[ModelFile]) -> Iterator[Mistake]:
-    names = {model.name for model in models}
-    for name in config.models.keys() - names:
-        remedy = did_you_mean(name, names, "Remove its table.")
-        yield config.mistake(("models", name), f"There is no model `{name}`. {remedy}")
+    for kind, tables in (("model", config.models), ("seed", config.seeds)):
+        names = {model.name for model in models if model.kind == kind}
+        for name in tables.keys() - names:
+            remedy = did_you_mean(name, names, "Remove its table.")
+            yield config.mistake((f"{kind}s", name), f"There is no {kind} `{name}`. {remedy}")
     for folder in config.path_defaults:
         if not any((config.root / base / folder).exists() for base in ("models", "")):
             remedy = did_you_mean(

@@ -15,6 +15,7 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     schema: Name | None = None
     alias: Name | None = None
     enabled: Flag = True
+    rebuild: Literal["always", "hourly", "daily", "never"] | None = None
 
     def without_metadata(self) -> "Settings":
         """The settings whose change is work."""

@@ -1,20 +1,32 @@
 """What a model is, as state keeps it."""
 
+from typing import Literal
+
 from msgspec import Struct
 
 from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.seeds.model import SeedProfile, SeedSettings
 from airflow_provider_sqb.project.settings import Settings
 
 
 class Definition(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Text and not hashes, so that two definitions can be compared by whatever analysis is current."""
 
+    kind: Literal["model", "seed", "function"] = "model"
     sql: str
     dialect: str
     names: dict[str, str] = {}
     """The input behind each name in the SQL."""
     settings: Settings = Settings()
+    signature: Signature | None = None
+    loading: SeedSettings | None = None
+    seed: SeedProfile | None = None
+
+    @property
+    def materialized(self) -> str:
+        return self.settings.materialized if self.kind == "model" else self.kind
 
     @property
     def digest(self) -> str:

@@ -45,6 +45,7 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seq: int
     at: datetime
     relation: Relation
+    materialized: str
     columns: tuple[Column, ...]
     definition: str
     """Its digest."""
@@ -52,6 +53,10 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The record that holds its text."""
     marks: dict[str, int] = {}
     """For each input, seen through views too, the last record that the build accounted for."""
+    input_columns: dict[str, tuple[str, ...] | None] = {}
+    """What its direct inputs' columns were, which is what its stars meant."""
+    input_relations: dict[str, Relation] = {}
+    """Where its parents were, if it is a view or a function."""
     view_query: str | None = None
     former: tuple[Relation, ...] = ()
     """Where it landed before. Those relations stay ours."""

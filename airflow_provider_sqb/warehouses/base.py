@@ -4,8 +4,8 @@ import random
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -14,11 +14,12 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from airflow_provider_sqb.errors import ConflictError, TransientError, UnreachableError, UsageError, WarehouseError
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses.catalog import Entry, Kind, Probe, Snapshot
+from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind, Probe, Snapshot
 from airflow_provider_sqb.warehouses.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 T = TypeVar("T")
+Rows = Iterable[tuple[str | None, ...]]
 OwnViews = Callable[[Relation], str | None]
 """Gives the query of a view that this project built, and None for anyone else's."""
 
@@ -136,6 +137,9 @@ class Warehouse(ABC):
         """Makes a relation hold a query's result, keeping its grants and the views on it. Returns the rows."""
         return [tx.write(sql) for sql in self.sql.replace(kind, relation, query, found, reshaped=True)][-1]
 
+    def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
+        tx.write(create)
+
     @classmethod
     @abstractmethod
     def make_engine(cls, url: URL, root: Path) -> Engine: ...
@@ -162,8 +166,16 @@ class Warehouse(ABC):
         """Of one relation that exists."""
 
     @abstractmethod
-    def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, str | None]:
-        """Those of the functions that users defined: with their definition, or None if they may read tables."""
+    def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
+        """Those of the names that are functions, in any schema."""
+
+    @abstractmethod
+    def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
+        """Those of the functions that exist, and perhaps others."""
+
+    @abstractmethod
+    def staged(self, tx: Transaction, columns: Sequence[Column], rows: Rows) -> AbstractContextManager[str]:
+        """Loads rows of text in bulk, and gives a query that reads them with their types."""
 
     @abstractmethod
     def row_hash(self, stored: bool) -> str:

@@ -4,9 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from airflow_provider_sqb.analysis.flows import Behaviour
 from airflow_provider_sqb.relation import Column, Relation
 
-Kind = Literal["table", "view"]
+Kind = Literal["table", "view", "function"]
 
 
 class Entry(Struct, frozen=True):
@@ -24,6 +25,16 @@ class Entry(Struct, frozen=True):
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(column.name for column in self.columns)
+
+
+class Function(Struct, frozen=True):
+    """Something that SQL may call."""
+
+    behaviour: Behaviour
+    defined: bool
+    """Whether a user defined it."""
+    body: str | None
+    """The definition of a user's function, unless it may read tables."""
 
 
 class Probe(Struct, frozen=True, omit_defaults=True):

@@ -44,7 +44,9 @@ def test_an_edit_reaches_its_readers_and_says_why(site):
 def test_every_kind_of_write_moves_a_source(site, statement):
     site.build(**CHAIN)
     site.sql(statement)
-    assert {name: step.why for name, step in site.steps().items()} == {"shoppers": "source changed: raw.shoppers"}
+    assert {name: step.why for name, step in site.steps().items()} == {
+        "shoppers": "source changed: raw.shoppers (via city, shopper)"
+    }
     site.settle()
 
 

@@ -36,7 +36,7 @@ class Sandbox(SandboxedEnvironment):
         result = super().call_binop(context, operator, left, right)
         return sorted(result, key=repr) if isinstance(result, set) else result
 
-    def call(self, context: Context, callee: Any, /, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
+    def call(self, context: Context, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         """An undefined argument is the caller's fault, so it fails on the caller's line."""
         for value in (*args, *kwargs.values()):
             if isinstance(value, Undefined):

@@ -1,20 +1,22 @@
 """DuckDB: a file that one process holds at a time."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
 import duckdb
-from msgspec import structs
 from sqlalchemy import URL, Engine, QueuePool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from airflow_provider_sqb.errors import ConflictError, TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses.base import Warehouse
-from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.base import Rows, Warehouse
+from airflow_provider_sqb.warehouses.catalog import Entry, Function
+from airflow_provider_sqb.warehouses.duckdb import loading
+from airflow_provider_sqb.warehouses.duckdb.functions import functions
+from airflow_provider_sqb.warehouses.duckdb.statements import DuckDBStatements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _PASSING = (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.ConnectionException)
@@ -22,21 +24,6 @@ _CATALOG = """
 SELECT database_name, schema_name, table_name, table_oid IN (SELECT view_oid FROM duckdb_views()),
        list(column_name ORDER BY column_index), list(data_type ORDER BY column_index)
 FROM duckdb_columns() WHERE NOT internal GROUP BY database_name, schema_name, table_name, table_oid"""
-
-
-class DuckDBStatements(Statements):
-    dialect = "duckdb"
-
-    def __init__(self, database: str = "") -> None:
-        self.database = database
-
-    def stored_name(self, name: str) -> str:
-        return name.lower()
-
-    def relation(self, relation: Relation) -> str:
-        """In analytics.duckdb, `analytics.t` is ambiguous: the file is a catalog of that name."""
-        ambiguous = relation.schema and not relation.catalog and relation.schema.lower() == self.database.lower()
-        return super().relation(structs.replace(relation, catalog=self.database) if ambiguous else relation)
 
 
 class DuckDB(Warehouse):
@@ -103,18 +90,17 @@ class DuckDB(Warehouse):
         """Binds a query, since the catalog keeps a view's columns as they were when it was last read."""
         return tuple(Column(row[0], row[1]) for row in tx.rows(f"DESCRIBE FROM {self.sql.relation(relation)}"))
 
-    def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, str | None]:
-        macros = dict[str, str]()
-        query = "SELECT lower(function_name), parameters, macro_definition FROM duckdb_functions() WHERE NOT internal"
-        for name, parameters, body in sorted(map(tuple, tx.rows(query)), key=str):
-            macros[name] = f"{macros.get(name, '')}{parameters}{body}"
-        return {name: _unless_it_reads(macros[name], macros) for name in names if name in macros}
+    def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
+        return functions(tx, names)
+
+    def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
+        query = "SELECT lower(schema_name), lower(function_name) FROM duckdb_functions() WHERE NOT internal"
+        found = set(map(tuple, tx.rows(f"{query} AND database_name = current_database()")))
+        return {relation for relation in relations if (relation.schema.lower(), relation.name.lower()) in found}
+
+    def staged(self, tx: Transaction, columns: Sequence[Column], rows: Rows) -> AbstractContextManager[str]:
+        return loading.staged(tx, self.sql, columns, rows)
 
     def row_hash(self, stored: bool) -> str:
         # One hash of a row combines its columns by XOR, which a sum does not mix well enough.
         return "hash(hash(sqb_row))"
-
-
-def _unless_it_reads(body: str, macros: Collection[str]) -> str | None:
-    words = set(re.findall(r"\w+", body.lower()))
-    return body if words.isdisjoint({"select", *macros}) else None

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sqlalchemy import text
 
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses.catalog import Entry
+from airflow_provider_sqb.warehouses.catalog import Entry, Function
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 AWAITS_REBUILD = "sqb: this view read a column that is gone, and awaits its rebuild"
@@ -42,7 +42,7 @@ JOIN pg_rewrite r ON r.oid = d.objid AND d.classid = 'pg_rewrite'::regclass
 JOIN pg_class v ON v.oid = r.ev_class AND v.oid <> d.refobjid
 JOIN pg_namespace n ON n.oid = v.relnamespace
 LEFT JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
-WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = CAST(:name AS regclass)
+WHERE d.refclassid = '{catalog}'::regclass AND d.refobjid = CAST(:name AS {kind})
 GROUP BY v.oid, n.nspname, v.relname, v.relkind, v.relowner, v.reloptions ORDER BY 1, 2"""
 
 _TRIMMINGS = f"""
@@ -63,12 +63,22 @@ UNION ALL
 SELECT pg_get_indexdef(i.indexrelid) FROM t JOIN pg_index i ON i.indrelid = t.oid
 WHERE NOT EXISTS (SELECT FROM pg_constraint c WHERE c.conindid = i.indexrelid AND c.conrelid = t.oid)"""
 _FUNCTIONS = """
-SELECT lower(p.proname), CASE WHEN bool_and(p.provolatile = 'i')
-  THEN string_agg(pg_get_functiondef(p.oid), '' ORDER BY pg_get_functiondef(p.oid)) END
-FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang JOIN pg_namespace n ON n.oid = p.pronamespace
-WHERE lower(p.proname) = ANY(:names) AND p.prokind = 'f' AND l.lanname NOT IN ('c', 'internal')
-  AND n.nspname NOT IN ('pg_catalog', 'information_schema')
-GROUP BY 1"""
+SELECT lower(p.proname),
+  CASE WHEN bool_or(p.proretset) THEN 'set' WHEN bool_or(p.prokind = 'a') THEN 'aggregate'
+       WHEN bool_or(p.provolatile = 'v') THEN 'volatile' ELSE 'scalar' END,
+  bool_or(defined),
+  CASE WHEN bool_and(p.provolatile = 'i' OR NOT defined)
+       THEN string_agg(CASE WHEN defined THEN pg_get_functiondef(p.oid) END, '' ORDER BY p.oid::regprocedure::text) END
+FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang JOIN pg_namespace n ON n.oid = p.pronamespace,
+LATERAL (SELECT p.prokind = 'f' AND l.lanname NOT IN ('c', 'internal')
+                AND n.nspname NOT IN ('pg_catalog', 'information_schema')) is_users(defined)
+WHERE lower(p.proname) = ANY(:names) GROUP BY 1"""
+_OVERLOADS = """
+SELECT p.oid::regprocedure::text FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+WHERE n.nspname = CAST(:schema AS name) AND p.proname = CAST(:name AS name) ORDER BY 1"""
+_ROUTINES = """
+SELECT DISTINCT n.nspname, p.proname FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+WHERE p.proname = ANY(CAST(:names AS name[]))"""
 
 
 class Dependent(Struct, frozen=True):
@@ -101,7 +111,15 @@ def columns(tx: Transaction, quoted: str) -> tuple[Column, ...]:
 
 
 def dependents(tx: Transaction, quoted: str) -> list[Dependent]:
-    return [Dependent(Relation(*row[:2]), *row[2:]) for row in _ask(tx, _DEPENDENTS, name=quoted)]
+    return _views(tx, _DEPENDENTS.format(catalog="pg_class", kind="regclass"), quoted)
+
+
+def callers(tx: Transaction, overload: str) -> list[Dependent]:
+    return _views(tx, _DEPENDENTS.format(catalog="pg_proc", kind="regprocedure"), overload)
+
+
+def _views(tx: Transaction, query: str, name: str) -> list[Dependent]:
+    return [Dependent(Relation(*row[:2]), *row[2:]) for row in _ask(tx, query, name=name)]
 
 
 def trimmings(tx: Transaction, quoted: str) -> list[str]:
@@ -109,8 +127,16 @@ def trimmings(tx: Transaction, quoted: str) -> list[str]:
     return [statement for (statement,) in _ask(tx, _TRIMMINGS, name=quoted)]
 
 
-def functions(tx: Transaction, names: Collection[str]) -> dict[str, str | None]:
-    return {row[0]: row[1] for row in _ask(tx, _FUNCTIONS, names=list(names))}
+def functions(tx: Transaction, names: Collection[str]) -> dict[str, Function]:
+    return {row[0]: Function(*row[1:]) for row in _ask(tx, _FUNCTIONS, names=list(names))}
+
+
+def routines(tx: Transaction, names: Collection[str]) -> set[Relation]:
+    return {Relation(*row) for row in _ask(tx, _ROUTINES, names=list(names))}
+
+
+def overloads(tx: Transaction, function: Relation) -> list[str]:
+    return [signature for (signature,) in _ask(tx, _OVERLOADS, schema=function.schema, name=function.name)]
 
 
 def view_options(tx: Transaction, quoted: str) -> str:

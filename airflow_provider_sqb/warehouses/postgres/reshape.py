@@ -53,19 +53,24 @@ class Reshaper:
         """Around a change that upsets these columns, or with None the whole relation."""
         quoted = self.sql.relation(relation)
         views = [v for v in catalog.dependents(self.tx, quoted) if upset is None or set(v.uses) & set(upset)]
-        queries = [self.own(view.relation) for view in views]
         lost = {column.name for column in set(self._columns(relation)) - set(wanted)}
-        for view, query in zip(views, queries, strict=True):
-            if query is None:
+        for view in views:
+            if self.own(view.relation) is None:
                 _refuse_if_harmed(view, relation, lost)
-            self._replace_view(view.relation, self._placeholder(view.relation), view.options)
         trimmings = catalog.trimmings(self.tx, quoted)
+        with self.setting_aside(views):
+            yield
+            for statement in sorted(set(trimmings) - set(catalog.trimmings(self.tx, quoted))):
+                with self._unless_it_no_longer_fits():
+                    self.tx.write(statement)
+
+    @contextmanager
+    def setting_aside(self, views: Sequence[Dependent]) -> Iterator[None]:
+        for view in views:
+            self._replace_view(view.relation, self._placeholder(view.relation), view.options)
         yield
-        for statement in sorted(set(trimmings) - set(catalog.trimmings(self.tx, quoted))):
-            with self._unless_it_no_longer_fits():
-                self.tx.write(statement)
-        for view, query in zip(views, queries, strict=True):
-            self._restore(view, query)
+        for view in views:
+            self._restore(view, self.own(view.relation))
 
     def _restore(self, view: Dependent, query: str | None) -> None:
         if query is None:

@@ -1,5 +1,7 @@
 """PostgreSQL's statements."""
 
+from airflow_provider_sqb.analysis.flows import Traits
+from airflow_provider_sqb.project.functions import Signature
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.catalog import Kind
 from airflow_provider_sqb.warehouses.statements import Statements
@@ -9,9 +11,17 @@ STAGE = Relation("pg_temp", "sqb_stage")
 
 class PostgresStatements(Statements):
     dialect = "postgres"
+    traits = Traits(longest_name=63)
 
-    def stored_name(self, name: str) -> str:
-        return name.encode()[:63].decode(errors="ignore")
+    def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
+        """A body in quotes ties the function to no table, so those can still be rebuilt."""
+        arguments, columns = (
+            ", ".join(f"{self.name(n)} {t}" for n, t in p) for p in (signature.arguments, signature.columns)
+        )
+        query = "SELECT " * bool(signature.returns) + self.typed(signature, body)
+        returns = signature.returns or f"TABLE ({columns})"
+        head = f"CREATE OR REPLACE FUNCTION {self.relation(relation)}({arguments}) RETURNS {returns}"
+        return f"{head} LANGUAGE sql STABLE AS\n{self.literal(query)}"
 
     def stage(self, query: str) -> str:
         return f"CREATE TEMPORARY TABLE {self.name(STAGE.name)} ON COMMIT DROP AS\n{query}"

@@ -1,7 +1,7 @@
 """Connections to PostgreSQL, and its writes."""
 
-from collections.abc import Collection, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,10 @@ from sqlalchemy.exc import DBAPIError
 
 from airflow_provider_sqb.errors import ConflictError, TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses.base import OwnViews, Warehouse
-from airflow_provider_sqb.warehouses.catalog import Entry, Kind
-from airflow_provider_sqb.warehouses.postgres import catalog
+from airflow_provider_sqb.warehouses.base import OwnViews, Rows, Warehouse
+from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
+from airflow_provider_sqb.warehouses.postgres import catalog, loading
+from airflow_provider_sqb.warehouses.postgres.functions import replace_function
 from airflow_provider_sqb.warehouses.postgres.reshape import Reshaper
 from airflow_provider_sqb.warehouses.postgres.statements import STAGE, PostgresStatements
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -68,8 +69,18 @@ class Postgres(Warehouse):
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
         return catalog.columns(tx, self.sql.relation(relation))
 
-    def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, str | None]:
+    def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
         return catalog.functions(tx, names)
+
+    def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
+        found, cut = catalog.routines(tx, [relation.name for relation in relations]), self.sql.traits.fold
+        return {relation for relation in relations if Relation(cut(relation.schema), cut(relation.name)) in found}
+
+    def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
+        replace_function(Reshaper(tx, self.sql, own), relation, create)
+
+    def staged(self, tx: Transaction, columns: Sequence[Column], rows: Rows) -> AbstractContextManager[str]:
+        return loading.staged(tx, self.sql, columns, rows)
 
     def row_hash(self, stored: bool) -> str:
         """Every write gives a row a new transaction id. Text stands in where there is none."""

@@ -1,0 +1,90 @@
+"""How a query's inputs flow into its columns and rows. Plain data: it is cached, and importing it is cheap."""
+
+from collections.abc import Collection
+from functools import cached_property
+from typing import Literal
+
+from msgspec import Struct
+
+ROWS = ""
+"""As the column of a read: which rows the input has."""
+ALL = "*"
+"""As the column of a read: any column of the input."""
+
+Behaviour = Literal["scalar", "volatile", "aggregate", "set"]
+
+
+class Traits(Struct, frozen=True, omit_defaults=True):
+    """What analysis must be told about the warehouse."""
+
+    using_first: bool = True
+    """Whether `*` puts the columns of USING first, as the standard says, or leaves them in place."""
+    quotes_keep_case: bool = True
+    longest_name: int | None = None
+    """In bytes."""
+    functions: dict[str, Behaviour] = {}
+
+    def fold(self, name: str) -> str:
+        """What is left of an exact name once the warehouse has it. Two names with the same one are the same."""
+        name = name if self.quotes_keep_case else name.lower()
+        return name.encode()[: self.longest_name].decode(errors="ignore") if self.longest_name else name
+
+
+class Flow(Struct, frozen=True, array_like=True):
+    digest: str = ""
+    """Equal for the same computation, whatever its aliases."""
+    reads: tuple[tuple[str, str], ...] = ()
+    """Pairs of input and column."""
+    volatile: bool = False
+    """Whether it may differ between two runs over the same inputs."""
+
+
+class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
+    """Column names are spelt as the warehouse compares them."""
+
+    columns: dict[str, Flow] = {}
+    rows: Flow = Flow()
+    """What decides which rows exist. Columns that the query does not name count here too."""
+    opaque: str | None = None
+    """A construct that was not understood. The query then counts as reading everything."""
+    inputs: frozenset[str] = frozenset()
+    """The inputs that the flows account for."""
+    complete: bool = False
+    """Whether `columns` is exactly what the warehouse will make."""
+    spelling: dict[str, str] = {}
+    unresolved: tuple[tuple[str, str, int], ...] = ()
+    """Input, column and offset of each name that the input could have had, but has not."""
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """Its columns as the warehouse will spell them, if that can be told."""
+        return tuple(self.spelling.get(name, name) for name in self.columns) if self.complete else None
+
+    def decides_rows(self, source: str, columns: Collection[str]) -> bool:
+        return not self._row_reads.isdisjoint((source, column) for column in (*columns, ALL))
+
+    def reach(self, source: str, columns: Collection[str] | None) -> set[str] | None:
+        """The columns that a change in these of an input's may change. None, both ways, stands for its rows."""
+        if self.opaque or source not in self.inputs:
+            return None
+        if columns is None and (source, ROWS) in self._row_reads:
+            return None
+        touched = self.read_from(source) | {ROWS} if columns is None else columns
+        if self.decides_rows(source, touched):
+            return None
+        return {name for column in (*touched, ALL) for name in self._readers.get((source, column), ())}
+
+    def read_from(self, source: str) -> set[str]:
+        return {column for name, column in (*self._row_reads, *self._readers) if name == source and column != ROWS}
+
+    @cached_property
+    def _row_reads(self) -> frozenset[tuple[str, str]]:
+        return frozenset(self.rows.reads)
+
+    @cached_property
+    def _readers(self) -> dict[tuple[str, str], list[str]]:
+        readers: dict[tuple[str, str], list[str]] = {}
+        for name, flow in self.columns.items():
+            for read in flow.reads:
+                readers.setdefault(read, []).append(name)
+        return readers
