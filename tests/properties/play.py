@@ -92,7 +92,11 @@ class _Player:
                 self._run_part(event)
 
     def check_idle(self) -> None:
-        if steps := _workspace(self.root).plan().models:
+        try:
+            steps = _workspace(self.root).plan().models
+        except SqbError as error:
+            raise MissError("failed", f"the next plan: {error}") from None
+        if steps:
             raise MissError("restless", "the next plan has " + ", ".join(f"{s.name} ({s.why})" for s in steps))
 
     def _write(self, event: Write) -> None:

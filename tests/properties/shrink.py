@@ -1,5 +1,6 @@
 """Cuts a failing history down to one that fails in the same way, and words the report."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -36,9 +37,15 @@ def shrink(events: History, miss: MissError, folder: Path, seconds: float) -> tu
                 if time.monotonic() > deadline:
                     return events, miss
                 smaller = cut(events)
-                if _size(smaller) < _size(events) and (found := _miss(smaller, folder)) and found.kind == miss.kind:
+                if _size(smaller) < _size(events) and (found := _miss(smaller, folder)) and _alike(found, miss):
                     events, miss = smaller, found
     return events, miss
+
+
+def _alike(one: MissError, other: MissError) -> bool:
+    """Of errors, the words must match too, or a cut could trade a wrong refusal for a right one."""
+    words = {re.sub(r"`.*?`|\d+", "", str(miss)) for miss in (one, other)}
+    return one.kind == other.kind and (one.kind not in ("failed", "crashed") or len(words) == 1)
 
 
 def _size(events: History) -> int:
@@ -86,7 +93,9 @@ def _label(part: Node) -> tuple[str, str]:
 
 
 def _without_model(name: str, events: History) -> History:
-    """Runs that name it go too."""
+    """Runs that name it go too. A model that is read stays, though DuckDB would not miss it in an unused CTE."""
+    if any(name in model.inputs for _, model in _versions(events)):
+        return events
     kept = [event for event in events if not (isinstance(event, Run) and name in str(event.request))]
     return _rewritten(kept, lambda models: {other: model for other, model in models.items() if other != name})
 
