@@ -26,7 +26,14 @@ class Invocation:
         from airflow_provider_sqb.workspace import Workspace
 
         args = self.args
-        return Workspace(args.project or ".", target=args.target, url=args.url, schema=args.schema, connect=_connect)
+        return Workspace(
+            args.project or ".",
+            target=args.target,
+            url=args.url,
+            schema=args.schema,
+            strict_refs=args.strict_refs or None,
+            connect=_connect,
+        )
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from itertools import pairwise
 
 from airflow_provider_sqb.cli.command import Invocation
 from airflow_provider_sqb.cli.interrupts import interruptible
@@ -14,7 +15,7 @@ from airflow_provider_sqb.errors import SqbError
 def main(argv: list[str] | None = None) -> int:
     """Runs `sqb` with these arguments, by default the process's own, and returns its exit code."""
     words = sys.argv[1:] if argv is None else argv
-    output = Output(json="--json" in words)  # Known before parsing, so that a usage error is JSON too.
+    output = Output(json=_wants_json(words))
     try:
         with interruptible():
             return _run(words, output)
@@ -23,6 +24,11 @@ def main(argv: list[str] | None = None) -> int:
         return error.exit_code
     finally:
         output.flush()
+
+
+def _wants_json(words: list[str]) -> bool:
+    """Known before parsing, so that a usage error is JSON too."""
+    return "--json" in words or "--format=json" in words or ("--format", "json") in pairwise(words)
 
 
 def _run(words: list[str], output: Output) -> int:

@@ -2,32 +2,40 @@
 
 from __future__ import annotations
 
+from argparse import ArgumentParser
 from typing import TYPE_CHECKING
 
 from airflow_provider_sqb.cli.command import Command, Invocation
 from airflow_provider_sqb.cli.flags import selection_flags
 from airflow_provider_sqb.cli.render.errors import show_warnings
+from airflow_provider_sqb.cli.render.mermaid import flowchart
 from airflow_provider_sqb.cli.render.project import node_document, show_fingerprints, show_graph, show_queries
+from airflow_provider_sqb.errors import UsageError
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Node
 
 
 def graph(call: Invocation) -> int:
+    if call.output.json and call.args.format not in (None, "json"):
+        raise UsageError(f"--json and --format {call.args.format} ask for different output. Give one of them.")
     nodes = _selected(call)
     if call.output.json:
         _answer(call, [node_document(node) for node in nodes])
+    elif call.args.format == "mermaid":
+        call.output.out.verbatim(flowchart(call.workspace.graph, nodes))
     else:
         show_graph(call.output.out, nodes)
     return 0
 
 
 def fingerprint(call: Invocation) -> int:
-    nodes = _selected(call)
+    nodes, known = _selected(call), call.workspace.fingerprints()
+    fingerprints = {node.name: known[node.name] for node in nodes}
     if call.output.json:
-        _answer(call, [{"name": node.name, "fingerprint": node.fingerprint} for node in nodes])
+        _answer(call, [{"name": name, "fingerprint": value} for name, value in fingerprints.items()])
     else:
-        show_fingerprints(call.output.out, nodes)
+        show_fingerprints(call.output.out, fingerprints)
     return 0
 
 
@@ -52,7 +60,11 @@ def _answer(call: Invocation, models: list[dict[str, object]]) -> None:
     call.output.document({"models": models, "warnings": call.workspace.graph.warnings})
 
 
-GRAPH = Command("graph", "list the models and what each reads", graph, (selection_flags,))
+def _graph_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--format", choices=("text", "mermaid", "json"), help="how to print it (default: text)")
+
+
+GRAPH = Command("graph", "list the models and what each reads", graph, (_graph_flags, selection_flags))
 FINGERPRINT = Command("fingerprint", "print the hash of each model's query", fingerprint, (selection_flags,))
 COMPILE = Command(
     "compile", "print each query with its names resolved, and save the cache", compile_, (selection_flags,)

@@ -18,6 +18,7 @@ from airflow_provider_sqb.errors import SqbError, UsageError
 
 INHERITED_SETTINGS = ("AIRFLOW", "_AIRFLOW", "SQB_", "OTEL_", "OPENLINEAGE")
 LOG_LINES_SHOWN = 30
+PROJECT_FILES = (".toml", ".sql", ".jinja", ".csv")
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,8 @@ def _claim(folder: Path) -> Path:
 def _furnish(root: Path) -> Sandbox:
     """Copies contents only: an installed package may be read-only, and a checkout may hold a used warehouse."""
     box, examples = Sandbox(root.resolve()), _examples()
-    for source in (examples / box.dag_file.name, examples / "shop" / "sqb.toml", *examples.glob("shop/**/*.sql")):
+    files = (file for file in examples.glob("shop/**/*") if file.suffix in PROJECT_FILES)
+    for source in (examples / box.dag_file.name, *files):
         copy = box.dag_file.parent / source.relative_to(examples)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source, copy)

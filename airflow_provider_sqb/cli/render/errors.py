@@ -1,14 +1,14 @@
 """Errors and warnings."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from airflow_provider_sqb.cli.output import Output, Screen
 from airflow_provider_sqb.cli.render.words import count
 from airflow_provider_sqb.errors import ProjectError, SqbError
 
 
-def show_error(output: Output, error: SqbError) -> None:
-    """Reports the error that ended a command."""
+def show_error(output: Output, error: SqbError, answer: Mapping[str, object] | None = None) -> None:
+    """Reports the error that ended a command. In JSON it joins as much of the answer as there is."""
     if isinstance(error, ProjectError):
         for mistake in error.mistakes:  # Each starts its line, where editors look for `path:line:`.
             output.err.tell(f"{mistake.path}:{mistake.line}:", "bold", mistake.message)
@@ -16,7 +16,7 @@ def show_error(output: Output, error: SqbError) -> None:
     else:
         show_problem(output.err, str(error))
     if output.json:
-        output.document({"error": error_document(error)})
+        output.document({**(answer or {}), "error": error_document(error)})
 
 
 def show_problem(screen: Screen, message: str) -> None:

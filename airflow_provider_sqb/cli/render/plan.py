@@ -6,28 +6,48 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
+from rich.text import Text
 
 from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.errors import show_warnings
-from airflow_provider_sqb.cli.render.words import count
+from airflow_provider_sqb.cli.render.table import show_table
+from airflow_provider_sqb.cli.render.words import count, count_kinds, duration, some
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.planning.plan import Plan, Step, Unit
 
+HEADINGS = {"first_run": "Added"}
 DETAIL = " " * 6
 DIFF_STYLES = (("+++", "dim"), ("---", "dim"), ("@@", "cyan"), ("+", "green"), ("-", "red"))
 
 
 def show_plan(screen: Screen, plan: Plan) -> None:
-    work = f"{count(len(plan.models), 'model')} to build" if plan.models else "nothing to build"
-    screen.say((f"Plan for {plan.project}: {work}", "bold"), (f" (schema {plan.schema}, {plan.environment})", "dim"))
+    _show_title(screen, "Plan", plan)
     widths = [max(map(cell_len, column)) for column in zip(*map(_columns, plan.models), strict=True)]
     for reason, steps in _by_reason(plan.models).items():
-        _heading(screen, reason.replace("_", " ").capitalize(), len(steps))
+        _heading(screen, HEADINGS.get(reason) or reason.replace("_", " ").capitalize(), len(steps))
         for step in steps:
             _show_step(screen, step, widths)
     _show_names(screen, "Metadata only", plan.metadata_only, "recorded, with no build")
     _show_names(screen, "Removed", plan.removed, "no longer in the project, but left in the warehouse")
+    _show_footer(screen, plan)
+
+
+def show_estimate(screen: Screen, plan: Plan) -> None:
+    _show_title(screen, "Estimate", plan)
+    if plan.models:
+        screen.line()
+        rows = [(Text(s.name, "cyan"), s.materialized, f"{s.cost:g}", duration(s.seconds), s.why) for s in plan.models]
+        show_table(screen, ("Model", "Kind", "Cost", "Time", "Why"), rows, numbers=("Cost", "Time"))
+    _show_footer(screen, plan)
+
+
+def _show_title(screen: Screen, title: str, plan: Plan) -> None:
+    work = f"{count_kinds(step.materialized for step in plan.models)} to build" if plan.models else "nothing to build"
+    screen.say((f"{title} for {plan.project}: {work}", "bold"), (f" (schema {plan.schema}, {plan.environment})", "dim"))
+
+
+def _show_footer(screen: Screen, plan: Plan) -> None:
     if plan.warnings:
         screen.line()
         show_warnings(screen, plan.warnings)
@@ -35,6 +55,10 @@ def show_plan(screen: Screen, plan: Plan) -> None:
         screen.line()
         cost = f"{plan.cost.planned:g} planned, {plan.cost.avoided:g} avoided"
         screen.say(("Cost: ", "bold"), cost, (" (compute units)", "dim"))
+    if plan.models and plan.cost.seconds is not None:
+        untimed = sum(step.seconds is None for step in plan.models)
+        basis = f"from past builds; {count(untimed, 'step')} never timed" if untimed else "from past builds"
+        screen.say(("Time: ", "bold"), f"about {duration(plan.cost.seconds)}", (f" ({basis})", "dim"))
 
 
 def _by_reason(steps: Sequence[Step]) -> dict[str, list[Step]]:
@@ -66,6 +90,9 @@ def _show_step(screen: Screen, step: Step, widths: Sequence[int]) -> None:
     name, materialized, unit = map(set_cell_size, _columns(step), widths)
     category = f", {step.category.replace('_', '-')}" if step.category else ""
     screen.say("  ", (name, "cyan"), "  ", (f"{materialized}  {unit}", "dim"), "  ", step.why + category)
+    for label, names in (("changed functions", step.changed_functions), ("changed columns", step.changed_columns)):
+        if names and step.reason != "first_run":
+            screen.say(DETAIL, (f"{label}: ", "dim"), some(names))
     for note in step.notes:
         screen.say(DETAIL, (note, "yellow"))
     for line in (step.diff or "").splitlines():

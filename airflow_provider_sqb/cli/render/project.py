@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from rich.text import Text
 
 from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.table import show_table
-from airflow_provider_sqb.cli.render.words import count
+from airflow_provider_sqb.cli.render.words import count, count_kinds
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Node
@@ -20,7 +20,7 @@ def show_graph(screen: Screen, nodes: Sequence[Node]) -> None:
     show_table(screen, ("Model", "Kind", "Relation", "Reads"), rows)
     sources = {source for node in nodes for source in node.sources}
     screen.line()
-    screen.say(f"{count(len(nodes), 'model')}, {count(len(sources), 'source')}")
+    screen.say(f"{count_kinds(node.materialized for node in nodes)}, {count(len(sources), 'source')}")
 
 
 def _inputs(node: Node) -> Text:
@@ -28,8 +28,8 @@ def _inputs(node: Node) -> Text:
     return Text(", ").join(models + [Text(str(source), "magenta") for source in node.sources])
 
 
-def show_fingerprints(screen: Screen, nodes: Sequence[Node]) -> None:
-    show_table(screen, ("Model", "Fingerprint"), [(Text(node.name, "cyan"), node.fingerprint) for node in nodes])
+def show_fingerprints(screen: Screen, fingerprints: Mapping[str, str]) -> None:
+    show_table(screen, ("Model", "Fingerprint"), [(Text(name, "cyan"), value) for name, value in fingerprints.items()])
 
 
 def show_queries(screen: Screen, queries: Sequence[tuple[Node, str]]) -> None:

@@ -1,10 +1,22 @@
 """Numbers and times as a person reads them."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def count_kinds(kinds: Iterable[str]) -> str:
+    """Such as `7 models, 1 seed`, from the `materialized` of each."""
+    found = Counter(kind if kind in ("seed", "function") else "model" for kind in kinds)
+    return ", ".join(count(found[noun], noun) for noun in ("model", "seed", "function") if found[noun]) or "0 models"
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def number(value: int | None) -> str:
