@@ -35,6 +35,7 @@ class SqbDag(DAG):
     :param scope: `auto` (whatever is stale), `changed` (code only), `refresh` (data only) or `all`.
     :param select: Selectors of the models to include. Default: all.
     :param exclude: Selectors of the models to leave out.
+    :param budget: The most compute units that a plan may cost. Over it, `plan` fails without retries.
     :param tasks: `model` for one task a model, or `project` for one task that builds them all on threads.
     :param operator_args: Arguments for every task, such as `retries` or `pool`. A `trigger_rule` is `plan`'s alone.
     """
@@ -49,6 +50,7 @@ class SqbDag(DAG):
         scope: Scope = "auto",
         select: Selectors = None,
         exclude: Selectors = None,
+        budget: float | None = None,
         tasks: Tasks = "model",
         operator_args: Mapping[str, Any] | None = None,
         **kwargs: Any,
@@ -56,7 +58,8 @@ class SqbDag(DAG):
         kwargs.setdefault("max_active_runs", 1)
         super().__init__(dag_id, **kwargs)
         self.fileloc = str(_dag_file())  # Airflow would take this file for it.
-        _Builder(self.task_group, project_dir, conn_id, target, scope, select, exclude, tasks, operator_args).build()
+        group = self.task_group
+        _Builder(group, project_dir, conn_id, target, scope, select, exclude, budget, tasks, operator_args).build()
 
 
 class SqbTaskGroup(TaskGroup):
@@ -72,12 +75,13 @@ class SqbTaskGroup(TaskGroup):
         scope: Scope = "auto",
         select: Selectors = None,
         exclude: Selectors = None,
+        budget: float | None = None,
         tasks: Tasks = "model",
         operator_args: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(group_id=group_id, **kwargs)
-        _Builder(self, project_dir, conn_id, target, scope, select, exclude, tasks, operator_args).build()
+        _Builder(self, project_dir, conn_id, target, scope, select, exclude, budget, tasks, operator_args).build()
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,7 @@ class _Builder:
     scope: Scope
     select: Selectors
     exclude: Selectors
+    budget: float | None
     tasks: Tasks
     operator_args: Mapping[str, Any] | None
 
@@ -100,6 +105,7 @@ class _Builder:
             scope=self.scope,
             select=self.select,
             exclude=self.exclude,
+            budget=self.budget,
             select_param=self._param_name("select"),
             catch_up=True,
             **shared,
@@ -113,7 +119,7 @@ class _Builder:
     def _check(self) -> None:
         if self.tasks not in get_args(Tasks):
             raise UsageError(f"`{self.tasks}` is not a value of `tasks`. Use one of: {', '.join(get_args(Tasks))}.")
-        request(self.scope, self.select, self.exclude)
+        request(self.scope, self.select, self.exclude, self.budget)
 
     def _shared_arguments(self) -> dict[str, Any]:
         return {

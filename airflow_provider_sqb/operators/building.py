@@ -25,6 +25,9 @@ def log_plan(log: Logger, plan: Plan) -> None:
         log.info("  %s: removed from the project; its relation stays", name)
     for warning in plan.warnings:
         log.warning("%s", warning)
+    if plan.models:
+        time = "" if plan.cost.seconds is None else f" About {plan.cost.seconds:,.1f} s, from past builds."
+        log.info("Cost: %g planned, %g avoided (compute units).%s", plan.cost.planned, plan.cost.avoided, time)
 
 
 def part_of(plan: Plan, names: Iterable[str]) -> Plan:

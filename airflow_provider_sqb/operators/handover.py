@@ -33,7 +33,6 @@ def publish(context: Context, plan: Plan) -> dict[str, Any]:
     """Pushes the plan, and gives the document that the task should return."""
     document = plan.to_dict()
     size = len(msgspec.json.encode(document))
-    head = {key: value for key, value in document.items() if key != "models"}
     count = min(math.ceil(size / SHARD_BYTES), len(plan.models))
     shards: list[list[Any]] = [[] for _ in range(count)]
     for position, step in enumerate(document["models"]):
@@ -41,10 +40,16 @@ def publish(context: Context, plan: Plan) -> dict[str, Any]:
     push = context["ti"].xcom_push
     for number, steps in enumerate(shards):
         push(_SHARD.format(number), {"plan_id": plan.plan_id, "steps": steps})
-    push(_HEAD, head)
+    push(_HEAD, _head(document))
     # Last, so that whoever finds the index finds the rest.
     push(_INDEX, {"plan_id": plan.plan_id, "shards": count, "envelope": plan.only("").to_dict()})
-    return document if size <= DOCUMENT_BYTES else head | {"models_omitted": len(plan.models)}
+    return _bounded(document, size)
+
+
+def display(context: Context, plan: Plan) -> None:
+    """Leaves a refused plan for people to read. Tasks look for the index, so none can run it."""
+    document = plan.to_dict()
+    context["ti"].xcom_push("return_value", _bounded(document, len(msgspec.json.encode(document))))
 
 
 def receive(context: Context, plan_task_id: str) -> Plan:
@@ -80,6 +85,14 @@ def require_planned(context: Context, plan_task_id: str) -> None:
         raise AirflowSkipException(f"`{plan_task_id}` was skipped.")
     if state in (TaskInstanceState.FAILED, TaskInstanceState.UPSTREAM_FAILED):
         raise AirflowFailException(f"`{plan_task_id}` ended as {state}. Mend the cause, then clear it with downstream.")
+
+
+def _head(document: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in document.items() if key != "models"}
+
+
+def _bounded(document: dict[str, Any], size: int) -> dict[str, Any]:
+    return document if size <= DOCUMENT_BYTES else _head(document) | {"models_omitted": len(document["models"])}
 
 
 def _shard_of(name: str, count: int) -> int:

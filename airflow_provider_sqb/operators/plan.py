@@ -11,8 +11,9 @@ from airflow.sdk.exceptions import AirflowTaskTimeout, DagRunTriggerException
 from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.operators import handover
 from airflow_provider_sqb.operators.base import SqbOperator
-from airflow_provider_sqb.operators.building import build, log_plan, part_of
+from airflow_provider_sqb.operators.building import build, part_of
 from airflow_provider_sqb.operators.crew import Crew, with_prerequisites
+from airflow_provider_sqb.operators.preparing import prepare
 from airflow_provider_sqb.operators.selection import Selectors, narrowed, request
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
     :param scope: `auto` (whatever is stale), `changed` (code only), `refresh` (data only) or `all`.
     :param select: Selectors of the models to consider. Default: all.
     :param exclude: Selectors of the models to leave out.
+    :param budget: The most compute units that a plan may cost. Over it, the task fails without retries.
     :param select_param: The name of a DAG param whose selectors narrow the selection for one run.
     :param catch_up: What to do with a step that no task will run, as when only this task was cleared.
         True builds it here. False fails, so that no task between this one and the models is bypassed.
@@ -42,6 +44,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         scope: Scope = "auto",
         select: Selectors = None,
         exclude: Selectors = None,
+        budget: float | None = None,
         select_param: str | None = None,
         catch_up: bool = False,
         **kwargs: Any,
@@ -51,6 +54,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         self.scope = scope
         self.select = select
         self.exclude = exclude
+        self.budget = budget
         self.select_param = select_param
         self.catch_up = catch_up
 
@@ -71,12 +75,10 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         return document
 
     def _plan(self, context: Context) -> Plan:
-        wanted = request(self.scope, self.select, self.exclude)
+        wanted = request(self.scope, self.select, self.exclude, self.budget)
         if self.select_param and (asked := context["params"].get(self.select_param)):
             wanted = narrowed(wanted, self.workspace.graph, asked)
-        plan = self.workspace.prepare(wanted)
-        log_plan(self.log, plan)
-        return plan
+        return prepare(self, context, wanted)
 
     def _settle(self, plan: Plan, stranded: list[str]) -> None:
         if not stranded:

@@ -9,6 +9,7 @@ from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.operators import handover
 from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.operators.building import build, log_plan
+from airflow_provider_sqb.operators.preparing import prepare
 from airflow_provider_sqb.operators.selection import Selectors, request
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ class SqbRunOperator(SqbOperator):
     :param scope: `auto` (whatever is stale), `changed` (code only), `refresh` (data only) or `all`.
     :param select: Selectors of the models to consider. Default: all.
     :param exclude: Selectors of the models to leave out.
+    :param budget: The most compute units that a plan may cost. Over it, the task fails without retries.
     :param threads: How many models to build at once.
     """
 
@@ -38,25 +40,29 @@ class SqbRunOperator(SqbOperator):
         scope: Scope = "auto",
         select: Selectors = None,
         exclude: Selectors = None,
+        budget: float | None = None,
         threads: int | None = None,
         **kwargs: Any,
     ) -> None:
-        if plan_task_id and (select or exclude or scope != "auto"):
-            raise UsageError(f"`{plan_task_id}` decides what is built. Give `scope`, `select` and `exclude` to it.")
+        if plan_task_id and (select or exclude or scope != "auto" or budget is not None):
+            raise UsageError(
+                f"`{plan_task_id}` decides what is built. Give `scope`, `select`, `exclude` and `budget` to it."
+            )
         super().__init__(**kwargs)
         self.project_dir, self.conn_id, self.target = project_dir, conn_id, target
         self.plan_task_id = plan_task_id
         self.scope = scope
         self.select = select
         self.exclude = exclude
+        self.budget = budget
         self.threads = threads
 
     def perform(self, context: Context) -> dict[str, dict[str, Any]]:
-        plan = self._plan(context)
-        log_plan(self.log, plan)
-        return build(self.workspace, plan, self.log, self.threads)
+        return build(self.workspace, self._plan(context), self.log, self.threads)
 
     def _plan(self, context: Context) -> Plan:
-        if self.plan_task_id:
-            return handover.receive(context, self.plan_task_id)
-        return self.workspace.prepare(request(self.scope, self.select, self.exclude))
+        if not self.plan_task_id:
+            return prepare(self, context, request(self.scope, self.select, self.exclude, self.budget))
+        plan = handover.receive(context, self.plan_task_id)
+        log_plan(self.log, plan)
+        return plan

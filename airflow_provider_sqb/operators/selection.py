@@ -16,9 +16,15 @@ if TYPE_CHECKING:
 Selectors = str | Sequence[str] | None
 
 
-def request(scope: Scope, select: Selectors, exclude: Selectors) -> Request:
+def request(scope: Scope, select: Selectors, exclude: Selectors, budget: float | None = None) -> Request:
     # What lies outside the selection is another DAG's business, and looking at its sources costs scans.
-    return Request(scope=scope, select=_selectors(select), exclude=_selectors(exclude), observe_upstream=False)
+    return Request(
+        scope=scope,
+        select=_selectors(select),
+        exclude=_selectors(exclude),
+        budget=_budget(budget),
+        observe_upstream=False,
+    )
 
 
 def narrowed(own: Request, graph: Graph, asked: Selectors) -> Request:
@@ -28,6 +34,12 @@ def narrowed(own: Request, graph: Graph, asked: Selectors) -> Request:
     if not names:
         raise UsageError(f"This run's selection, {asked!r}, names none of this DAG's models. It cannot add models.")
     return msgspec.structs.replace(own, select=names, exclude=())
+
+
+def _budget(value: float | None) -> float | None:
+    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0):
+        raise UsageError(f"{value!r} is not a budget. Give a number of compute units, such as 0, 2.5 or 40.")
+    return value
 
 
 def _selectors(value: Selectors) -> tuple[str, ...]:

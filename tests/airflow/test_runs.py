@@ -66,7 +66,7 @@ def test_the_form_narrows_and_an_idle_task_between_planned_ones_skips_itself(run
     assert (run.state, run.tries["a"], run.tries["c"]) == ("success", 0, 0)
 
 
-@pytest.mark.parametrize(("select", "said"), [("{{6*7}}", "no model `{{6*7}}`"), ("d", "none of this DAG's models")])
+@pytest.mark.parametrize(("select", "said"), [("{{6*7}}", "matches `{{6*7}}`"), ("d", "none of this DAG's models")])
 def test_a_bad_form_value_fails_at_once_and_is_never_rendered(runner, project, select, said):
     dag = runner.load("dag = SqbDag(ID, project_dir=PROJECT, select='a+', operator_args=RETRY)", project)
     run = runner.run(dag, select=select)
