@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 CHAIN = {"orders", "sales", "daily_revenue", "customer_value"}
-OTHERS = {"customers", "products", "customers_by_country"}
+OTHERS = {"customers", "products", "customers_by_country", "countries", "line_total"}
 
 
 @pytest.mark.airflow

@@ -4,6 +4,7 @@ MODEL (
     owner "marketing",
 );
 
-select country, count(*) as customers
+select countries.region, countries.country, count(*) as customers
 from customers
-group by country
+left join countries on countries.code = customers.country
+group by countries.region, countries.country

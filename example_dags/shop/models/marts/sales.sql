@@ -9,6 +9,6 @@ select
     orders.customer_id,
     orders.ordered_on,
     products.category,
-    orders.quantity * products.price as amount
+    __udf("line_total")(orders.quantity, products.price) as amount
 from orders
 join products on products.product_id = orders.product_id
