@@ -35,7 +35,7 @@ class Subject:
     def lists(self) -> list[Node]:
         """The columns of the model or of a query inside it. Of a set operation, those of each branch."""
         queries = self.model.query.find("select", "set")
-        if self.dice.chance(0.6) or not queries:
+        if self.dice.chance(0.7) or not queries:
             return self.model.query.outputs()
         return self.dice.choice(queries).outputs()
 
@@ -118,7 +118,7 @@ class Edit:
 
 
 EDITS = (
-    Edit("change a column", 9, _change_column),
+    Edit("change a column", 13, _change_column),
     Edit("add a column", 4, _relisting(_add)),
     Edit("remove a column", 2, _relisting(_remove)),
     Edit("rename a column", 1.5, _relisting(_rename)),

@@ -18,14 +18,23 @@ class Scope:
     inputs: Tables
     """The columns of what this FROM clause names, by alias."""
     outer: "Scope | None" = None
+    only: tuple[tuple[str, str], ...] = ()
+    """If any, the aliases and columns that references keep to."""
 
     @property
     def names(self) -> list[str]:
         return [name for columns in self.inputs.values() for name in columns]
 
+    @property
+    def _columns(self) -> list[tuple[str, str]]:
+        return [(alias, name) for alias, columns in self.inputs.items() for name in columns]
+
+    def narrowed(self) -> "Scope":
+        """Outputs mostly come from few inputs, which leaves others unread, or read only to decide rows."""
+        return replace(self, only=tuple(self.dice.some(self._columns, 1, 2))) if self.dice.chance(0.8) else self
+
     def ref(self) -> str:
-        alias = self.dice.choice(list(self.inputs))
-        name = self.dice.choice(self.inputs[alias])
+        alias, name = self.dice.choice(self.only or self._columns)
         return name if self.names.count(name) == 1 and self.dice.chance(0.65) else f"{alias}.{name}"
 
     def outer_ref(self) -> str:
@@ -38,7 +47,7 @@ class Scope:
     def inner(self) -> tuple["Scope", str]:
         """A subquery's scope, and its FROM clause."""
         table = self.dice.choice(list(self.tables))
-        return replace(self, inputs={"q": self.tables[table]}, outer=self), f"from {table} as q"
+        return replace(self, inputs={"q": self.tables[table]}, outer=self, only=()), f"from {table} as q"
 
 
 def arithmetic(scope: Scope) -> str:

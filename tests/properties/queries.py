@@ -177,7 +177,7 @@ def _where(scope: Scope, aliases: Sequence[str] = ()) -> Node:
             return f"where {scope.dice.choice(aliases)} > {scope.dice.randint(0, 2)}"
         return f"where {ex.predicate(scope)}"
 
-    return _optional(scope.dice, "filter", 0.35, draw)
+    return _optional(scope.dice, "filter", 0.45, draw)
 
 
 def _qualify(scope: Scope, aliases: Sequence[str]) -> Node:
@@ -207,7 +207,7 @@ def _top_of_all(dice: Dice, chance: float) -> Node:
 
 def _plain(context: Context, width: int = 0) -> Query:
     dice, (source, scope) = context.dice, _from(context)
-    columns, named = _outputs(scope, width or dice.randint(2, 5)), ""
+    columns, named = _outputs(scope.narrowed(), width or dice.randint(2, 5)), ""
     if dice.chance(0.06):
         last = column(_names(columns)[-1], lambda: f"sum({scope.ref()}) over w")
         columns = replace(columns, parts=(*columns.parts[:-1], last))
@@ -236,7 +236,8 @@ def _grouped(context: Context, width: int = 0) -> Query:
     names = dice.sample(NAMES, width or dice.randint(2, 4))
     keys = [ex.key(scope) for _ in names[: dice.weighted({0: 1, 1: 5, 2: 2})]]
     items = [column(name, lambda: ex.key(scope), key) for name, key in zip(names, keys, strict=False)]
-    items += [column(name, lambda: ex.aggregate(scope)) for name in names[len(keys) :]]
+    narrow = scope.narrowed()
+    items += [column(name, lambda: ex.aggregate(narrow)) for name in names[len(keys) :]]
     columns = _columns(dice, items, lambda: dice.choice((ex.aggregate, ex.key))(scope))
 
     def having() -> str:
@@ -261,8 +262,8 @@ def _limited(context: Context) -> Query:
     """Ties are broken by every output or, over a source, by its unique `id`."""
     dice, table = context.dice, context.table()
     scope = context.scope({"t": context.tables[table]})
-    names = dice.some(NAMES, 2, 4)
-    columns = _columns(dice, [column(name, lambda: ex.simple(scope)) for name in names], lambda: ex.simple(scope))
+    names, narrow = dice.some(NAMES, 2, 4), scope.narrowed()
+    columns = _columns(dice, [column(name, lambda: ex.simple(narrow)) for name in names], lambda: ex.simple(scope))
     ties = "t.id" if table.startswith("raw.") else dice.choice((EVERY_POSITION, EVERY_NAME))
     top = _top(dice, lambda: dice.choice((ex.key(scope), dice.choice(names), str(dice.randint(1, 2)))), ties)
     return Query(node("select", "select", columns, f"from {table} as t", _where(scope), top), tuple(names))

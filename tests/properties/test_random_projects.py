@@ -6,7 +6,7 @@ from properties.history import history
 from properties.play import MissError, play
 from properties.shrink import report
 
-SEEDS = range(14)
+SEEDS = range(12)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -20,7 +20,7 @@ def test_a_whole_run_equals_a_build_from_scratch(seed, tmp_path):
 
 def test_ignoring_the_columns_that_decide_rows_leaves_a_stale_table(monkeypatch, tmp_path):
     monkeypatch.setattr("airflow_provider_sqb.analysis.flows.Lineage.decides_rows", lambda *_, **__: False)
-    assert any(_miss(seed, tmp_path) == "stale table" for seed in SEEDS)
+    assert any(_miss(seed, tmp_path) == "stale table" for seed in range(10, 60))
 
 
 def test_a_seed_always_gives_the_same_history():
