@@ -22,7 +22,7 @@ def cost_of(steps: Mapping[str, Step], graph: Graph, scope: Scope, situation: Si
 def within_budget(plan: Plan, budget: float | None) -> Plan:
     if budget is not None and plan.cost.planned > budget:
         raise OverBudgetError(
-            f"The plan costs {plan.cost.planned:g} compute units, over the budget of {budget:g}, so nothing was built."
+            f"The plan's cost in compute units is {plan.cost.planned:g}, over the budget of {budget:g}. Nothing was built."
             " Raise the budget, or select less.",
             plan,
         )
