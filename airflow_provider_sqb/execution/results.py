@@ -43,5 +43,8 @@ class Listener:
     def statement(self, step: Step, sql: str) -> None:
         """The step is about to run a statement that writes."""
 
+    def batch(self, step: Step, done: int, total: int) -> None:
+        """One of a step's several batches has committed."""
+
     def finished(self, step: Step, outcome: Outcome) -> None:
         """The step has ended, or is blocked."""

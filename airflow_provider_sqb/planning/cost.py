@@ -22,8 +22,8 @@ def cost_of(steps: Mapping[str, Step], graph: Graph, scope: Scope, situation: Si
 def within_budget(plan: Plan, budget: float | None) -> Plan:
     if budget is not None and plan.cost.planned > budget:
         raise OverBudgetError(
-            f"The plan's cost in compute units is {plan.cost.planned:g}, over the budget of {budget:g}. Nothing was built."
-            " Raise the budget, or select less.",
+            f"The plan's cost in compute units is {plan.cost.planned:g}, over the budget of {budget:g}."
+            " Nothing was built. Raise the budget, or select less.",
             plan,
         )
     return plan

@@ -9,6 +9,26 @@ from airflow_provider_sqb.errors import UsageError
 Scope = Literal["auto", "changed", "refresh", "all"]
 
 
+class Restatement(Struct, frozen=True, kw_only=True):
+    """Rows that must be computed again, though nothing shows them to be stale."""
+
+    models: tuple[str, ...] = ()
+    """Selectors of models, and names or globs of sources. None means the selected models that go by time."""
+    partitions: str | None = None
+    """Keys and `A..B` ranges, between commas or spaces. With neither keys nor an interval, it is everything."""
+    start: str | None = None
+    end: str | None = None
+    """A date as the end includes that day. If `start` and `end` are one moment, it is the partition there."""
+    token: str | None = None
+    """Names the occasion, such as a task of a DAG run, so that a repeat of it owes nothing more."""
+
+    def __post_init__(self) -> None:
+        if self.partitions is not None and (self.start or self.end):
+            raise UsageError("Give either partitions, or a start and an end.")
+        if not self.models and not (self.start or self.end):
+            raise UsageError("Say what to restate: models, sources or an interval.")
+
+
 class Request(Struct, frozen=True, kw_only=True):
     scope: Scope = "auto"
     """`auto`: whatever is stale. `changed`: code only. `refresh`: data only. `all`: stale or not."""
@@ -20,6 +40,17 @@ class Request(Struct, frozen=True, kw_only=True):
     """Build the whole selection, stale or not."""
     recreate: tuple[str, ...] = ()
     """Build these models from nothing, replacing relations that this project did not build."""
+    full_refresh: bool = False
+    """Build the selection from nothing, but for protected models. Implies `force`."""
+    forward_only: bool = False
+    """Keep history whatever the replay keys say."""
+    start: str | None = None
+    end: str | None = None
+    """An interval that the selected incremental models compute again. Implies `force`."""
+    min_intervals: int | None = None
+    """The fewest partitions that a step replaces, counting back from the interval's end or the latest one."""
+    restate: Restatement | None = None
+    """Planned as owed. Preparing or running the plan records it."""
     budget: float | None = None
     """The most compute units that the plan may cost."""
     observe_upstream: bool = True
@@ -30,5 +61,9 @@ class Request(Struct, frozen=True, kw_only=True):
             raise UsageError(f"`{self.scope}` is not a scope. Use one of: {', '.join(get_args(Scope))}.")
         if self.budget is not None and not self.budget >= 0:
             raise UsageError(f"A budget is a number of compute units, 0 or more, and not {self.budget}.")
+        if self.full_refresh and (self.forward_only or self.start or self.end):
+            raise UsageError("A full refresh builds all history. Leave out the interval and --forward-only.")
+        if self.min_intervals is not None and self.min_intervals < 1:
+            raise UsageError("--min-intervals is 1 or more.")
         if self.models and self.scope in ("changed", "refresh"):
             raise UsageError("Give at most one of --changed, --refresh and --models.")
