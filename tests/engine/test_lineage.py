@@ -126,6 +126,16 @@ def test_a_removed_column_fails_the_plan_at_its_reader(site):
     site.settle()
 
 
+def test_a_removed_column_is_no_error_where_the_warehouse_does_not_need_it(duck):
+    duck.build(
+        base=BASE,
+        unused="with w as (select pages from base), v as (select * from w) select day from base",
+        renaming="select * rename (pages as p) from base",
+    )
+    duck.write(base="select day from raw.visits")
+    duck.settle()
+
+
 def test_a_name_that_analysis_cannot_resolve_is_no_error(site):
     hidden = "ctid" if site.is_postgres else "rowid"
     site.build(base=BASE, reader=f"select count({hidden}) as x from base")

@@ -25,6 +25,8 @@ class Context:
     ctes: dict[int, Table] = field(default_factory=dict)
     placed: set[str] = field(default_factory=set)
     unresolved: set[tuple[str, str, int]] = field(default_factory=set)
+    unresolved_in: dict[int, set[tuple[str, str, int]]] = field(default_factory=dict)
+    """By CTE. They count once it is used, since an engine need not look into the others."""
 
     def query(self, node: exp.Expr, outer: Scope | None) -> Table:
         return self.trace_query(self, node, outer)

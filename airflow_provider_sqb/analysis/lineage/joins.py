@@ -121,6 +121,7 @@ class From:
         cte = visible_cte(node, self.context.names)
         if cte is None or id(cte) not in self.context.ctes:
             raise NotUnderstood(f"the reference to `{node.name}`")
+        self.context.unresolved |= self.context.unresolved_in.get(id(cte), set())
         return self.context.ctes[id(cte)]
 
     def _function(self, node: exp.Expr, scope: Scope) -> Table:

@@ -20,7 +20,9 @@ def trace_query(context: Context, node: exp.Expr, outer: Scope | None) -> Table:
     if clause := node.args.get("with_"):
         require_only(clause, {"expressions", "recursive"})
         for cte in clause.expressions:
+            outside, context.unresolved = context.unresolved, set()
             context.ctes[id(cte)] = _cte(context, cte, outer)
+            context.unresolved_in[id(cte)], context.unresolved = context.unresolved, outside
     if isinstance(node, exp.Select):
         return Select(context, node, outer).table()
     if isinstance(node, exp.SetOperation):

@@ -87,18 +87,19 @@ class Select:
             for field in self._starred(source, item.args["alias"]):
                 changed[field] = self._aliased(item.args["alias"], self._value(item.this))
         for item in star.args.get("rename") or ():
-            for field in self._starred(source, item.this):
+            for field in self._starred(source, item.this, required=False):
                 changed[field] = self._aliased(item.args["alias"], field.trace)
         return [kept for field in source.all if (kept := changed.get(field, field))]
 
-    def _starred(self, source: Fields, name: exp.Expr) -> Sequence[Field]:
+    def _starred(self, source: Fields, name: exp.Expr, *, required: bool = True) -> Sequence[Field]:
         """The columns that EXCLUDE, REPLACE or RENAME names."""
         column = name if isinstance(name, exp.Column) else exp.column(name.copy())
         qualifier = self.scope.table(self.context.names.of(column.args["table"])) if column.table else source
         found = (qualifier or source).named(self.context.names.of(column.this))
         if source.named(None) or not set(found) <= set(source.all):
             raise NotUnderstood("a star with EXCLUDE, REPLACE or RENAME over columns that are not known")
-        Expression(self.context, self.scope).trace(column)  # notes it, if it is missing
+        if required:
+            Expression(self.context, self.scope).trace(column)  # notes it, if it is missing
         return found
 
     def _clauses(self, table: Table) -> Iterator[tuple[str, Sequence[Trace]]]:
