@@ -1,0 +1,240 @@
+"""Reads the three JSON files that may stand beside the models, as the header keys that they mean."""
+
+import json
+import os
+import re
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+
+from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
+from airflow_provider_sqb.project.files import mistake, read_text
+
+SOURCES, MATERIALIZATIONS, INCREMENTAL = "sources.json", "materializations.json", "incremental.json"
+
+_KINDS = ("table", "view", "incremental")
+_GRAINS = ("hour", "day", "week", "month")
+_STRATEGIES = ("delete_insert", "insert_overwrite", "replace_where", "merge", "append", "full_refresh")
+_TYPES = ("date", "timestamp", "timestamptz", "datetime", "text", "string", "varchar", "integer", "int", "bigint")
+_TOKEN = re.compile(r'("(?:[^"\\]|\\.)*+")(\s*:)?|[{}\[\]\n]')
+
+Keys = tuple[str, ...]
+Setting = tuple[Any, str, int]
+"""A value as a header would give it, with its file and line."""
+
+
+class JsonLayout(Struct, frozen=True):
+    models: dict[str, dict[str, Setting]] = {}
+    """Each model's header keys."""
+    sources: dict[str, tuple[str, ...]] = {}
+    """Each source's columns."""
+    mistakes: tuple[Mistake, ...] = ()
+
+
+class Place(Struct, frozen=True):
+    """Where a key is written, quotes included. `keys` leads to it from the top; a list on the way is `[]`."""
+
+    keys: Keys
+    start: int
+    end: int
+    line: int
+
+
+def read_json_layout(root: Path, folder: str) -> JsonLayout:
+    """What the files in the models' folder, or else in the project's, say. It holds their mistakes."""
+    layout, mistakes = JsonLayout(), list[Mistake]()
+    for name, read in _READERS.items():
+        paths = layout_paths(root, folder, name)
+        mistakes += (Mistake(path, 1, f"{paths[0]} exists too. Merge the two files into one.") for path in paths[1:])
+        try:
+            if paths:
+                read(_open(root, paths[0], mistakes), layout)
+        except ProjectError as error:
+            mistakes += error.mistakes
+    return JsonLayout(layout.models, layout.sources, tuple(mistakes))
+
+
+def layout_paths(root: Path, folder: str, name: str) -> list[str]:
+    """The places where one of the three files exists."""
+    return [path for path in ((f"{folder}/{name}", name) if folder else (name,)) if os.path.lexists(f"{root}/{path}")]
+
+
+def key_places(text: str) -> Iterator[Place]:
+    """Every key of a valid JSON text. Python's parser keeps no positions."""
+    above: list[str] = []
+    line = 1
+    for token in _TOKEN.finditer(text):
+        if token[2]:
+            above[-1] = json.loads(token[1])
+            yield Place(tuple(above), *token.span(1), line)
+        elif token[0] in "{[":
+            above.append("[]")
+        elif token[0] in "}]":
+            above.pop()
+        line += token[0].count("\n")
+
+
+def squashed(word: str) -> str:
+    """The same for `InsertOverwrite`, `INSERT_OVERWRITE` and `insert-overwrite`."""
+    return re.sub(r"[-_+ ]", "", word).lower()
+
+
+class _Item(Struct, frozen=True):
+    """A value in a file. A method that finds the wrong shape reports it, and answers with nothing."""
+
+    value: Any
+    keys: Keys
+    path: str
+    lines: dict[Keys, int]
+    mistakes: list[Mistake]
+
+    def setting(self, value: Any) -> Setting:
+        return value, self.path, self.lines.get(self.keys, 1)
+
+    def report(self, message: str) -> None:
+        self.mistakes.append(Mistake(self.path, self.lines.get(self.keys, 1), message))
+
+    def refuse(self, remedy: str) -> None:
+        shown = json.dumps(self.value, ensure_ascii=False)
+        shown = shown if len(shown) <= 60 else f"{shown[:57]}..."
+        self.report(f"{f'`{self.keys[-1]}`' if self.keys else 'The file'} cannot be `{shown}`. {remedy}")
+
+    def entries(self, example: str) -> dict[str, "_Item"]:
+        if not isinstance(self.value, dict):
+            self.refuse(f"It takes an object, such as {example}.")
+            return {}
+        return {key: _Item(v, (*self.keys, key), self.path, self.lines, self.mistakes) for key, v in self.value.items()}
+
+    def fields(self, known: Collection[str], example: str) -> dict[str, "_Item"]:
+        """The entries under their known spellings. A null is as good as left out."""
+        found: dict[str, _Item] = {}
+        for written, item in self.entries(example).items():
+            if (key := _spelt(written, known)) is None:
+                remedy = did_you_mean(written.lower(), known, f"Known: {', '.join(known)}.")
+                item.report(f"`{written}` is not a key here. {remedy}")
+            elif found.setdefault(key, item) is not item:
+                item.report(f"`{key}` is given twice. Keep one.")
+        return {key: item for key, item in found.items() if item.value is not None}
+
+    def choice(self, known: Collection[str], also: str = "") -> str | None:
+        if isinstance(self.value, str) and (word := _spelt(self.value, known)):
+            return word
+        self.refuse(did_you_mean(str(self.value).lower(), known, f"Use one of: {', '.join(known)}{also}."))
+        return None
+
+    def name(self) -> str | None:
+        if isinstance(self.value, str) and self.value.strip():
+            return self.value
+        self.refuse('It takes a column\'s name, such as "dt".')
+        return None
+
+    def names(self) -> list[str] | None:
+        if isinstance(self.value, list) and all(isinstance(name, str) and name.strip() for name in self.value):
+            return self.value
+        self.refuse('It takes a list of columns, such as ["dt", "user_id"].')
+        return None
+
+    def count(self) -> str | None:
+        if type(self.value) is int and self.value > 0:
+            return str(self.value)
+        self.refuse("It takes a whole number above 0.")
+        return None
+
+
+def _spelt(word: str, known: Collection[str]) -> str | None:
+    return next((each for each in known if squashed(each) == squashed(word)), None)
+
+
+def _open(root: Path, path: str, mistakes: list[Mistake]) -> _Item:
+    text = read_text(root, path)
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        cause = f"This is not valid JSON: {error.msg.removesuffix(' at')}. Check its quotes, commas and brackets."
+        raise mistake(path, error.lineno, cause) from None
+    except (RecursionError, ValueError):
+        raise mistake(path, 1, "The file nests too deeply, or a number in it is too long. Check it.") from None
+    lines: dict[Keys, int] = {}
+    repeated: set[Keys] = set()
+    for place in key_places(text):
+        if place.keys in lines and "[]" not in place.keys:
+            if place.keys[:-1] not in repeated:
+                mistakes.append(Mistake(path, place.line, f"`{place.keys[-1]}` is given twice. Keep one."))
+            repeated.add(place.keys)
+        lines[place.keys] = place.line
+    return _Item(value, (), path, lines, mistakes)
+
+
+def _sources(file: _Item, layout: JsonLayout) -> None:
+    for name, item in file.entries('{"raw_events": ["dt", "user_id"]}').items():
+        if (columns := item.names()) is not None:
+            layout.sources[name] = tuple(columns)
+
+
+def _materializations(file: _Item, layout: JsonLayout) -> None:
+    for name, item in file.entries('{"events": "incremental"}').items():
+        if kind := item.choice(_KINDS):
+            layout.models[name] = {"materialized": item.setting(kind)}
+
+
+def _incremental(file: _Item, layout: JsonLayout) -> None:
+    for models in file.fields(("models",), '{"models": {"events": {"grain": "Day"}}}').values():
+        for name, model in models.entries('{"events": {"grain": "Day"}}').items():
+            settings = layout.models.setdefault(name, {"materialized": model.setting("incremental")})
+            settings |= {key: item.setting(value) for key, item, value in _model(model) if value}
+
+
+def _model(model: _Item) -> Iterator[tuple[str, _Item, Any]]:
+    fields = model.fields(("grain", "edges", "replace"), '{"grain": "Day", "replace": {"strategy": "merge"}}')
+    if grain := fields.get("grain"):
+        yield "grain", grain, _grain(grain)
+    if edges := fields.get("edges"):
+        yield "window", edges, dict(_windows(edges))
+    if replace := fields.get("replace"):
+        yield from _replace(replace, partitioned=grain is not None)
+
+
+def _grain(grain: _Item) -> str | None:
+    example = '{"Integer": {"step": 100}}'
+    if not isinstance(grain.value, dict):
+        return grain.count() if type(grain.value) is int else grain.choice(_GRAINS, f", or {example}")
+    reported = len(grain.mistakes)
+    integer = grain.fields(("integer",), example).get("integer")
+    if step := integer and integer.fields(("step",), '{"step": 100}').get("step"):
+        return step.count()
+    if len(grain.mistakes) == reported:
+        grain.refuse(f"Give it a step: {example}.")
+    return None
+
+
+def _windows(edges: _Item) -> Iterator[tuple[str, str]]:
+    for name, edge in edges.entries('{"events": {"window": 7}}').items():
+        for window in edge.fields(("window",), '{"window": 7}').values():
+            if size := window.count():
+                yield name, size
+
+
+def _replace(replace: _Item, *, partitioned: bool) -> Iterator[tuple[str, _Item, Any]]:
+    known = ("strategy", "unique_key", "partition_column", "partition_type")
+    fields = replace.fields(known, '{"strategy": "merge", "unique_key": ["dt"]}')
+    if strategy := fields.get("strategy"):
+        yield "incremental_strategy", strategy, strategy.choice(_STRATEGIES)
+    if column := fields.get("partition_column"):
+        yield "partition_column", column, column.name()
+    if key := fields.get("unique_key"):
+        names = [key.value] if isinstance(key.value, str) and key.value.strip() else key.names()
+        yield "unique_key", key, names
+        if partitioned and not column and names and len(names) == 1:
+            yield "partition_column", key, names[0]
+    if kind := fields.get("partition_type"):
+        kind.choice(_TYPES)  # The warehouse knows the column's type, so this one is only checked.
+
+
+# A model's entry in the last file makes it incremental, unless the one before says otherwise.
+_READERS: dict[str, Callable[[_Item, JsonLayout], None]] = {
+    SOURCES: _sources,
+    MATERIALIZATIONS: _materializations,
+    INCREMENTAL: _incremental,
+}
