@@ -10,6 +10,7 @@ from uuid import UUID
 
 import pytest
 
+from airflow_provider_sqb import Request
 from airflow_provider_sqb.errors import SqbError, WarehouseError
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.project.seeds.read import profile_seed, read_rows
@@ -105,3 +106,44 @@ def test_a_failed_load_keeps_the_table_and_leaves_nothing(site, tmp_path, monkey
         stage(site, [Column("a", "bigint")], [("x",)])
     assert site.rows("select * from raw.seed") == [(1,)]
     assert list((tmp_path / "it's temp").iterdir()) == []
+
+
+def test_models_read_a_seed_and_follow_its_edits(site):
+    site.file("seeds/fx/rates.csv", "City;Rate\nMünchen;1,5\nKöln;2,25\n")
+    built = site.build(total="select sum(rate) as rate from rates", cities='select City from __seed("rates")')
+    assert built == {"rates", "total", "cities"}
+    assert site.value("select rate from analytics.total") == Decimal("3.75")
+    assert site.planned() == set()
+
+    site.file("seeds/fx/rates.csv", "City;Rate\nMünchen;1,5\nKöln;3,25\n")
+    assert site.steps()["rates"].reason == "checksum_changed"
+    assert site.run() == {"rates", "total"}
+    assert site.value("select rate from analytics.total") == Decimal("4.75")
+
+    site.file("seeds/fx/rates.csv", '\ufeffcity,rate\r\n"München",1.50\r\n"Köln",3.25\r\n')
+    assert site.planned() <= {"rates"}
+
+
+def test_settings_settle_a_doubt_and_reload_the_seed(site):
+    site.file("seeds/prices.csv", "Prices\n\nitem;price\n007;1,500\n")
+    site.write(dear="select item, price from prices")
+    with pytest.raises(SqbError, match=r"seeds/prices\.csv:4: .*\[seeds\.prices\]"):
+        site.plan()
+    for mark, price in ((".", 1500), (",", Decimal("1.5"))):
+        site.config(f'[seeds.prices]\ndecimal = "{mark}"')
+        assert "seeds/prices.csv:3" in str(site.steps()["prices"].notes)
+        assert site.run() == {"prices", "dear"}
+        assert site.rows("select * from analytics.dear") == [("007", price)]
+
+
+def test_a_seed_edited_after_the_plan_is_not_loaded(site):
+    site.file("seeds/codes.csv", "n\n1\n")
+    site.build(copy="select n from codes")
+    site.file("seeds/codes.csv", "n\n2\n")
+    workspace = site.workspace
+    plan = workspace.prepare(Request())
+    site.file("seeds/codes.csv", "n\n3\n")
+    assert workspace.run(plan).errors
+    assert site.rows("select n from analytics.codes") == [(1,)]
+    site.run()
+    assert site.rows("select n from analytics.copy") == [(3,)]
