@@ -14,9 +14,11 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.operators.finish import SqbFinishOperator as SqbFinishOperator
     from airflow_provider_sqb.operators.model import SqbModelOperator as SqbModelOperator
     from airflow_provider_sqb.operators.plan import SqbPlanOperator as SqbPlanOperator
+    from airflow_provider_sqb.operators.restate import SqbRestateOperator as SqbRestateOperator
     from airflow_provider_sqb.operators.run import SqbRunOperator as SqbRunOperator
     from airflow_provider_sqb.planning.plan import Plan as Plan
     from airflow_provider_sqb.planning.request import Request as Request
+    from airflow_provider_sqb.planning.request import Restatement as Restatement
     from airflow_provider_sqb.workspace import Workspace as Workspace
 
 __version__ = "0.1.0"
@@ -24,12 +26,14 @@ __version__ = "0.1.0"
 _MODULES = {
     "Plan": "planning.plan",
     "Request": "planning.request",
+    "Restatement": "planning.request",
     "SqbDag": "dag_factory",
     "SqbError": "errors",
     "SqbFinishOperator": "operators.finish",
     "SqbHook": "hooks.sqb",
     "SqbModelOperator": "operators.model",
     "SqbPlanOperator": "operators.plan",
+    "SqbRestateOperator": "operators.restate",
     "SqbRunOperator": "operators.run",
     "SqbTaskGroup": "dag_factory",
     "Workspace": "workspace",

@@ -25,6 +25,14 @@ from airflow_provider_sqb.planning.request import Scope
 
 Tasks = Literal["model", "project"]
 
+_FORM = {
+    "select": "Build only the stale models that also match these selectors, such as: orders+ +revenue",
+    "full_refresh": "Build the selection from nothing, stale or not. Protected models are passed by",
+    "restate": "Compute these models or sources again, with all downstream, such as: events raw.orders",
+    "start": "A date, time or number. It bounds restate or, without that, the selection is built again from here",
+    "end": "The end of that interval. A date includes that day",
+}
+
 
 class SqbDag(DAG):
     """A DAG that builds what is stale in a project. Other arguments are `DAG`'s; `max_active_runs` defaults to 1.
@@ -106,7 +114,7 @@ class _Builder:
             select=self.select,
             exclude=self.exclude,
             budget=self.budget,
-            select_param=self._param_name("select"),
+            form_prefix=self._form_prefix(),
             catch_up=True,
             **shared,
         )
@@ -159,18 +167,16 @@ class _Builder:
         _wire([plan], task)
         return [task]
 
-    def _param_name(self, field: str) -> str:
+    def _form_prefix(self) -> str:
         """Each group has its own fields in the trigger form, since groups may hold different projects."""
-        return f"{self.group.group_id.replace('.', '_')}_{field}" if self.group.group_id else field
+        return f"{self.group.group_id.replace('.', '_')}_" if self.group.group_id else ""
 
     def _add_form(self) -> None:
-        name, params = self._param_name("select"), self.group.dag.params
-        if name not in params:
-            params[name] = Param(
-                None,
-                type=["null", "string"],
-                description="Build only the stale models that also match these selectors, such as: orders+ +revenue",
-            )
+        prefix, params = self._form_prefix(), self.group.dag.params
+        for field, description in _FORM.items():
+            if prefix + field not in params:
+                default, kind = (False, "boolean") if field == "full_refresh" else (None, ["null", "string"])
+                params[prefix + field] = Param(default, type=kind, description=description)
 
 
 def _wire(parents: list[BaseOperator], child: BaseOperator) -> None:

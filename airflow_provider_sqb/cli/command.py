@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -23,17 +24,29 @@ class Invocation:
 
     @cached_property
     def workspace(self) -> Workspace:
+        return self.workspace_at(self.args.project or ".")
+
+    def workspace_at(self, folder: str | Path) -> Workspace:
         from airflow_provider_sqb.workspace import Workspace
 
         args = self.args
         return Workspace(
-            args.project or ".",
+            folder,
             target=args.target,
             url=args.url,
             schema=args.schema,
             strict_refs=args.strict_refs or None,
             connect=_connect,
         )
+
+    def dialect(self) -> str:
+        """The one that the target's warehouse speaks."""
+        from airflow_provider_sqb.warehouses import registry
+
+        target = self.workspace.target
+        if target.conn_id is not None:
+            return registry.warehouse_class(_connect(target.conn_id).kind).sql.dialect
+        return registry.dialect_of(target.expanded_url() or registry.DEFAULT_URL)
 
 
 @dataclass(frozen=True)

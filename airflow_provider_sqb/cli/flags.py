@@ -1,9 +1,10 @@
 """Flags that several commands take, and the request that they spell."""
 
 import math
-from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace
+from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace, _ActionsContainer
 from contextlib import suppress
 
+from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.planning.request import Request
 
 _SELECT_HELP = (
@@ -47,8 +48,49 @@ def scope_flags(parser: ArgumentParser) -> None:
     group.add_argument(
         "--recreate", type=names, action="extend", metavar="A,B", help="drop and create these, whoever made them"
     )
-    group.add_argument("--budget", type=_units, metavar="CU", help="refuse a plan that costs more compute units")
+    budget_flag(group)
+    _history_flags(parser)
     selection_flags(parser)
+
+
+def _history_flags(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("history of incremental models")
+    group.add_argument("--full-refresh", action="store_true", help="build from nothing, but for protected models")
+    group.add_argument("--forward-only", action="store_true", help="keep history, whatever the replay keys say")
+    interval_flags(group)
+    group.add_argument("--min-intervals", type=positive, metavar="N", help="the fewest partitions a step replaces")
+
+
+def interval_flags(group: _ActionsContainer) -> None:
+    for flag, purpose in (
+        ("--start", "compute again from this date, time or number"),
+        ("--end", "and up to this one; a date includes that day"),
+    ):
+        group.add_argument(flag, f"{flag}-cursor-ts", type=filled, metavar="WHEN", help=purpose)
+
+
+def budget_flag(group: _ActionsContainer) -> None:
+    group.add_argument("--budget", type=_units, metavar="CU", help="refuse a plan that costs more compute units")
+
+
+def threads_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--threads", type=positive, metavar="N", help="how many models to build at once")
+
+
+def elsewhere_flags(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("running the SQL elsewhere")
+    group.add_argument("--sql", metavar="DIALECT", help="also print each step's statements, in the target's dialect")
+    group.add_argument(
+        "--expect-version", type=_whole, metavar="N", help="commit only if the plan's state_version is still this"
+    )
+    group.add_argument(
+        "--expect-inputs", type=filled, metavar="DIGEST", help="commit only if the plan's inputs_version is still this"
+    )
+
+
+def check_guards(args: Namespace) -> None:
+    if not args.commit and (args.expect_version is not None or args.expect_inputs is not None):
+        raise UsageError("--expect-version and --expect-inputs guard a commit. Add --commit, or leave them out.")
 
 
 def request(args: Namespace) -> Request:
@@ -60,6 +102,11 @@ def request(args: Namespace) -> Request:
         exclude=tuple(args.exclude),
         force=args.force,
         recreate=tuple(args.recreate),
+        full_refresh=args.full_refresh,
+        forward_only=args.forward_only,
+        start=args.start,
+        end=args.end,
+        min_intervals=args.min_intervals,
         budget=args.budget,
     )
 
@@ -69,6 +116,19 @@ def names(text: str) -> list[str]:
     if not found:
         raise ArgumentTypeError("give at least one model's name")
     return found
+
+
+def filled(text: str) -> str:
+    """An unset shell variable must not quietly lift a limit or a guard."""
+    if not text.strip():
+        raise ArgumentTypeError("the value is empty")
+    return text.strip()
+
+
+def _whole(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"`{text}` is not a whole number")
+    return int(text)
 
 
 def positive(text: str) -> int:

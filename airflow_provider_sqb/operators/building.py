@@ -16,11 +16,13 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.planning.plan import Plan, Step
     from airflow_provider_sqb.workspace import Workspace
 
+_MOST_KEYS = 32
+
 
 def log_plan(log: Logger, plan: Plan) -> None:
     log.info("Plan %s: %s to build.", plan.plan_id, len(plan.models) or "nothing")
     for step in plan.models:
-        log.info("  %s: %s", step.name, step.why)
+        log.info("  %s: %s%s", step.name, step.why, _extent(step))
     for name in plan.removed:
         log.info("  %s: removed from the project; its relation stays", name)
     for warning in plan.warnings:
@@ -28,6 +30,21 @@ def log_plan(log: Logger, plan: Plan) -> None:
     if plan.models:
         time = "" if plan.cost.seconds is None else f" About {plan.cost.seconds:,.1f} s, from past builds."
         log.info("Cost: %g planned, %g avoided (compute units).%s", plan.cost.planned, plan.cost.avoided, time)
+
+
+def _extent(step: Step) -> str:
+    """Which rows the step builds, as a clause to follow its reason. Empty for a whole model in one go."""
+    unit, clauses = step.unit if isinstance(step.unit, dict) else {}, []
+    if keys := unit.get("partitions"):
+        shown = keys if len(keys) <= _MOST_KEYS else [*keys[: _MOST_KEYS - 1], "...", keys[-1]]
+        size = step.partition_count or len(keys)
+        clauses.append(f"{size:,} partition{'s' * (size != 1)}: {', '.join(map(str, shown))}")
+    if bounds := unit.get("range"):
+        start, end = bounds["start"], bounds["end"]
+        clauses.append(f"from {'its cursor' if start is None else start} to {'the latest' if end is None else end}")
+    if step.batches and step.batches > 1:
+        clauses.append(f"{step.batches:,} batches")
+    return "".join(f"; {clause}" for clause in clauses)
 
 
 def part_of(plan: Plan, names: Iterable[str]) -> Plan:
@@ -71,7 +88,7 @@ class _LogListener(Listener):
         self._log = log
 
     def started(self, step: Step) -> None:
-        self._log.info("%s: building %s. Why: %s", step.name, step.relation, step.why)
+        self._log.info("%s: building %s. Why: %s%s", step.name, step.relation, step.why, _extent(step))
         for note in step.notes:
             self._log.info("%s: %s", step.name, note)
         if step.diff:
@@ -79,6 +96,9 @@ class _LogListener(Listener):
 
     def statement(self, step: Step, sql: str) -> None:
         self._log.info("%s: running:\n%s", step.name, sql)
+
+    def batch(self, step: Step, done: int, total: int) -> None:
+        self._log.info("%s: batch %d of %d is committed.", step.name, done, total)
 
     def finished(self, step: Step, outcome: Outcome) -> None:
         match outcome.status:

@@ -48,8 +48,13 @@ def publish(context: Context, plan: Plan) -> dict[str, Any]:
 
 def display(context: Context, plan: Plan) -> None:
     """Leaves a refused plan for people to read. Tasks look for the index, so none can run it."""
+    context["ti"].xcom_push("return_value", summary(plan))
+
+
+def summary(plan: Plan) -> dict[str, Any]:
+    """The plan's document, at a size that a task may return."""
     document = plan.to_dict()
-    context["ti"].xcom_push("return_value", _bounded(document, len(msgspec.json.encode(document))))
+    return _bounded(document, len(msgspec.json.encode(document)))
 
 
 def receive(context: Context, plan_task_id: str) -> Plan:

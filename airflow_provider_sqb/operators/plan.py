@@ -13,8 +13,9 @@ from airflow_provider_sqb.operators import handover
 from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.operators.building import build, part_of
 from airflow_provider_sqb.operators.crew import Crew, with_prerequisites
+from airflow_provider_sqb.operators.occasion import Form, for_this_run, read_form
 from airflow_provider_sqb.operators.preparing import prepare
-from airflow_provider_sqb.operators.selection import Selectors, narrowed, request
+from airflow_provider_sqb.operators.selection import Selectors, request
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -26,11 +27,14 @@ if TYPE_CHECKING:
 class SqbPlanOperator(SqbOperator, SkipMixin):
     """Finds what is stale, for the tasks that name it as their `plan_task_id`. Returns the plan document.
 
+    In a run of a backfill it first restates the run's interval.
+
     :param scope: `auto` (whatever is stale), `changed` (code only), `refresh` (data only) or `all`.
     :param select: Selectors of the models to consider. Default: all.
     :param exclude: Selectors of the models to leave out.
     :param budget: The most compute units that a plan may cost. Over it, the task fails without retries.
-    :param select_param: The name of a DAG param whose selectors narrow the selection for one run.
+    :param form_prefix: Read the DAG params `select`, `full_refresh`, `restate`, `start` and `end`, each with this
+        before its name. Default: read none.
     :param catch_up: What to do with a step that no task will run, as when only this task was cleared.
         True builds it here. False fails, so that no task between this one and the models is bypassed.
     """
@@ -45,7 +49,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         select: Selectors = None,
         exclude: Selectors = None,
         budget: float | None = None,
-        select_param: str | None = None,
+        form_prefix: str | None = None,
         catch_up: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -55,7 +59,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         self.select = select
         self.exclude = exclude
         self.budget = budget
-        self.select_param = select_param
+        self.form_prefix = form_prefix
         self.catch_up = catch_up
 
     def perform(self, context: Context) -> dict[str, Any]:
@@ -75,10 +79,9 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         return document
 
     def _plan(self, context: Context) -> Plan:
-        wanted = request(self.scope, self.select, self.exclude, self.budget)
-        if self.select_param and (asked := context["params"].get(self.select_param)):
-            wanted = narrowed(wanted, self.workspace.graph, asked)
-        return prepare(self, context, wanted)
+        own = request(self.scope, self.select, self.exclude, self.budget)
+        form = Form() if self.form_prefix is None else read_form(context["params"], self.form_prefix)
+        return prepare(self, context, for_this_run(self, context, own, form))
 
     def _settle(self, plan: Plan, stranded: list[str]) -> None:
         if not stranded:

@@ -9,6 +9,7 @@ from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.operators import handover
 from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.operators.building import build, log_plan
+from airflow_provider_sqb.operators.occasion import Form, for_this_run
 from airflow_provider_sqb.operators.preparing import prepare
 from airflow_provider_sqb.operators.selection import Selectors, request
 
@@ -62,7 +63,8 @@ class SqbRunOperator(SqbOperator):
 
     def _plan(self, context: Context) -> Plan:
         if not self.plan_task_id:
-            return prepare(self, context, request(self.scope, self.select, self.exclude, self.budget))
+            own = request(self.scope, self.select, self.exclude, self.budget)
+            return prepare(self, context, for_this_run(self, context, own, Form()))
         plan = handover.receive(context, self.plan_task_id)
         log_plan(self.log, plan)
         return plan

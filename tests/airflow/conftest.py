@@ -8,6 +8,7 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,33 @@ class Runner:
         return runpy.run_path(str(path))["dag"]
 
     def run(self, dag: Any, **conf: Any) -> Run:
+        return self._test(dag, run_conf=conf)
+
+    def run_dated(self, dag: Any, logical_date: datetime | None) -> Run:
+        return self._test(dag, logical_date=logical_date)
+
+    def backfill(self, dag: Any, logical_date: datetime, **conf: Any) -> Run:
+        """`dag.test()` makes only manual runs, so this changes the run's stored type before its tasks start."""
+        from airflow.models import dagrun
+
+        create = dagrun.get_or_create_dagrun
+
+        def create_backfill(*, session: Any, **arguments: Any) -> Any:
+            run = create(session=session, **arguments)
+            run.run_type = "backfill"
+            session.commit()
+            return run
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(dagrun, "get_or_create_dagrun", create_backfill)
+            return self._test(dag, logical_date=logical_date, run_conf=conf)
+
+    def _test(self, dag: Any, **arguments: Any) -> Run:
         self.messages.clear()
         processors = structlog.get_config()["processors"]  # Task logs bypass `logging`, and so `caplog`.
         processors.insert(0, self._hear)
         try:
-            run = dag.test(run_conf=conf)
+            run = dag.test(**arguments)
         finally:
             processors.remove(self._hear)
         tasks = run.get_task_instances()

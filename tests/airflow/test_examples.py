@@ -16,7 +16,7 @@ def test_the_shop_is_ingested_and_then_quiet(runner):
     leftovers = shutil.ignore_patterns("*.duckdb*", ".sqb", "__pycache__")
     shutil.copytree(EXAMPLES, runner.folder, dirs_exist_ok=True, ignore=leftovers)
     dags = {dag.dag_id: dag for dag in map(runner.load_file, runner.folder.glob("*.py"))}
-    assert set(dags) == {"shop", "shop_ingest"}
+    assert set(dags) == {"shop", "shop_ingest", "shop_restate"}
     shop = Workspace(runner.folder / "shop")
 
     def days():
@@ -36,3 +36,9 @@ def test_the_shop_is_ingested_and_then_quiet(runner):
     shop.query((runner.folder / "shop" / "raw" / "new_orders.sql").read_text())
     assert runner.run(dags["shop"]).state == "success"
     assert days() == first + 2
+    assert shop.query("select count(*) from analytics.invoices")[1] == [(11,)]
+
+    shop.query("update analytics.daily_revenue set orders = 0")
+    assert runner.run(dags["shop_restate"], first_day="2026-06-02", last_day="2026-06-03").state == "success"
+    orders = shop.query("select orders from analytics.daily_revenue order by ordered_on")[1]
+    assert orders == [(0,), (2,), (1,), (0,), (0,), (0,)]

@@ -31,7 +31,7 @@ def test_models_are_wired_as_the_project_is(project):
         "finish": {"plan", "a", "b", "c", "d"},
     }
     assert dag.max_active_runs == 1
-    assert list(dag.params) == ["select"]
+    assert list(dag.params) == ["select", "full_refresh", "restate", "start", "end"]
 
 
 def test_edges_are_those_that_airflow_would_make(project):
@@ -70,7 +70,9 @@ def test_groups_nest_and_keep_their_own_form_fields(project):
         with TaskGroup("outer"):
             SqbTaskGroup("second", project_dir=project.root, select="d")
     assert dag.get_task("outer.second.d").plan_task_id == "outer.second.plan"
-    assert dag.params.dump() == {"select": "mine", "first_select": None, "outer_second_select": None}
+    form = {"select": None, "full_refresh": False, "restate": None, "start": None, "end": None}
+    fields = {f"{group}_{field}": value for group in ("first", "outer_second") for field, value in form.items()}
+    assert dag.params.dump() == {"select": "mine", **fields}
 
 
 def test_the_project_is_relative_to_the_dag_file_even_through_a_helper(project, tmp_path, monkeypatch):

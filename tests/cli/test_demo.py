@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-CHAIN = {"orders", "sales", "daily_revenue", "customer_value"}
+CHAIN = {"orders", "sales", "daily_revenue", "customer_value", "invoices"}
 OTHERS = {"customers", "products", "customers_by_country", "countries", "line_total"}
 
 

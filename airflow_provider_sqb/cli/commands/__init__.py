@@ -7,7 +7,24 @@ from airflow_provider_sqb.cli.commands.demo import DEMO
 from airflow_provider_sqb.cli.commands.init import INIT
 from airflow_provider_sqb.cli.commands.lineage import LINEAGE
 from airflow_provider_sqb.cli.commands.project import COMPILE, FINGERPRINT, GRAPH
+from airflow_provider_sqb.cli.commands.rename import RENAME
+from airflow_provider_sqb.cli.commands.restate import RESTATE
 from airflow_provider_sqb.cli.commands.run import BUILD, ESTIMATE, PLAN, RUN
 from airflow_provider_sqb.cli.commands.state import HISTORY, STATUS
 
-COMMANDS = (PLAN, RUN, BUILD, ESTIMATE, STATUS, HISTORY, GRAPH, LINEAGE, FINGERPRINT, COMPILE, INIT, DEMO)
+COMMANDS = (
+    PLAN,
+    RUN,
+    BUILD,
+    RESTATE,
+    ESTIMATE,
+    STATUS,
+    HISTORY,
+    GRAPH,
+    LINEAGE,
+    FINGERPRINT,
+    COMPILE,
+    RENAME,
+    INIT,
+    DEMO,
+)

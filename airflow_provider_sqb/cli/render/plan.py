@@ -11,10 +11,11 @@ from rich.text import Text
 from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.errors import show_warnings
 from airflow_provider_sqb.cli.render.table import show_table
+from airflow_provider_sqb.cli.render.units import details, extent
 from airflow_provider_sqb.cli.render.words import count, count_kinds, duration, some
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.planning.plan import Plan, Step, Unit
+    from airflow_provider_sqb.planning.plan import Plan, Step
 
 HEADINGS = {"first_run": "Added"}
 DETAIL = " " * 6
@@ -31,6 +32,20 @@ def show_plan(screen: Screen, plan: Plan) -> None:
     _show_names(screen, "Metadata only", plan.metadata_only, "recorded, with no build")
     _show_names(screen, "Removed", plan.removed, "no longer in the project, but left in the warehouse")
     _show_footer(screen, plan)
+
+
+def show_plan_and_sql(screen: Screen, plan: Plan) -> None:
+    """The statements follow the plan, in the order that they must run, with the guards for committing it."""
+    show_plan(screen, plan)
+    for step in plan.models:
+        screen.line()
+        screen.say((f"-- {step.name}{': one transaction' if step.sql and step.sql.atomic else ''}", "dim"))
+        for statement in step.sql.statements if step.sql else ():
+            screen.verbatim(f"{statement}\n;\n" if "--" in statement.rpartition("\n")[2] else f"{statement};\n")
+    if plan.models:
+        guards = f"--expect-version {plan.state_version} --expect-inputs {plan.inputs_version}"
+        screen.line()
+        screen.say((f"-- To record these as run, repeat the command with: --commit {guards}", "dim"))
 
 
 def show_estimate(screen: Screen, plan: Plan) -> None:
@@ -75,21 +90,15 @@ def _heading(screen: Screen, title: str, size: int, remark: str = "") -> None:
 
 
 def _columns(step: Step) -> tuple[str, str, str]:
-    return step.name, step.materialized, _unit(step.unit)
-
-
-def _unit(unit: Unit) -> str:
-    if isinstance(unit, str):
-        return unit.replace("_", " ")
-    if "partitions" in unit:
-        return count(len(unit["partitions"]), "partition")
-    return f"{unit['range']['start']} to {unit['range']['end']}"
+    return step.name, step.materialized, extent(step)
 
 
 def _show_step(screen: Screen, step: Step, widths: Sequence[int]) -> None:
     name, materialized, unit = map(set_cell_size, _columns(step), widths)
     category = f", {step.category.replace('_', '-')}" if step.category else ""
     screen.say("  ", (name, "cyan"), "  ", (f"{materialized}  {unit}", "dim"), "  ", step.why + category)
+    for label, text in details(step):
+        screen.say(DETAIL, (f"{label}: ", "dim"), text)
     for label, names in (("changed functions", step.changed_functions), ("changed columns", step.changed_columns)):
         if names and step.reason != "first_run":
             screen.say(DETAIL, (f"{label}: ", "dim"), some(names))

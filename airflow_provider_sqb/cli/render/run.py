@@ -25,11 +25,16 @@ LOOKS: dict[Status, tuple[str, str]] = {
 
 
 class _Lines(Listener):
-    """Prints each step as it ends."""
+    """Prints each step as it ends, and a long one's progress at each tenth of its batches."""
 
     def __init__(self, screen: Screen, plan: Plan) -> None:
         self._screen = screen
         self._name_width = max((cell_len(step.name) for step in plan.models), default=0)
+
+    def batch(self, step: Step, done: int, total: int) -> None:
+        if done * 10 // total > (done - 1) * 10 // total:
+            name = set_cell_size(step.name, self._name_width)
+            self._screen.say("  ", (f"{'batch':<7}", "dim"), "  ", (name, "cyan"), "  ", (f"{done} of {total}", "dim"))
 
     def finished(self, step: Step, outcome: Outcome) -> None:
         label, style = LOOKS[outcome.status]
@@ -38,24 +43,29 @@ class _Lines(Listener):
 
 
 class _Bar(_Lines):
-    """Also keeps a bar under the lines, with the names of the running steps."""
+    """Also keeps a bar under the lines, with the names of the running steps and their batches."""
 
     def __init__(self, screen: Screen, plan: Plan, progress: Progress) -> None:
         super().__init__(screen, plan)
         self._progress = progress
         self._task = progress.add_task("", total=len(plan.models))
-        self._running: dict[str, None] = {}
+        self._running: dict[str, str] = {}
         self._lock = Lock()
 
     def started(self, step: Step) -> None:
         with self._lock:
-            self._running[step.name] = None
-            self._progress.update(self._task, description=", ".join(self._running))
+            self._running[step.name] = step.name
+            self._progress.update(self._task, description=", ".join(self._running.values()))
+
+    def batch(self, step: Step, done: int, total: int) -> None:
+        with self._lock:
+            self._running[step.name] = f"{step.name} (batch {done}/{total})"
+            self._progress.update(self._task, description=", ".join(self._running.values()))
 
     def finished(self, step: Step, outcome: Outcome) -> None:
         with self._lock:
             self._running.pop(step.name, None)
-            self._progress.update(self._task, description=", ".join(self._running), advance=1)
+            self._progress.update(self._task, description=", ".join(self._running.values()), advance=1)
             super().finished(step, outcome)
 
 

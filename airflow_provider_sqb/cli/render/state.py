@@ -22,9 +22,19 @@ RECORD_FIELDS = ("seq", "name", "kind", "at", "plan_id", "reason", "rows", "seco
 
 def show_status(screen: Screen, models: Sequence[ModelStatus]) -> None:
     show_table(screen, ("Model", "State", "Built (UTC)", "Rows", "Why"), map(_status_row, models), numbers={"Rows"})
+    _show_outdated(screen, [model for model in models if model.outdated])
     tally = Counter(model.state for model in models)
     screen.line()
     screen.say(", ".join(f"{size} {state}" for state, size in sorted(tally.items())) or "No models")
+
+
+def _show_outdated(screen: Screen, models: Sequence[ModelStatus]) -> None:
+    if models:
+        screen.line()
+        screen.say((f"Outdated history ({len(models)})", "bold"))
+    for model in models:
+        for sentence in model.outdated:
+            screen.say("  ", (model.name, "cyan"), "  ", (sentence, "yellow"))
 
 
 def _status_row(model: ModelStatus) -> Row:

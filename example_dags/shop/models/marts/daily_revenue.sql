@@ -1,5 +1,9 @@
 MODEL (
     description "Orders and revenue by day",
+    materialized incremental,
+    incremental_strategy delete_insert,
+    grain day,
+    partition_column ordered_on,
     tags [finance],
     owner "finance",
 );

@@ -1,0 +1,92 @@
+"""What a command can do with a request: show its plan, record it as owed or as done, or run it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from airflow_provider_sqb.cli.render.errors import show_error, show_warnings
+from airflow_provider_sqb.cli.render.plan import show_plan, show_plan_and_sql
+from airflow_provider_sqb.errors import OverBudgetError, UsageError
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.cli.command import Invocation
+    from airflow_provider_sqb.cli.output import Output, Screen
+    from airflow_provider_sqb.planning.plan import Plan
+    from airflow_provider_sqb.planning.request import Request
+
+    Show = Callable[[Screen, Plan], None]
+
+
+def view(call: Invocation) -> Show:
+    """How to show a plan: with its statements, under `--sql`."""
+    from airflow_provider_sqb.warehouses.registry import dialect_named
+
+    if call.args.sql is None:
+        return show_plan
+    if dialect_named(call.args.sql) != (own := call.dialect()):
+        raise UsageError(f"Statements are written for the target, which speaks {own}. Use --sql {own}.")
+    return show_plan_and_sql
+
+
+def preview(call: Invocation, request: Request, show: Show, **fields: object) -> int:
+    return _answer(call.output, partial(call.workspace.plan, request), show, "", **fields)
+
+
+def owe(call: Invocation, request: Request, show: Show) -> int:
+    remark = "Recorded as owed. The next `sqb run` or DAG run builds it."
+    return _answer(call.output, partial(call.workspace.prepare, request), show, remark)
+
+
+def commit(call: Invocation, request: Request, show: Show) -> int:
+    guards = {"expect_version": call.args.expect_version, "expect_inputs": call.args.expect_inputs}
+    remark = "Recorded as done. None of its statements ran here."
+    return _answer(call.output, partial(call.workspace.commit, request, **guards), show, remark)
+
+
+def execute(call: Invocation, request: Request, show: Show) -> int:
+    from airflow_provider_sqb.cli.render.run import outcome_document, reporting, show_summary
+
+    workspace, output = call.workspace, call.output
+    with workspace.held():
+        try:
+            plan = workspace.prepare(request)
+        except OverBudgetError as error:
+            return _refuse(output, error, show, results=[])
+        _announce(output, plan, show)
+        started = monotonic()
+        with reporting(output.out, plan) as listener:
+            result = workspace.run(plan, threads=call.args.threads, listener=listener)
+    show_summary(output, result, monotonic() - started)
+    if output.json:
+        output.document(plan.to_dict() | {"results": [outcome_document(each) for each in result.outcomes]})
+    return result.exit_code
+
+
+def _answer(output: Output, make: Callable[[], Plan], show: Show, remark: str, **fields: object) -> int:
+    try:
+        plan = make()
+    except OverBudgetError as error:
+        return _refuse(output, error, show, **fields)
+    _announce(output, plan, show)
+    if output.json:
+        output.document(plan.to_dict() | fields)
+    elif remark and plan.models:
+        output.out.line()
+        output.out.say((remark, "bold"))
+    return 0
+
+
+def _refuse(output: Output, error: OverBudgetError, show: Show, **fields: object) -> int:
+    _announce(output, error.plan, show)
+    show_error(output, error, error.plan.to_dict() | fields)
+    return error.exit_code
+
+
+def _announce(output: Output, plan: Plan, show: Show) -> None:
+    if output.json:
+        show_warnings(output.err, plan.warnings)
+    else:
+        show(output.out, plan)

@@ -1,0 +1,94 @@
+"""A task that says which rows must be computed again."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from msgspec import structs
+
+from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.operators import handover
+from airflow_provider_sqb.operators.base import SqbOperator
+from airflow_provider_sqb.operators.building import build
+from airflow_provider_sqb.operators.occasion import token
+from airflow_provider_sqb.operators.preparing import prepare
+from airflow_provider_sqb.operators.selection import Selectors, checked_budget, selectors
+from airflow_provider_sqb.planning.request import Restatement
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+Key = str | int | date
+
+
+class SqbRestateOperator(SqbOperator):
+    """Records rows of models or sources as owed, with all downstream. A retry owes nothing more.
+
+    Returns the plan document or, with `run`, each built model's status, rows and seconds.
+
+    :param models: Selectors of models, and names or globs of sources. Templated.
+    :param partitions: Keys and `A..B` ranges, as one text or a list. Templated.
+    :param start: The start of an interval, instead of `partitions`. With neither, it is everything. Templated.
+    :param end: The interval's end. A date includes that day. Templated.
+    :param run: True also builds the plan here. False leaves it to the project's next run.
+    :param budget: The most compute units that the plan may cost. Over it, nothing is owed and the task fails.
+    :param threads: How many models to build at once, with `run`.
+    """
+
+    template_fields: Sequence[str] = (*SqbOperator.template_fields, "models", "partitions", "start", "end")
+
+    def __init__(
+        self,
+        *,
+        project_dir: str | Path,
+        conn_id: str | None = None,
+        target: str | None = None,
+        models: Selectors,
+        partitions: Key | Sequence[Key] | None = None,
+        start: Key | None = None,
+        end: Key | None = None,
+        run: bool = False,
+        budget: float | None = None,
+        threads: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.project_dir, self.conn_id, self.target = project_dir, conn_id, target
+        self.models = models
+        self.partitions = partitions
+        self.start = start
+        self.end = end
+        self.run = run
+        self.budget = checked_budget(budget)
+        self.threads = threads
+
+    def perform(self, context: Context) -> dict[str, Any]:
+        request = self.workspace.restating(self._restatement(context))
+        plan = prepare(self, context, structs.replace(request, budget=self.budget))
+        if self.run:
+            return build(self.workspace, plan, self.log, self.threads)
+        self.log.info("Recorded as owed. The project's next run builds it.")
+        return handover.summary(plan)
+
+    def _restatement(self, context: Context) -> Restatement:
+        if not (models := selectors(self.models)):
+            raise UsageError("`models` is empty. Name the models or sources to restate.")
+        keys = self.partitions
+        if isinstance(keys, list | tuple):
+            keys = ",".join(_text("partitions", key) or "null" for key in keys)
+        start, end = _text("start", self.start), _text("end", self.end)
+        return Restatement(
+            models=models, partitions=_text("partitions", keys), start=start, end=end, token=token(context)
+        )
+
+
+def _text(name: str, value: object) -> str | None:
+    """A template that gives nothing must not widen the restatement to all history."""
+    if value is None:
+        return None
+    if text := value.isoformat() if isinstance(value, date) else str(value).strip():
+        return text
+    raise UsageError(f"`{name}` is empty. Check its template, or leave it out to set no such limit.")

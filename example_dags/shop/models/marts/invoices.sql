@@ -1,0 +1,11 @@
+MODEL (
+    description "Each sale at the price that it had when first seen. A later price change leaves it alone",
+    materialized incremental,
+    incremental_strategy append,
+    cursor order_id,
+    tags [finance],
+    owner "finance",
+);
+
+select order_id, customer_id, ordered_on, amount
+from sales
