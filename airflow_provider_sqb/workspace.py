@@ -6,7 +6,7 @@ Imports are late, so that reading a project's graph loads no database or SQL lib
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -20,7 +20,7 @@ from airflow_provider_sqb.compiler.render import render
 from airflow_provider_sqb.errors import ProjectError, SqbError, StateMovedError, UsageError
 from airflow_provider_sqb.execution.results import Listener, RunResult
 from airflow_provider_sqb.planning.plan import Plan
-from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.planning.request import Request, Restatement
 from airflow_provider_sqb.project.config import load_config
 from airflow_provider_sqb.project.loader import Project, load_project
 from airflow_provider_sqb.state.records import Namespace, Record
@@ -122,6 +122,36 @@ class Workspace:
             started = start(self._warehouse, plan)
             return run_plan(self._warehouse, started, threads or min(4, os.cpu_count() or 1), listener or Listener())
 
+    def restating(self, restatement: Restatement) -> Request:
+        """A request for what is restated and everything downstream. Preparing or running it records the debt."""
+        from airflow_provider_sqb.planning.restating import restated_names
+
+        if not restatement.models:
+            return Request(restate=restatement)
+        graph = self.graph
+        names = restated_names(restatement, graph)
+        first = {reader for name in names for reader in ([name] if name in graph.nodes else graph.children[name])}
+        return Request(select=tuple(sorted(graph.downstream(first))), restate=restatement)
+
+    def commit(
+        self, request: Request | None = None, *, expect_version: int | None = None, expect_inputs: str | None = None
+    ) -> Plan:
+        """Records a plan as done, because its SQL was run elsewhere. The guards are fields of that earlier plan."""
+        from airflow_provider_sqb.execution.start import start
+        from airflow_provider_sqb.execution.step import commit_plan
+
+        with self.held():
+            plan = self._plan(request or Request(), overwrite=True)[0]
+            if expect_version not in (None, plan.state_version):
+                raise StateMovedError(
+                    f"State moved: it is at version {plan.state_version}, not {expect_version}. Plan again."
+                )
+            if expect_inputs not in (None, plan.inputs_version):
+                raise StateMovedError("State moved: a model or a source has changed since that plan. Plan again.")
+            plan = start(self._warehouse, plan)
+            self._warehouse.atomically(partial(commit_plan, self._warehouse, plan))
+        return plan
+
     def replan(self, plan: Plan) -> Plan:
         """The same steps against today's state and under the same id, for when state moved under them."""
         from airflow_provider_sqb.execution.progress import settle
@@ -179,7 +209,7 @@ class Workspace:
 
         return self._warehouse.atomically(fetch)
 
-    def _plan(self, request: Request) -> tuple[Plan, "Situation"]:
+    def _plan(self, request: Request, *, overwrite: bool = False) -> tuple[Plan, "Situation"]:
         from airflow_provider_sqb.execution.survey import survey
         from airflow_provider_sqb.planning.planner import make_plan
         from airflow_provider_sqb.planning.scope import scope_of
@@ -187,7 +217,7 @@ class Workspace:
         graph = self._graph(self._warehouse.sql.dialect)
         scope = scope_of(request, graph)
         with self.held():
-            situation = survey(self._warehouse, graph, scope, self.namespace, self.target.overwrite)
+            situation = survey(self._warehouse, graph, scope, self.namespace, overwrite or self.target.overwrite)
         try:
             return make_plan(graph, scope, situation, self._warehouse.sql), situation
         finally:

@@ -4,13 +4,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal["table", "ref", "source", "seed", "udf", "call", "qualifier", "mention", "opaque"]
+Kind = Literal["table", "ref", "source", "seed", "udf", "bound", "call", "qualifier", "mention", "opaque"]
 
 
 class Reference(Struct, frozen=True, array_like=True):
     """A name in a query, and the place that it takes there.
 
     `table` is a plain name. `ref`, `source`, `seed` and `udf` are the markers, such as `__ref("x")`.
+    `bound` is `__cursor_start()`, `@start_ds` or one of their ends.
     `call` is a function that sqlglot does not know, which may be the project's.
     `qualifier` is the `schema.table` before a column. `mention` is a word of unparsed SQL, which
     may be a model's name. `opaque` is a read that names no table, such as a table function.

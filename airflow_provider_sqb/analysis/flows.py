@@ -39,6 +39,15 @@ class Flow(Struct, frozen=True, array_like=True):
     """Whether it may differ between two runs over the same inputs."""
 
 
+class Tie(Struct, frozen=True, array_like=True, order=True):
+    """A change of `input` within some values of its `column` stays within the matching values of a column here."""
+
+    input: str
+    column: str
+    path: tuple[str, ...] = ()
+    """From those values to these: `floor <grain>`, `within <grain>`, `zone <name>`, or a type that is cast to."""
+
+
 class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     """Column names are spelt as the warehouse compares them."""
 
@@ -51,6 +60,9 @@ class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     """The inputs that the flows account for."""
     complete: bool = False
     """Whether `columns` is exactly what the warehouse will make."""
+    ties: dict[str, tuple[Tie, ...]] = {}
+    widened: tuple[tuple[str, str, str], ...] = ()
+    """Input, column and construct, wherever a tie was lost."""
     spelling: dict[str, str] = {}
     unresolved: tuple[tuple[str, str, int], ...] = ()
     """Input, column and offset of each name that the input could have had, but has not."""

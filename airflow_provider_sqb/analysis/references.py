@@ -22,7 +22,7 @@ _NO_ALIAS |= {"FETCH", "FOR", "TABLESAMPLE", "SEMI", "ANTI", "ASOF", "POSITIONAL
 
 
 def references(parsed: Parsed, tokens: Sequence[Token], names: Names) -> list[Reference]:
-    found = {start: marker for start, marker in parsed.markers.items() if marker.kind == "udf"}
+    found = {start: marker for start, marker in parsed.markers.items() if marker.kind in ("udf", "bound")}
     after_table = {token.start for at, token in enumerate(tokens) if word_at(tokens, at - 1) == "TABLE"}
     opaque = []
     for node in parsed.tree.find_all(exp.Table, exp.Lateral, exp.Column, exp.Anonymous):

@@ -93,8 +93,26 @@ def collapse_markers(tokens: Sequence[Token]) -> tuple[list[Token], dict[int, Re
                 end = tokens[after - 1].end
                 markers[token.start] = Reference(cast(Kind, token.text.lower()[2:]), parts, token.start, end + 1)
                 token, at = Token(TokenType.IDENTIFIER, parts[-1], token.line, token.col, token.start, end), after
+        elif bound := _bound(tokens, at - 1):
+            name, at = bound
+            end = tokens[at - 1].end
+            markers[token.start] = Reference("bound", (name,), token.start, end + 1)
+            token = Token(TokenType.STRING, f"<{name}>", token.line, token.col, token.start, end)
         result.append(token)
     return result, markers
+
+
+def _bound(tokens: Sequence[Token], at: int) -> tuple[str, int] | None:
+    """Its name, and the index after it."""
+    first = tokens[at].text
+    if not first.startswith(("@", "__")):
+        return None
+    words = [word_at(tokens, at + ahead).lower() for ahead in range(3)]
+    if words[0] == "@" and words[1] in ("start_ds", "end_ds"):
+        return words[1], at + 2
+    return (
+        (words[0][2:], at + 3) if words[0] in ("__cursor_start", "__cursor_end") and words[1:] == ["(", ")"] else None
+    )
 
 
 def _marker_arguments(tokens: Sequence[Token], at: int) -> tuple[tuple[str, ...], int]:

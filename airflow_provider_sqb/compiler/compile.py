@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 from msgspec import structs
 
@@ -9,7 +10,7 @@ from airflow_provider_sqb.analysis.facts import Facts
 from airflow_provider_sqb.compiler.analyst import Analyst
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.names import Resolver, Unresolved, relation_of
-from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
 from airflow_provider_sqb.project.loader import ModelFile, Project
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.project.settings import Settings
@@ -29,7 +30,7 @@ def compile_project(project: Project, analyst: Analyst, dialect: str, schema: st
         if node.materialized == "seed":
             nodes[node.name] = _with_contents(node, project, analyst, mistakes)
     analyst.save()
-    mistakes += _shared_relations(nodes)
+    mistakes += (*_shared_relations(nodes), *_former_names(project, nodes))
     order = _order(nodes, mistakes)
     if mistakes:
         raise ProjectError(mistakes)
@@ -70,6 +71,11 @@ def _node(
             names[name_key(reference)] = name
             inputs |= {name} if reference.kind != "qualifier" else set()
     sql = model.body[facts.start : facts.end]
+    if not model.settings.keeps_rows:
+        message = "Only an incremental model has bounds. Make it one, or remove this."
+        mistakes += (
+            Mistake(model.path, line(facts.start + r.start), message) for r in facts.references if r.kind == "bound"
+        )
     return Node(
         name=model.name,
         path=model.path,
@@ -86,12 +92,44 @@ def _node(
         facts=facts,
         parents=tuple(sorted(name for name in inputs if name not in resolver.sources)),
         sources=tuple(sorted(name for name in inputs if name in resolver.sources)),
+        windows=_by_input(model, "window", inputs, mistakes),
+        cursor_inputs=_by_input(model, "cursor_inputs", inputs, mistakes),
     )
+
+
+def _by_input(model: ModelFile, key: str, inputs: set[str], mistakes: list[Mistake]) -> dict[str, Any]:
+    """A source may be named without its schema."""
+    found = {}
+    for written, value in getattr(model.settings, key).items():
+        exact = [name for name in inputs if name.lower() == written.lower()]
+        matches = exact or [
+            name for name in inputs if name.lower().endswith((f".{written.lower()}", f":{written.lower()}"))
+        ]
+        if len(matches) == 1:
+            found[matches[0]] = value
+        elif model.readable:
+            remedy = did_you_mean(written, inputs, f"It reads: {', '.join(sorted(inputs)) or 'nothing'}.")
+            mistakes.append(
+                Mistake(*model.place_of(key), f"`{key}` names `{written}`, which is not one of its inputs. {remedy}")
+            )
+    return found
+
+
+def _former_names(project: Project, nodes: dict[str, Node]) -> Iterator[Mistake]:
+    heirs: dict[str, str] = {}
+    for model in project.models:
+        for old in model.settings.migrate_from if model.name in nodes else ():
+            if old in nodes and old != model.name:
+                yield Mistake(
+                    *model.place_of("migrate_from"), f"`{old}` is still a model. Remove its file, or `migrate_from`."
+                )
+            elif (first := heirs.setdefault(old, model.name)) != model.name:
+                yield Mistake(*model.place_of("migrate_from"), f"`{first}` takes over `{old}` too. Only one model can.")
 
 
 def _settings(model: ModelFile, facts: Facts) -> Settings:
     """A script's CREATE says what it makes, unless a setting for this very model does."""
-    if not facts.creates or "materialized" in model.stated:
+    if not facts.creates or "materialized" in model.stated or model.settings.keeps_rows:
         return model.settings
     return structs.replace(model.settings, materialized="view" if facts.creates_view else "table")
 

@@ -35,6 +35,9 @@ class Node(Struct, frozen=True, kw_only=True):
     parents: tuple[str, ...]
     """The models that it reads."""
     sources: tuple[str, ...]
+    windows: dict[str, int] = {}
+    cursor_inputs: dict[str, str] = {}
+    """As in its settings, but by the inputs' names in the graph."""
 
     @property
     def settings(self) -> Settings:

@@ -42,6 +42,8 @@ class Resolver:
         """The model, function or source behind a name. None for a word that is none of them."""
         kind, key = reference.kind, _folded(*reference.parts)
         model = (self._functions if kind in ("udf", "call") else self._models).get(key)
+        if kind == "bound":
+            return None
         if kind in ("qualifier", "mention", "call"):
             return model if kind == "qualifier" or model != reader else None
         if kind == "opaque":

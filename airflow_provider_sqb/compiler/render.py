@@ -3,6 +3,7 @@
 from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.errors import SqbError
+from airflow_provider_sqb.warehouses.portions import placeholder
 from airflow_provider_sqb.warehouses.statements import Statements
 
 
@@ -10,7 +11,8 @@ def render(node: Node, graph: Graph, sql: Statements) -> str:
     pieces, at = [], 0
     for reference in node.facts.references:
         name = node.definition.input_of(reference)
-        if name and reference.end and (text := _replacement(reference, name, node, graph, sql)):
+        text = _replacement(reference, name, node, graph, sql) if name and reference.end else None
+        if text := placeholder(reference.written) if reference.kind == "bound" else text:
             pieces += [node.sql[at : reference.start], text]
             at = reference.end
     query = "".join([*pieces, node.sql[at:]])

@@ -1,16 +1,19 @@
-"""What a run writes before its first step: schemas, the state tables, snapshots and amendments."""
+"""What a run writes before its first step: schemas, the state tables, snapshots, debts and amendments."""
 
 from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import TransientError, WarehouseError
 from airflow_provider_sqb.planning.plan import Plan
-from airflow_provider_sqb.planning.work import Amendment, Observation
+from airflow_provider_sqb.planning.work import Amendment, Debt, Observation, Pending
 from airflow_provider_sqb.state.records import Record
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.state.tables import SCHEMA
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
+
+_REMEMBERED = 200
+"""Restatements of one model whose repeats are recognised."""
 
 
 def start(warehouse: Warehouse, plan: Plan) -> Plan:
@@ -18,16 +21,18 @@ def start(warehouse: Warehouse, plan: Plan) -> Plan:
 
     def record(tx: Transaction) -> None:
         store = Store(warehouse, tx, plan.namespace)
-        for observation in plan.observations:
+        for observation in plan.pending.observations:
             _record_snapshot(store, observation, plan.plan_id)
-        for amendment in plan.amendments:
+        for debt in plan.pending.debts:
+            _record_debt(store, debt, plan)
+        for amendment in plan.pending.amendments:
             _record_amendment(store, amendment, plan.plan_id)
 
-    if plan.models or plan.observations:
+    if plan.models or plan.pending:
         _make_room(warehouse, plan)
-    if plan.observations or plan.amendments:
+    if plan.pending:
         warehouse.atomically(record)
-    return structs.replace(plan, observations=(), amendments=())
+    return structs.replace(plan, pending=Pending())
 
 
 def _make_room(warehouse: Warehouse, plan: Plan, attempts: int = 3) -> None:
@@ -61,6 +66,29 @@ def _record_snapshot(store: Store, seen: Observation, plan_id: str) -> None:
             changes=seen.changes,
         )
         store.append(structs.replace(head, snapshot=seen.snapshot, version=seen.mark.work), record)
+
+
+def _record_debt(store: Store, debt: Debt, plan: Plan) -> None:
+    """A model owes the work itself. For a source it is a change like any other, which its readers then owe."""
+    former = next((step.work.formerly for step in plan.models if step.name == debt.name), None)
+    head, owed = store.lock(former or debt.name), debt.owed
+    if owed.id in head.restated:
+        return
+    changes = owed.changes if debt.source else ()
+    record = Record(
+        name=head.name,
+        seq=head.seq + 1,
+        kind="restatement",
+        at=clock.now(),
+        plan_id=plan.plan_id,
+        work=debt.work,
+        changes=changes,
+    )
+    head = structs.replace(head, restated=(*head.restated[-_REMEMBERED:], owed.id))
+    store.append(
+        structs.replace(head, version=debt.work) if debt.source else structs.replace(head, owed=(*head.owed, owed)),
+        record,
+    )
 
 
 def _record_amendment(store: Store, amendment: Amendment, plan_id: str) -> None:

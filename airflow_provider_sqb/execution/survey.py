@@ -9,10 +9,12 @@ from airflow_provider_sqb.compiler.graph import Graph, Source
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import WarehouseError
 from airflow_provider_sqb.execution.threads import cancelling
+from airflow_provider_sqb.planning.renames import as_renamed, pending_renames
 from airflow_provider_sqb.planning.scope import Scope
 from airflow_provider_sqb.planning.situation import Sighting, Situation, wanted_records
+from airflow_provider_sqb.planning.source_axes import source_axes
 from airflow_provider_sqb.relation import Relation
-from airflow_provider_sqb.state.records import Namespace
+from airflow_provider_sqb.state.records import Built, Head, Namespace, Shadow
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry, Probe, Snapshot
@@ -26,10 +28,14 @@ def survey(warehouse: Warehouse, graph: Graph, scope: Scope, namespace: Namespac
 
     def read(tx: Transaction) -> Situation:
         store = Store(warehouse, tx, namespace)
-        heads = store.all_heads() if store.exists() else {}
-        relations = {node.relation for node in scope.nodes}
-        relations |= {r for node in scope.nodes for name in node.sources if (r := graph.sources[name].relation)}
-        ours = [node.relation for node in scope.nodes if node.kind == "function"]
+        stored = store.all_heads() if store.exists() else {}
+        renames = pending_renames(graph, stored)
+        heads = as_renamed(stored, renames)
+        made = [
+            (node, each.relation) for node in graph.nodes.values() for each in (node, *_builds(heads.get(node.name)))
+        ]
+        relations = {relation for _, relation in made} | {s.relation for s in graph.sources.values() if s.relation}
+        ours = [relation for node, relation in made if node.kind == "function"]
         foreign = {call for node in scope.observed for call in node.foreign_calls}
         calls = {call for node in graph.nodes.values() for call in node.facts.calls}
         functions = warehouse.functions(tx, calls) if calls else {}
@@ -37,7 +43,7 @@ def survey(warehouse: Warehouse, graph: Graph, scope: Scope, namespace: Namespac
             namespace=namespace,
             now=clock.now(),
             heads=heads,
-            records=store.records(set(wanted_records(scope.nodes, heads))),
+            records=store.records(set(wanted_records(scope.nodes, heads, renames))),
             catalog=warehouse.catalog(tx, relations),
             sightings={
                 f"{name}()": Sighting(None if function.body is None else Snapshot(digest(function.body)))
@@ -46,14 +52,20 @@ def survey(warehouse: Warehouse, graph: Graph, scope: Scope, namespace: Namespac
             },
             routines=warehouse.routines(tx, ours) if ours else (),
             behaviours={name: function.behaviour for name, function in functions.items()},
+            renames=renames,
             overwrite=overwrite,
         )
 
     names = sorted({name for node in scope.observed for name in node.sources})
     with ThreadPoolExecutor(_OBSERVERS) as pool, cancelling(warehouse, pool):
         situation = pool.submit(warehouse.atomically, read).result()
+        situation = replace(situation, source_axes=source_axes(graph, situation, warehouse.sql))
         seen = pool.map(lambda name: _sight(warehouse, graph.sources[name], situation.catalog), names)
         return replace(situation, sightings={**dict(zip(names, seen, strict=True)), **situation.sightings})
+
+
+def _builds(head: Head | None) -> list[Built | Shadow]:
+    return [each for each in (head.built, head.shadow) if each] if head else []
 
 
 def _sight(warehouse: Warehouse, source: Source, catalog: Mapping[Relation, Entry]) -> Sighting:

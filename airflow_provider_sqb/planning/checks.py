@@ -1,56 +1,86 @@
 """What must hold before anything is written."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.errors import Mistake, did_you_mean
-from airflow_provider_sqb.planning.columns import Columns, Shape
-from airflow_provider_sqb.planning.situation import Situation
+from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.state.axes import Misfit, check_names, column_named
 from airflow_provider_sqb.warehouses.statements import Statements
 
 
-def mistake_at(node: Node, name: str, message: str) -> Mistake:
-    """A mistake on the line where a model names one of its inputs."""
-    offset = next((r.start for r in node.facts.references if node.definition.input_of(r) == name), 0)
+def mistakes(draft: Draft, sql: Statements) -> Iterator[Mistake]:
+    graph, scope = draft.graph, draft.scope
+    made = {node.relation for node in graph.nodes.values()}
+    missing = {n.name for n in scope.nodes if n.name not in draft.steps and not draft.situation.standing(n)}
+    yield from _colliding_names(graph, sql)
+    # Readers outside the selection must still fit what the plan builds.
+    readers = {child for name in draft.steps if draft.stale[name].diff for child in graph.children[name]}
+    for name in readers | scope.selected:
+        yield from _lost_columns(graph.nodes[name], draft)
+    for name in scope.selected:
+        yield from _unusable_sources(graph.nodes[name], draft, made)
+    for node in (graph.nodes[name] for name in draft.steps):
+        yield from _missing_upstream(node, missing)
+        yield from _foreign_relation(node, draft)
+        yield from _protected(node, draft)
+        yield from _misfits(node, draft)
+
+
+def _at(node: Node, offset: int, message: str) -> Mistake:
     return Mistake(node.path, node.line + node.sql.count("\n", 0, offset), message)
 
 
-def unusable_sources(node: Node, graph: Graph, situation: Situation, built: Collection[Relation]) -> Iterator[Mistake]:
+def _at_input(node: Node, name: str, message: str) -> Mistake:
+    return _at(node, next((r.start for r in node.facts.references if node.definition.input_of(r) == name), 0), message)
+
+
+def _unusable_sources(node: Node, draft: Draft, made: Collection[Relation]) -> Iterator[Mistake]:
     for name in node.sources:
-        relation = graph.sources[name].relation
-        entry = situation.catalog.get(relation) if relation else None
+        relation = draft.graph.sources[name].relation
+        entry = draft.situation.catalog.get(relation) if relation else None
         if relation and not entry and not node.facts.unparsed:
-            remedy = did_you_mean(relation.name, graph.nodes.keys() - {node.name}, "Load it first, or fix the name.")
+            remedy = did_you_mean(
+                relation.name, draft.graph.nodes.keys() - {node.name}, "Load it first, or fix the name."
+            )
             message = f"`{node.name}` reads `{relation}`, which is neither a model nor in the warehouse. {remedy}"
-            yield mistake_at(node, name, message)
-        elif entry and entry.relation in built:
-            yield mistake_at(node, name, f"`{relation}` is the table of a model. Name that model bare.")
+            yield _at_input(node, name, message)
+        elif entry and entry.relation in made:
+            yield _at_input(node, name, f"`{relation}` is the table of a model. Name that model bare.")
 
 
-def missing_upstream(node: Node, missing: Collection[str]) -> Iterator[Mistake]:
+def _missing_upstream(node: Node, missing: Collection[str]) -> Iterator[Mistake]:
     for name in node.parents:
         if name in missing:
             message = f"`{node.name}` reads `{name}`, which is not built and not selected. Select `+{node.name}`."
-            yield mistake_at(node, name, message)
+            yield _at_input(node, name, message)
 
 
-def lost_columns(node: Node, columns: Columns, had: Mapping[str, Shape]) -> Iterator[Mistake]:
+def _lost_columns(node: Node, draft: Draft) -> Iterator[Mistake]:
     """Only a column that an input is known to have had, and is known not to keep. Other doubts are no errors."""
-    if all(shape == columns.of(name) for name, shape in had.items()):
+    columns, built = draft.columns, draft.situation.head(node.name).built
+    had = {name: columns.present(name) for name in node.parents}
+    had |= (
+        {name: shape for name, shape in built.input_columns.items() if name in node.parents + node.sources}
+        if built
+        else {}
+    )
+    # An input whose own edit is still to come may yet bring the column back.
+    had = {name: shape for name, shape in had.items() if name in draft.steps or not draft.stale.get(name)}
+    if all(shape is None or shape == columns.of(name) for name, shape in had.items()):
         return
     for name, column, offset in columns.lineage(node).unresolved:
         before, after = ({columns.fold(each) for each in shape or ()} for shape in (had.get(name), columns.of(name)))
         if column in before and after and column not in after:
-            message = (
-                f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. Keep it, or stop reading it."
-            )
-            yield Mistake(node.path, node.line + node.sql.count("\n", 0, offset), message)
+            remedy = "Keep it, or stop reading it."
+            yield _at(node, offset, f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. {remedy}")
 
 
-def foreign_relation(node: Node, situation: Situation) -> Iterator[Mistake]:
-    entry = situation.entry(node)
-    if entry and node.relation not in situation.owners and not situation.overwrite:
+def _foreign_relation(node: Node, draft: Draft) -> Iterator[Mistake]:
+    situation, entry = draft.situation, draft.situation.entry(node)
+    allowed = situation.overwrite or node.name in draft.scope.recreated
+    if entry and node.relation not in situation.owners and not allowed:
         yield Mistake(
             node.path,
             1,
@@ -59,7 +89,30 @@ def foreign_relation(node: Node, situation: Situation) -> Iterator[Mistake]:
         )
 
 
-def colliding_names(graph: Graph, sql: Statements) -> Iterator[Mistake]:
+def _protected(node: Node, draft: Draft) -> Iterator[Mistake]:
+    if cause := draft.decisions[node.name].forbidden:
+        yield Mistake(
+            node.path,
+            1,
+            f"S203: `{node.name}` is protected by `full_refresh false`, and would be rebuilt in full because {cause}."
+            " Keep its history with `--forward-only` or a narrower replay key, or remove the protection.",
+        )
+
+
+def _misfits(node: Node, draft: Draft) -> Iterator[Mistake]:
+    if not node.settings.keeps_rows:
+        return
+    try:
+        if names := draft.columns.lineage(node).names:
+            check_names(node.settings, names)
+        for name, column in node.cursor_inputs.items():
+            if shape := draft.columns.of(name):
+                column_named(column, shape, "cursor_inputs", f"`{name}`")
+    except Misfit as misfit:
+        yield Mistake(node.path, 1, str(misfit))
+
+
+def _colliding_names(graph: Graph, sql: Statements) -> Iterator[Mistake]:
     seen: dict[tuple[str, ...], Node] = {}
     for node in graph.nodes.values():
         first = seen.setdefault(tuple(map(sql.traits.fold, node.relation.parts)), node)

@@ -4,6 +4,7 @@ from msgspec import structs
 
 from airflow_provider_sqb.analysis.flows import Lineage
 from airflow_provider_sqb.compiler.graph import Graph, Node
+from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.planning.situation import Situation
 from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.warehouses.statements import Statements
@@ -33,6 +34,27 @@ class Columns:
     def foresee(self, node: Node, *, needed: bool = True) -> None:
         """Notes that a step may give a model other columns."""
         self._foreseen[node.name] = self.lineage(node).names if needed else None
+
+    def foresee_in_place(self, node: Node) -> None:
+        """Likewise for a step that keeps the table, whose columns follow `on_schema_change`."""
+        present, new, policy = self.present(node.name) or (), self.lineage(node).names, node.settings.on_schema_change
+        if policy in ("ignore", "fail") or (new is None and self._situation.built_definition(node) is node.definition):
+            return
+        had, has = set(map(self.fold, present)), set(map(self.fold, new or ()))
+        kept = (name for name in present if policy == "append_new_columns" or self.fold(name) in has)
+        self._foreseen[node.name] = new and (*kept, *(name for name in new if self.fold(name) not in had))
+
+    def type_of(self, name: str, column: str) -> str:
+        """As it is in the warehouse now. Empty if it is not there."""
+        built, source = self._situation.head(name).built, self._graph.sources.get(name)
+        entry = self._situation.catalog.get(source.relation) if source and source.relation else None
+        known = entry.columns if entry else built.columns if built else ()
+        return next((each.type for each in known if self.fold(each.name) == column), "")
+
+    def recipe(self, node: Node) -> str:
+        return digest(
+            node.fingerprint, node.settings.ordered_by, node.settings.grain, node.settings.timezone, self.read_by(node)
+        )
 
     def read_by(self, node: Node) -> dict[str, Shape]:
         return {name: self.of(name) for name in (*node.parents, *node.sources)}

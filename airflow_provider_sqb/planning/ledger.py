@@ -1,32 +1,44 @@
 """The changes of every model and source: those in the log, and those that the plan adds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.planning.renames import unseen
 from airflow_provider_sqb.planning.situation import Situation
-from airflow_provider_sqb.planning.work import Mark, Observation
+from airflow_provider_sqb.planning.work import Debt, Mark, Observation
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.warehouses.catalog import Snapshot
 
 
 class Ledger:
-    def __init__(self, graph: Graph, situation: Situation) -> None:
+    def __init__(self, graph: Graph, situation: Situation, debts: Sequence[Debt]) -> None:
         self._graph, self._situation = graph, situation
         self._planned: dict[str, tuple[str, tuple[Change, ...]]] = {}
         self._live: dict[str, tuple[str, ...]] = {}
         self.observations: list[Observation] = []
-        for name in situation.sightings:
-            self._observe(name)
+        self.debts = [debt for debt in debts if not debt.source]
+        restated = {debt.name: debt for debt in debts if debt.source}
+        for name in sorted({*situation.sightings, *restated}):
+            self._observe(name, restated.get(name))
 
-    def _observe(self, name: str) -> None:
-        head, snapshot = self._situation.head(name), self._situation.sightings[name].snapshot
-        if snapshot is None:
-            self.add(name, "", (Change("data"),))
-        elif snapshot != head.snapshot:
+    def _observe(self, name: str, debt: Debt | None) -> None:
+        head, sighting = self._situation.head(name), self._situation.sightings.get(name)
+        snapshot = sighting.snapshot if sighting else head.snapshot
+        changes: tuple[Change, ...] = (Change("data"),) if sighting and snapshot is None else ()
+        work = digest(head.seq, snapshot, debt) if debt or (snapshot and snapshot != head.snapshot) else ""
+        if snapshot and snapshot != head.snapshot:
             changes = (Change("data", self._only_added(head.snapshot, snapshot)),)
-            self.add(name, digest(head.seq, snapshot), changes)
-            self.observations.append(Observation(name=name, mark=self.mark(name), snapshot=snapshot, changes=changes))
+            self.observations.append(
+                Observation(name=name, mark=Mark(head.seq, work), snapshot=snapshot, changes=changes)
+            )
+        if debt:
+            self.debts.append(structs.replace(debt, work=work))
+            changes += debt.owed.changes
+        if work or changes:
+            self.add(name, work, changes)
 
     def _only_added(self, old: Snapshot | None, new: Snapshot) -> tuple[str, ...] | None:
         """The new columns of a source whose rows and old columns were not written."""
@@ -48,10 +60,10 @@ class Ledger:
         return self._planned[name][0] if name in self._planned else self._situation.head(name).version
 
     def since(self, name: str, marks: Mapping[str, int]) -> tuple[Change, ...]:
-        if name not in marks:
+        records = unseen(self._situation.head(name), marks)
+        if records is None:
             return (Change("code"),)
-        unseen = range(marks[name] + 1, self._situation.head(name).seq + 1)
-        changes = [change for seq in unseen for change in self._situation.records[name, seq].changes]
+        changes = [change for key in records for change in self._situation.records[key].changes]
         return merged([*changes, *(self._planned[name][1] if name in self._planned else ())])
 
     def direct_inputs(self, node: Node) -> tuple[str, ...]:

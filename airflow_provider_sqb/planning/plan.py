@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import SqbError
-from airflow_provider_sqb.planning.work import Amendment, Observation, Work
+from airflow_provider_sqb.planning.work import Pending, Work
 from airflow_provider_sqb.state.records import Namespace
 
 Reason = Literal[
@@ -44,6 +44,8 @@ class Step(Struct, frozen=True, kw_only=True):
     category: Category | None = None
     action: str
     unit: Unit = "full_model"
+    partition_count: int | None = None
+    batches: int | None = None
     because_of: tuple[str, ...] = ()
     """The inputs whose changes reach it."""
     via: tuple[str, ...] = ()
@@ -87,6 +89,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     schema: str
     environment: str
     state_version: int
+    inputs_version: str = ""
+    """A digest of the definitions and source snapshots that it rests on."""
     models: tuple[Step, ...] = ()
     """Only work, in topological order."""
     audits: tuple[dict[str, Any], ...] = ()
@@ -95,10 +99,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     removed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     cost: Cost = Cost()
-    observations: tuple[Observation, ...] = ()
-    """Snapshots that starting the plan records. Left out of the document."""
-    amendments: tuple[Amendment, ...] = ()
-    """Edits that need no build, which starting the plan records. Left out of the document."""
+    pending: Pending = Pending()
+    """Left out of the document."""
 
     @property
     def namespace(self) -> Namespace:
@@ -117,9 +119,9 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     def to_dict(self) -> dict[str, Any]:
         """The plan document, in JSON's types."""
-        public = msgspec.structs.replace(self, observations=(), amendments=())
+        public = msgspec.structs.replace(self, pending=Pending())
         document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(public))
-        del document["observations"], document["amendments"]
+        del document["pending"]
         return document
 
     @classmethod

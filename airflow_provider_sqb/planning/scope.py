@@ -15,6 +15,8 @@ class Scope:
     recreated: frozenset[str]
     needed: frozenset[str]
     """Built if they are stale in any way, whatever the scope."""
+    spared: frozenset[str]
+    """Protected models that a full refresh passes by."""
     nodes: list[Node]
     """The selection and all that is upstream of it, in topological order."""
     observed: list[Node]
@@ -26,14 +28,25 @@ def scope_of(request: Request, graph: Graph) -> Scope:
     if request.models:
         selected &= graph.downstream(model_named(graph, name) for name in request.models)
     recreated = selected & {model_named(graph, name) for name in request.recreate}
-    everything = request.force or request.scope == "all" or bool(request.models)
+    everything = (
+        request.force
+        or request.scope == "all"
+        or request.models
+        or request.full_refresh
+        or request.start
+        or request.end
+    )
+    spared = frozenset(
+        name for name in selected if request.full_refresh and not graph.nodes[name].settings.full_refresh
+    )
     upstream = graph.upstream(selected)
     nodes = [node for node in graph.nodes.values() if node.name in upstream]
     observed = upstream if request.observe_upstream else _with_their_views(selected, graph)
     return Scope(
         request=request,
         selected=selected,
-        forced=selected if everything else recreated,
+        forced=(selected - spared if everything else frozenset()) | recreated,
+        spared=spared,
         recreated=recreated,
         needed=frozenset(),
         nodes=nodes,

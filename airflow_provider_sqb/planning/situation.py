@@ -5,10 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
+from msgspec import structs
+
 from airflow_provider_sqb.analysis.flows import Behaviour
 from airflow_provider_sqb.compiler.graph import Node, Source
 from airflow_provider_sqb.errors import SqbError
+from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.records import Head, Namespace, Record
 from airflow_provider_sqb.warehouses.catalog import Entry, Probe, Snapshot
@@ -34,6 +38,9 @@ class Situation:
     sightings: Mapping[str, Sighting]
     routines: Collection[Relation] = ()
     behaviours: Mapping[str, Behaviour] = field(default_factory=dict)
+    renames: Mapping[str, str] = field(default_factory=dict)
+    """Pending ones, from the new name to the old. `heads` has them as done."""
+    source_axes: Mapping[str, Axis] = field(default_factory=dict)
     overwrite: bool = False
 
     def head(self, name: str) -> Head:
@@ -52,12 +59,37 @@ class Situation:
             return Entry(node.relation, "function", ()) if node.relation in self.routines else None
         return self.catalog.get(node.relation)
 
-    def standing(self, node: Node) -> Entry | None:
-        """A model's relation, if it is there as the model's last build left it."""
-        built, entry = self.head(node.name).built, self.entry(node)
-        if not built or not entry or built.relation != node.relation or self.owners[node.relation] != node.name:
+    def last_built(self, node: Node) -> Entry | None:
+        """The relation of a model's last build, wherever that landed, if it is still as the build left it."""
+        built = self.head(node.name).built
+        if not built or self.owners[built.relation] != node.name:
             return None
-        return entry if entry.usable and (entry.kind == "view") == (built.materialized == "view") else None
+        if built.materialized == "function":
+            return Entry(built.relation, "function", ()) if built.relation in self.routines else None
+        entry = self.catalog.get(built.relation)
+        return entry if entry and entry.usable and (entry.kind == "view") == (built.materialized == "view") else None
+
+    def standing(self, node: Node) -> Entry | None:
+        """The same, if it is where the model lands now."""
+        built = self.head(node.name).built
+        return self.last_built(node) if built and built.relation == node.relation else None
+
+    def moving(self, node: Node) -> Entry | None:
+        """The same, if it must be brought there: after a rename, or because it holds history."""
+        built, entry = self.head(node.name).built, self.last_built(node)
+        brought = node.name in self.renames or node.settings.keeps_rows
+        portable = built and entry and (entry.kind == "table" or built.relation.schema == node.relation.schema)
+        return entry if built and brought and portable and built.relation != node.relation else None
+
+    def axis(self, node: Node) -> Axis | None:
+        """Of an incremental model whose table has the column that its settings name."""
+        entry = self.last_built(node)
+        if entry is None or entry.kind != "table" or not node.settings.keeps_rows:
+            return None
+        try:
+            return axis_of(structs.replace(node.settings, unique_key=()), entry.columns)
+        except Misfit:
+            return None
 
     def source_columns(self, source: Source | None) -> tuple[str, ...] | None:
         sighting = self.sightings.get(source.name) if source else None
@@ -72,18 +104,23 @@ class Situation:
             return None
         if built.definition == node.definition.digest:
             return node.definition
-        return self.records[node.name, built.definition_seq].definition
+        return self.records[self.renames.get(node.name, node.name), built.definition_seq].definition
 
 
-def wanted_records(nodes: list[Node], heads: Mapping[str, Head]) -> Iterator[tuple[str, int]]:
+def wanted_records(
+    nodes: list[Node], heads: Mapping[str, Head], renames: Mapping[str, str]
+) -> Iterator[tuple[str, int]]:
     """The only part of the log that planning reads: what some model has not seen, and outdated definitions."""
     floors: dict[str, int] = {}
     for node in nodes:
-        if (head := heads.get(node.name)) and (built := head.built):
-            if built.definition != node.definition.digest:
-                yield node.name, built.definition_seq
-            for name, seq in built.marks.items():
-                floors[name] = min(seq, floors.get(name, seq))
-    for name, floor in floors.items():
-        if name in heads:
-            yield from ((name, seq) for seq in range(floor + 1, heads[name].seq + 1))
+        head = heads.get(node.name) or Head(node.name)
+        if head.built and head.built.definition != node.definition.digest:
+            yield renames.get(node.name, node.name), head.built.definition_seq
+        for marks in (each.marks for each in (head.built, head.shadow) if each):
+            floors |= {name: min(seq, floors.get(name, seq)) for name, seq in marks.items()}
+    for head in heads.values():
+        behind = False
+        for name, first, last in head.logs:
+            floor = first if behind else max(first, floors.get(name, last))
+            behind |= name in floors and floors[name] <= last
+            yield from ((name, seq) for seq in range(floor + 1, last + 1))

@@ -1,13 +1,17 @@
 """Where each model stands."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
 from airflow_provider_sqb.compiler.graph import Graph
+from airflow_provider_sqb.partitions.keys import key_ranges
+from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.planning.plan import Plan
 from airflow_provider_sqb.planning.situation import Situation
+from airflow_provider_sqb.state.records import Built
 
 
 class ModelStatus(Struct, frozen=True, kw_only=True):
@@ -18,6 +22,8 @@ class ModelStatus(Struct, frozen=True, kw_only=True):
     why: str | None = None
     built_at: datetime | None = None
     rows: int | None = None
+    outdated: tuple[str, ...] = ()
+    """Sentences on the history that its replay keys kept from later changes."""
 
 
 def statuses(graph: Graph, names: list[str], situation: Situation, plan: Plan) -> list[ModelStatus]:
@@ -33,6 +39,15 @@ def statuses(graph: Graph, names: list[str], situation: Situation, plan: Plan) -
                 why=step.why if step else None,
                 built_at=built.at if built else None,
                 rows=built.rows if built else None,
+                outdated=tuple(_outdated(built)) if built else (),
             )
         )
     return found
+
+
+def _outdated(built: Built) -> Iterator[str]:
+    if built.axis and built.extent:
+        held = Spans.between(built.extent[0], built.extent[1] + 1)
+        for each in built.outdated:
+            if spans := each.spans & held:
+                yield f"{built.axis.column} {', '.join(key_ranges(spans, built.axis))}: built from {each.built_by}"

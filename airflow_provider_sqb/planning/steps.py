@@ -1,62 +1,76 @@
-"""Turns a stale model into a step."""
+"""Turns a stale model, and the decision on how much of it to write, into a step."""
 
 from collections.abc import Iterable, Iterator
 from difflib import unified_diff
+from typing import cast
 
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.compiler.render import render
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.planning.plan import Category, Reason, Sql, Step
-from airflow_provider_sqb.planning.staleness import Assessor, Staleness
+from airflow_provider_sqb.partitions.batches import batch_count
+from airflow_provider_sqb.partitions.keys import keys, moment
+from airflow_provider_sqb.planning.by_hand import by_hand
+from airflow_provider_sqb.planning.plan import Category, Reason, Step, Unit
+from airflow_provider_sqb.planning.portions import Decision
+from airflow_provider_sqb.planning.reach import Reach
+from airflow_provider_sqb.planning.situation import Situation
+from airflow_provider_sqb.planning.staleness import Staleness
 from airflow_provider_sqb.planning.work import Mark, Work
-from airflow_provider_sqb.state.changes import Change, merged
+from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.warehouses.statements import Statements
+
+_PARTITION_COST = 0.1
 
 
 class StepMaker:
-    def __init__(self, assessor: Assessor, sql: Statements) -> None:
-        self.assessor, self.sql = assessor, sql
-        self.graph, self.situation = assessor.graph, assessor.situation
-        self.ledger, self.columns = assessor.ledger, assessor.columns
+    def __init__(self, situation: Situation, reach: Reach, sql: Statements) -> None:
+        self.situation, self.reach, self.sql = situation, reach, sql
+        self.graph, self.ledger, self.columns = reach.graph, reach.ledger, reach.columns
 
-    def step(self, node: Node, stale: Staleness, *, forced: bool, recreate: bool) -> Step:
-        # Nothing known explains a forced build, nor a policy's without a clock. They may change anything.
-        blind = node.holds_rows and (forced or (stale.due and not node.facts.reads_clock))
-        work = self._work(node, self._changes(node, stale, blind), blind, recreate)
-        built, edited = self.situation.head(node.name).built, stale.own in ("query_changed", "checksum_changed")
+    def step(self, node: Node, stale: Staleness, decision: Decision) -> Step:
+        work, built = self._work(node, stale, decision), self.situation.head(node.name).built
+        axis, portion = decision.axis, decision.portion
+        counted = axis if portion.mode == "partitions" or portion.resumes else None
+        count = counted.count(portion.known) if counted else None
+        edited = stale.own in ("query_changed", "checksum_changed") or (stale.own == "renamed" and bool(stale.diff))
+        cost = {"nothing": 0, "cursor": _PARTITION_COST, "partitions": min(1, _PARTITION_COST * (count or 1))}
+        names = self.columns.lineage(node).names if portion.mode != "whole" else None
         return Step(
             name=node.name,
             materialized=node.materialized,
             reason=self._reason(stale),
             category=_category(node, stale) if edited or stale.own == "function_changed" else None,
-            action="load_seed"
-            if node.materialized == "seed"
-            else f"{'replace' if work.found else 'create'}_{node.kind}",
+            action=_action(node, work),
+            unit=_unit(node, decision),
+            partition_count=count,
+            batches=batch_count(portion.known, counted, node.settings.batch_size) if counted else None,
             because_of=tuple(sorted(stale.because_of | stale.functions)),
             via=tuple(sorted({self._spelt(name, column) for name, column in stale.via})),
             changed_columns=self._changed_columns(node, work.changes) if built else (),
             changed_functions=tuple(sorted(stale.functions)),
-            cost=1 if node.holds_rows else 0,
-            seconds=built.seconds if built else None,
+            cost=round(cost.get(portion.mode, int(node.holds_rows)), 6),
+            seconds=built.estimate(count if portion.mode == "partitions" else None, portion.mode) if built else None,
             relation=str(node.relation),
             diff=_diff(stale.old.sql, node.sql) if stale.old and edited else None,
-            notes=(*stale.notes, *(self._notes(node, stale) if built else ()), *node.notes),
-            sql=self._by_hand(node, work, reshaped=recreate or "code" in stale.causes),
+            notes=tuple(
+                dict.fromkeys(
+                    (*stale.notes, *decision.notes, *(self._notes(node, stale) if built else ()), *node.notes)
+                )
+            ),
+            sql=by_hand(
+                node, work, axis, names, self.sql, reshaped="code" in stale.causes, empty=not (built and built.extent)
+            ),
             work=work,
         )
 
     def _reason(self, stale: Staleness) -> Reason:
-        if stale.own or not stale.because_of:
-            return stale.own or "run_despite_unchanged"
+        owed = [cast(Reason, owed.reason) for owed in stale.owed if owed.reason != "source_changed"]
+        if reason := stale.own or stale.resumed or ("restated" if "restated" in owed else next(iter(owed), None)):
+            return reason
+        if not stale.because_of:
+            return "run_despite_unchanged"
         return "upstream_changed" if any(name in self.graph.nodes for name in stale.because_of) else "source_changed"
-
-    def _changes(self, node: Node, stale: Staleness, blind: bool) -> tuple[Change, ...]:
-        changes = merged(stale.changes)
-        if any(change.columns is None for change in changes) or not (node.holds_rows or stale.due):
-            return changes
-        columns = None if blind or not (node.holds_rows or node.facts.reads_clock) else self.assessor.redrawn(node)
-        again = Change("data", None if columns is None else tuple(sorted(columns)))
-        return changes if columns == set() else merged([*changes, again])
 
     def _changed_columns(self, node: Node, changes: Iterable[Change]) -> tuple[str, ...]:
         lineage = self.columns.lineage(node)
@@ -76,35 +90,42 @@ class StepMaker:
         lineage = self.columns.lineage(node)
         if lineage.opaque:
             yield f"Analysis does not follow {lineage.opaque}, so any change counts as changing every column."
-        elif node.holds_rows and "code" in stale.causes and all(change.columns for change in stale.changes):
-            drawn = self.assessor.redrawn(node)
+        elif node.holds_rows and stale.changes and all(change.columns or change.within for change in stale.changes):
+            drawn = self.reach.redrawn(node)
             if drawn is None or drawn:
                 what = "Its rows" if drawn is None else ", ".join(sorted(drawn))
                 yield f"{what} may differ on every build, by chance, the clock or ties in an order."
 
-    def _by_hand(self, node: Node, work: Work, *, reshaped: bool) -> Sql | None:
-        if node.materialized == "seed":
-            return None
-        if signature := node.definition.signature:
-            statements = [self.sql.create_function(work.relation, signature, work.query)]
-        else:
-            statements = self.sql.replace(node.kind, work.relation, work.query, work.found, reshaped)
-        return Sql(self.sql.dialect, tuple(statements), self.sql.atomic)
-
-    def _work(self, node: Node, changes: tuple[Change, ...], compare: bool, recreate: bool) -> Work:
-        head, entry = self.situation.head(node.name), self.situation.entry(node)
-        inputs, sightings = self.ledger.live_inputs(node), self.situation.sightings
-        settles = tuple(owed.seq for owed in head.owed)
+    def _work(self, node: Node, stale: Staleness, decision: Decision) -> Work:
+        head, moving = self.situation.head(node.name), self.situation.moving(node)
+        entry, inputs, sightings = (
+            moving or self.situation.entry(node),
+            self.ledger.live_inputs(node),
+            self.situation.sightings,
+        )
+        settles = tuple(owed.id for owed in stale.owed)
         versions = {name: self.ledger.version(name) for name in inputs}
+        shadow = head.shadow.work if head.shadow else ""
+        key = digest(
+            node.name, head.version, shadow, node.definition, versions, settles, decision.portion, decision.changes
+        )
         return Work(
-            mark=Mark(head.seq, digest(node.name, head.version, node.definition, versions, settles, changes, recreate)),
+            mark=Mark(head.seq, key),
             base=head.built.seq if head.built else 0,
+            shadow=shadow,
+            recipe=self.columns.recipe(node) if node.settings.batch_size else "",
             path=node.path,
             line=node.line,
             definition=node.definition,
             relation=node.relation,
             query=render(node, self.graph, self.sql),
             found=entry.kind if entry else None,
+            moves_from=head.built.relation if moving and head.built else None,
+            formerly=self.situation.renames.get(node.name),
+            portion=decision.portion,
+            cursor_inputs=tuple(
+                (self._relation(name), self._column(name, c)) for name, c in node.cursor_inputs.items()
+            ),
             inputs={name: self.ledger.mark(name) for name in inputs},
             parents={name: self.graph.nodes[name].relation for name in node.parents},
             source_columns={name: self.columns.of(name) for name in node.sources},
@@ -113,10 +134,38 @@ class StepMaker:
                 for name in inputs
                 if name not in self.graph.nodes
             },
-            changes=changes,
-            compare=compare,
+            changes=decision.changes,
+            compare=decision.compare,
             settles=settles,
         )
+
+    def _relation(self, name: str) -> Relation:
+        return (
+            self.graph.nodes[name].relation
+            if name in self.graph.nodes
+            else self.graph.sources[name].relation or Relation("", name)
+        )
+
+    def _column(self, name: str, column: str) -> str:
+        known = self.columns.of(name) or ()
+        return column if column in known else next((each for each in known if each.lower() == column.lower()), column)
+
+
+def _action(node: Node, work: Work) -> str:
+    if work.portion.mode == "nothing":
+        return "rename" if work.moves_from else "record"
+    if work.portion.mode != "whole":
+        return "replace_partitions" if node.settings.partitioned else str(node.settings.incremental_strategy)
+    return "load_seed" if node.materialized == "seed" else f"{'replace' if work.found else 'create'}_{node.kind}"
+
+
+def _unit(node: Node, decision: Decision) -> Unit:
+    axis, portion = decision.axis, decision.portion
+    if portion.mode == "whole":
+        return "full_model"
+    if axis and portion.mode == "cursor":
+        return {"range": {"start": moment(decision.start, axis), "end": None}}
+    return {"partitions": keys(portion.known, axis) if axis and node.settings.partitioned else []}
 
 
 def _category(node: Node, stale: Staleness) -> Category:

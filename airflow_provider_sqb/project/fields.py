@@ -46,8 +46,11 @@ def _hints(struct: type) -> dict[str, Any]:
 
 
 def _loosen(value: Any, hint: Any) -> Any:
+    patterned = get_origin(hint) is Annotated and hint.__metadata__[0].pattern and r"\d" in hint.__metadata__[0].pattern
     if isinstance(value, str) and (get_origin(hint) is Literal or hint == Flag):
         return value.lower()
+    if patterned and type(value) in (str, int):
+        return str(value).lower()
     return [value] if isinstance(value, str) and hint == Names else value
 
 

@@ -1,19 +1,24 @@
 """Reads a project's model files and layers their settings."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
-from airflow_provider_sqb.project.config import Config
+from airflow_provider_sqb.project.config import CONFIG, Config
 from airflow_provider_sqb.project.fields import check_fields
 from airflow_provider_sqb.project.files import find_files, line_at, read_text
 from airflow_provider_sqb.project.functions import Signature, read_function
 from airflow_provider_sqb.project.header import parse_header
+from airflow_provider_sqb.project.incremental import applicable, conflicts
+from airflow_provider_sqb.project.json_layout import JsonLayout, read_json_layout
 from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.project.sources import SourceSettings
 
+_PLAIN = Settings()
 _SUFFIXES = (".sql", ".sql.jinja")
 _OTHER_FOLDERS = ("seeds", "functions", "audits", "macros", "metrics", "python")
 
@@ -34,10 +39,13 @@ class ModelFile(Struct, frozen=True, kw_only=True):
     first_line: int = 1
     """The line on which `body` begins."""
     settings: Settings = Settings()
-    stated: frozenset[str] = frozenset()
-    """The keys set for this model by name, and not by a default."""
+    stated: dict[str, tuple[str, int]] = {}
+    """The keys set for this model by name, and not by a default, with the file and line of each."""
     readable: bool = True
     """False if a mistake hides its SQL. It keeps its name, so that its readers are not blamed."""
+
+    def place_of(self, key: str) -> tuple[str, int]:
+        return self.stated.get(key, (self.path, 1))
 
 
 class Project(Struct, frozen=True):
@@ -59,13 +67,27 @@ def load_project(config: Config, render: Render) -> Project:
     mistakes = list(config.mistakes)
     folder = "models" if (config.root / "models").is_dir() else ""
     paths = find_files(config.root, folder, _SUFFIXES, skip=_OTHER_FOLDERS)
-    models = [_read(config, path, "model", render, mistakes) for path in paths]
-    models += (_read(config, p, "function", render, mistakes) for p in find_files(config.root, "functions", _SUFFIXES))
+    layout = read_json_layout(config.root, folder)
+    mistakes += layout.mistakes
+    reader = _Reader(config, layout, render, mistakes)
+    models = [reader.read(path, "model") for path in paths]
+    models += (reader.read(p, "function") for p in find_files(config.root, "functions", _SUFFIXES))
     models += (ModelFile(name=_stem(p), path=p, kind="seed") for p in find_files(config.root, "seeds", (".csv",)))
     if not models:
         mistakes.append(Mistake(folder or ".", 1, f"{config.root} holds no model. Add a .sql file, or run `sqb init`."))
     mistakes += _duplicates(models)
     mistakes += _unused_settings(config, models)
+    for name in layout.models.keys() - {model.name for model in models}:
+        remedy = did_you_mean(name, (model.name for model in models), "Remove its entry.")
+        mistakes += (
+            Mistake(path, line, f"There is no model `{name}`. {remedy}")
+            for _, path, line in list(layout.models[name].values())[:1]
+        )
+    listed = {
+        name: structs.replace(config.sources.get(name, SourceSettings()), columns=c)
+        for name, c in layout.sources.items()
+    }
+    config = structs.replace(config, sources=config.sources | listed)
     return Project(config, tuple(models), tuple(mistakes))
 
 
@@ -78,16 +100,45 @@ def _is_template(path: str) -> bool:
     return path.lower().endswith(".jinja")
 
 
-def _read(
-    config: Config, path: str, kind: Literal["model", "function"], render: Render, mistakes: list[Mistake]
-) -> ModelFile:
-    try:
-        text = read_text(config.root, path)
-        text = render(path, text) if _is_template(path) else text
-        return _model(config, path, text, mistakes) if kind == "model" else _function(path, text)
-    except ProjectError as error:
-        mistakes += error.mistakes
-        return ModelFile(name=_stem(path), path=path, kind=kind, readable=False)
+@dataclass(frozen=True)
+class _Reader:
+    config: Config
+    layout: JsonLayout
+    render: Render
+    mistakes: list[Mistake]
+
+    def read(self, path: str, kind: Literal["model", "function"]) -> ModelFile:
+        try:
+            text = read_text(self.config.root, path)
+            text = self.render(path, text) if _is_template(path) else text
+            return self._model(path, text) if kind == "model" else _function(path, text)
+        except ProjectError as error:
+            self.mistakes.extend(error.mistakes)
+            return ModelFile(name=_stem(path), path=path, kind=kind, readable=False)
+
+    def _model(self, path: str, text: str) -> ModelFile:
+        name, header, config, known = _stem(path), parse_header(text, path), self.config, len(self.mistakes)
+        given = self.layout.models.get(name, {}) | {
+            key: (value, path, header.lines[key]) for key, value in header.values.items()
+        }
+        places = {key: (CONFIG, config.mistake(("models", name, key), "").line) for key in config.models.get(name, ())}
+        places |= {key: (file, line) for key, (_, file, line) in given.items()}
+
+        def report(key: str, message: str) -> None:
+            self.mistakes.append(Mistake(*places.get(key, (path, 1)), message))
+
+        stated = config.models.get(name, {}) | check_fields(
+            {k: v[0] for k, v in given.items()}, Settings, "a header key", report
+        )
+        values = _defaults(config, path) | stated
+        settings = Settings(**applicable(values, stated)) if values else _PLAIN
+        if values and settings.enabled and len(self.mistakes) == known:
+            for key, message in conflicts(settings, stated):
+                report(key, message)
+        first_line = line_at(text, header.end)
+        return ModelFile(
+            name=name, path=path, body=text[header.end :], first_line=first_line, settings=settings, stated=places
+        )
 
 
 def _function(path: str, text: str) -> ModelFile:
@@ -101,23 +152,6 @@ def _function(path: str, text: str) -> ModelFile:
         body=text[header.end :],
         first_line=line_at(text, header.end),
         settings=settings,
-    )
-
-
-def _model(config: Config, path: str, text: str, mistakes: list[Mistake]) -> ModelFile:
-    name, header = _stem(path), parse_header(text, path)
-
-    def report(key: str, message: str) -> None:
-        mistakes.append(Mistake(path, header.lines[key], message))
-
-    stated = config.models.get(name, {}) | check_fields(header.values, Settings, "a header key", report)
-    return ModelFile(
-        name=name,
-        path=path,
-        body=text[header.end :],
-        first_line=line_at(text, header.end),
-        settings=Settings(**_defaults(config, path) | stated),
-        stated=frozenset(stated),
     )
 
 

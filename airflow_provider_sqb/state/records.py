@@ -3,8 +3,10 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.definition import Definition
@@ -23,7 +25,8 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     seq: int
     """Counts from 1 in each log. It is given under the head's lock, so it follows the order of commits."""
-    kind: Literal["build", "snapshot", "amendment", "superseded"]
+    kind: Literal["build", "batch", "discovery", "snapshot", "restatement", "amendment", "superseded"]
+    """A `batch` is part of a rebuild beside the table. A `discovery` is a change that its plan did not foresee."""
     at: datetime
     plan_id: str = ""
     work: str = ""
@@ -37,6 +40,13 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     marks: dict[str, int] = {}
     definition: Definition | None = None
     """Only where it differs from the one before."""
+
+
+class Outdated(Struct, frozen=True):
+    """History that a model's policy kept from a change."""
+
+    built_by: str
+    spans: Spans
 
 
 class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -60,16 +70,51 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
     view_query: str | None = None
     former: tuple[Relation, ...] = ()
     """Where it landed before. Those relations stay ours."""
+    axis: Axis | None = None
+    extent: tuple[int, int] | None = None
+    """Its lowest and highest places on the axis."""
+    outdated: tuple[Outdated, ...] = ()
     rows: int | None = None
     seconds: float = 0
+    """Of its last full build."""
+    portion_seconds: float | None = None
+    """Of one partition, or one step of its cursor."""
+
+    def estimate(self, partitions: int | None, mode: str) -> float:
+        if mode == "whole" or mode == "nothing":
+            return self.seconds if mode == "whole" else 0
+        each = self.seconds / 10 if self.portion_seconds is None else self.portion_seconds
+        return round(min(each * (partitions or 1), max(each, self.seconds)), 3)
 
 
 class Owed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Work that a model must still do, whatever its inputs say."""
 
-    seq: int
-    """The record that incurred it."""
+    id: str
+    reason: str
     because_of: tuple[str, ...] = ()
+    spans: Spans | None = None
+    """None for the whole model."""
+    axis: Axis | None = None
+    changes: tuple[Change, ...] = ()
+    """What doing it will change."""
+    work: str = ""
+    """Set for the batches that a step has yet to do."""
+
+
+class Shadow(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An unfinished rebuild, in a table beside the model's."""
+
+    work: str
+    recipe: str
+    """Equal as long as the model's query gives the same columns from the same inputs."""
+    reason: str
+    relation: Relation
+    axis: Axis
+    marks: dict[str, int]
+    settles: tuple[str, ...] = ()
+    known: Spans = NOTHING
+    remaining: Spans = NOTHING
 
 
 class Head(Struct, frozen=True, omit_defaults=True):
@@ -79,4 +124,24 @@ class Head(Struct, frozen=True, omit_defaults=True):
     """The work that made its present contents."""
     built: Built | None = None
     owed: tuple[Owed, ...] = ()
+    shadow: Shadow | None = None
     snapshot: Snapshot | None = None
+    restated: tuple[str, ...] = ()
+    """The ids of its latest restatements, so that a repeat of one is known."""
+    formerly: tuple[tuple[str, int, int], ...] = ()
+    """Its logs under earlier names, oldest first: the name, and the records after one number up to another."""
+    born: int = 0
+    """Its own records follow this one. Any before were another model's, of the same name."""
+
+    @property
+    def logs(self) -> tuple[tuple[str, int, int], ...]:
+        return (*self.formerly, (self.name, self.born, self.seq))
+
+    def succeeding(self, old: "Head") -> "Head":
+        """With the table, debts and history of the model that it is renamed from."""
+        return structs.replace(
+            self, version=old.version, built=old.built, owed=old.owed, formerly=old.logs, born=self.seq
+        )
+
+    def vacated(self) -> "Head":
+        return Head(self.name, self.seq, shadow=self.shadow, snapshot=self.snapshot, born=self.seq)

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from msgspec import json, structs
-from sqlalchemy import ColumnElement, Insert, Table, and_, bindparam, select
+from sqlalchemy import ColumnElement, Insert, Table, and_, bindparam, or_, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.schema import CreateTable
 
@@ -75,7 +75,10 @@ class Store:
         return {(record.name, record.seq): record for record in found}
 
     def history(self, name: str | None, limit: int) -> list[Record]:
-        query = select(log.c.body).where(self._ours(log), *([log.c.name == name] if name else []))
+        """With a name, its records under former names too."""
+        logs = self.heads([name]).get(name, Head(name)).logs if name else ()
+        parts = [and_(log.c.name == each, log.c.seq > first, log.c.seq <= last) for each, first, last in logs]
+        query = select(log.c.body).where(self._ours(log), *([or_(*parts)] if parts else []))
         newest = query.order_by(log.c.recorded_at.desc(), log.c.seq.desc()).limit(limit)
         return [_RECORD.decode(body) for body in self._execute(newest).scalars()]
 

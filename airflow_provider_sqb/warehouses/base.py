@@ -137,6 +137,30 @@ class Warehouse(ABC):
         """Makes a relation hold a query's result, keeping its grants and the views on it. Returns the rows."""
         return [tx.write(sql) for sql in self.sql.replace(kind, relation, query, found, reshaped=True)][-1]
 
+    def swap_in(self, tx: Transaction, relation: Relation, built: Relation, found: Kind | None, own: OwnViews) -> None:
+        """Like `replace`, for rows that wait in another table, which goes."""
+        for statement in [
+            *([self.sql.drop(found, relation)] if found else []),
+            *self.sql.move("table", built, relation),
+        ]:
+            tx.write(statement)
+
+    def alter(
+        self,
+        tx: Transaction,
+        table: Relation,
+        added: Sequence[Column],
+        removed: Sequence[Column],
+        retyped: Sequence[Column],
+        own: OwnViews,
+    ) -> None:
+        """Changes the columns of a table that keeps its rows."""
+        for statement in self.sql.alter(table, added, removed, retyped):
+            tx.write(statement)
+
+    def index(self, tx: Transaction, table: Relation, keys: Sequence[Sequence[str]]) -> None:  # noqa: B027
+        """Makes look-ups by each list of columns quick, on an engine that needs it."""
+
     def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
         tx.write(create)
 
@@ -164,6 +188,10 @@ class Warehouse(ABC):
     @abstractmethod
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
         """Of one relation that exists."""
+
+    @abstractmethod
+    def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
+        """A query's columns, without running it. None if it is not valid, which leaves the transaction usable."""
 
     @abstractmethod
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:

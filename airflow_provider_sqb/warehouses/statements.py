@@ -1,11 +1,12 @@
 """The text of statements. Nothing here connects, so a plan can show them. Engines override what differs."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import ClassVar
 
 from airflow_provider_sqb.analysis.flows import Traits
 from airflow_provider_sqb.project.functions import Signature
-from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Kind
 
 
@@ -15,6 +16,8 @@ class Statements:
     """Whether the statements of a step commit together."""
 
     traits: ClassVar[Traits] = Traits()
+
+    stage_table: ClassVar[Relation]
 
     def name(self, name: str) -> str:
         return _quoted(name, self.dialect)
@@ -46,6 +49,32 @@ class Statements:
         from sqlglot import exp
 
         return exp.Literal.string(text).sql(self.dialect)
+
+    def stage(self, query: str) -> str:
+        return f"CREATE TEMPORARY TABLE {self.name(self.stage_table.name)} AS\n{query}"
+
+    def same(self, one: str, other: str) -> str:
+        """Equality under which NULL matches NULL."""
+        return f"{one} IS NOT DISTINCT FROM {other}"
+
+    def retype(self, table: Relation, column: Column) -> str:
+        name, kind = self.name(column.name), column.type.partition(" COLLATE ")[0]
+        return f"ALTER TABLE {self.relation(table)} ALTER COLUMN {name} TYPE {column.type} USING CAST({name} AS {kind})"
+
+    def alter(
+        self, table: Relation, added: Sequence[Column], removed: Sequence[Column], retyped: Sequence[Column]
+    ) -> list[str]:
+        alter = f"ALTER TABLE {self.relation(table)}"
+        return [
+            *(f"{alter} ADD COLUMN {self.name(column.name)} {column.type}" for column in added),
+            *(f"{alter} DROP COLUMN {self.name(column.name)}" for column in removed),
+            *(self.retype(table, column) for column in retyped),
+        ]
+
+    def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
+        if old.schema == new.schema:
+            return [f"ALTER {kind.upper()} {self.relation(old)} RENAME TO {self.name(new.name)}"]
+        return [self.create(kind, new, f"SELECT * FROM {self.relation(old)}"), self.drop(kind, old)]
 
     def drop(self, kind: Kind, relation: Relation) -> str:
         return f"DROP {kind.upper()} IF EXISTS {self.relation(relation)}"

@@ -123,3 +123,13 @@ class Site:
 def _read(db, relation):
     cursor = db.execute(f"select * from {relation}")
     return [column[0] for column in cursor.description], Counter(map(repr, cursor.fetchall()))
+
+
+def partitioned(query, grain="day", extra="", strategy="delete_insert"):
+    keys = f"materialized incremental, incremental_strategy {strategy}, grain {grain}, partition_column day, {extra}"
+    return f"MODEL ({keys}); {query}"
+
+
+def cursored(query, strategy="merge", extra=""):
+    key = "unique_key [id], " if strategy == "merge" else ""
+    return f"MODEL (materialized incremental, incremental_strategy {strategy}, cursor changed, {key}{extra}); {query}"

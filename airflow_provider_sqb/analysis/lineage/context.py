@@ -24,6 +24,7 @@ class Context:
     """The query whose ORDER BY nobody can see, because its rows go into a table."""
     ctes: dict[int, Table] = field(default_factory=dict)
     placed: set[str] = field(default_factory=set)
+    widened: set[tuple[str, str, str]] = field(default_factory=set)
     unresolved: set[tuple[str, str, int]] = field(default_factory=set)
     unresolved_in: dict[int, set[tuple[str, str, int]]] = field(default_factory=dict)
     """By CTE. They count once it is used, since an engine need not look into the others."""

@@ -1,16 +1,17 @@
 """Traces a FROM clause: its tables, and how they are joined."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 
 from sqlglot import exp
 
-from airflow_provider_sqb.analysis.flows import ALL, ROWS
+from airflow_provider_sqb.analysis.flows import ALL, ROWS, Tie
+from airflow_provider_sqb.analysis.lineage import ties
 from airflow_provider_sqb.analysis.lineage.context import Context, require_only
 from airflow_provider_sqb.analysis.lineage.expressions import Expression, traces
 from airflow_provider_sqb.analysis.lineage.scope import Fields, Scope
-from airflow_provider_sqb.analysis.lineage.traces import Field, NotUnderstood, Table, Trace, mix
+from airflow_provider_sqb.analysis.lineage.traces import Field, NotUnderstood, Table, Ties, Trace, mix
 from airflow_provider_sqb.analysis.references import visible_cte
 
 _TABLE = {"this", "db", "catalog", "alias", "joins", "only", "ordinality", "sample", "hints"}
@@ -31,7 +32,8 @@ NOTHING = Joined({}, Table((), mix("one row")))
 
 
 class From:
-    def __init__(self, context: Context, outer: Scope | None) -> None:
+    def __init__(self, context: Context, outer: Scope | None, where: exp.Expr | None) -> None:
+        self._where = where
         self.context, self.outer = context, outer
         self._depth, self._positions = outer.depth if outer else 0, count()
 
@@ -44,8 +46,40 @@ class From:
             if any(join.args.get(key) for key in _JOIN - {"this"}):
                 current = self._join(current, right, join, _beside(siblings, before))
             else:
-                before, current = _beside(before, current), right
-        return _beside(before, current)
+                before, current = self._crossed(before, current), right
+        return self._crossed(before, current)
+
+    def _crossed(self, left: Joined, right: Joined) -> Joined:
+        both = _beside(left, right)
+        if left is NOTHING:
+            return both
+        return Joined(both.tables, replace(both.table, ties=self._ties(left, right, exp.Join(), {})))
+
+    def _ties(self, left: Joined, right: Joined, join: exp.Join, merged: Mapping[str | None, Field]) -> Ties:
+        """A change on one side stays in place on the other only where the join makes their columns equal."""
+        scopes, sides = (left.scope(None), right.scope(None)), (left.table, right.table)
+        found = [
+            (ties.chain(self.context, scopes[0], one), ties.chain(self.context, scopes[1], other))
+            for condition in (join.args.get("on"), self._where)
+            for one, other in ties.equalities(condition)
+        ]
+        shared = {name: [scope.field([name or ""]) for scope in scopes] for name in merged}
+        found += [((one, ()), (other, ())) for one, other in shared.values() if one and other]
+        matches = [(one, other) for one, other in found if one and other]
+        on_left = ties.side_of_join(*sides, matches)
+        on_right = ties.side_of_join(*sides[::-1], [(other, one) for one, other in matches])
+        kept = {merged[name]: on_left.get(one, frozenset()) for name, (one, _) in shared.items() if one}
+        kept |= on_left if join.side not in ("RIGHT", "FULL") else {}
+        kept |= on_right if join.side not in ("LEFT", "FULL") and join.kind not in ("SEMI", "ANTI") else {}
+        still = (
+            {(tie.input, tie.column) for held in kept.values() for tie in held}
+            if join.method != "POSITIONAL"
+            else set()
+        )
+        for tie in {tie for side in sides for held in side.ties.values() for tie in held}:
+            if (tie.input, tie.column) not in still:
+                self.context.widened.add((tie.input, tie.column, "a join that does not match partitions"))
+        return {field: held for field, held in kept.items() if held and still}
 
     def _join(self, left: Joined, right: Joined, join: exp.Join, siblings: Joined) -> Joined:
         both, kind = _beside(left, right), join.kind if join.kind not in ("INNER", "OUTER") else ""
@@ -55,14 +89,17 @@ class From:
         conditions += (field.trace for field in merged.values())
         by_order = join.method in ("POSITIONAL", "ASOF")
         rows = mix((join.side, kind, join.method), [both.table.rows, *conditions], volatile=by_order)
+        tied = ties.loosened(
+            self._ties(left, right, join, merged), self.context, "a subquery", ties.depends(conditions)
+        )
         if kind in ("SEMI", "ANTI"):
-            return Joined(left.tables, replace(left.table, rows=rows))
+            return Joined(left.tables, replace(left.table, rows=rows, ties=tied))
         others = [field for field in right.table.fields if field.name not in merged]
         if self.context.traits.using_first:
             fields = [*merged.values(), *(field for field in left.table.fields if field.name not in merged), *others]
         else:
             fields = [*(merged.get(field.name, field) for field in left.table.fields), *others]
-        return Joined(both.tables, replace(both.table, fields=fields, rows=rows))
+        return Joined(both.tables, replace(both.table, fields=fields, rows=rows, ties=tied))
 
     def _merged(self, left: Joined, right: Joined, join: exp.Join) -> dict[str | None, Field]:
         """The columns of USING or NATURAL, each of which stands for both sides'."""
@@ -91,7 +128,7 @@ class From:
         # The same table twice is two things, so each column remembers where in the query it entered.
         place = (self._depth, next(self._positions))
         fields = [replace(field, trace=mix(place, [field.trace])) for field in table.fields]
-        return self._named(replace(table, fields=fields), node)
+        return self._named(table.with_fields(fields), node)
 
     def _named(self, table: Table, node: exp.Expr) -> Joined:
         alias = node.args.get("alias") or (node.this.args.get("alias") if isinstance(node, exp.Lateral) else None)
@@ -113,6 +150,7 @@ class From:
         require_only(node, _TABLE)
         table = self._stored(node)
         sample = traces(self.context, scope, filter(None, [node.args.get("sample")]))
+        table = replace(table, ties=ties.loosened(table.ties, self.context, "a sample")) if sample else table
         return replace(table, rows=mix(bool(node.args.get("only")), [table.rows, *sample], volatile=bool(sample)))
 
     def _stored(self, node: exp.Table) -> Table:
@@ -164,7 +202,8 @@ def _input(name: str, context: Context) -> Table:
     columns, fold = context.columns.get(name), context.names.fold
     fields = [Field(fold(column), trace(fold(column)), column) for column in columns or ()]
     unknown = [Field(None, trace(ALL), ALL, many=True)] if columns is None else []
-    return Table([*fields, *unknown], trace(ROWS), inputs=frozenset({name}))
+    tied = {field: frozenset({Tie(name, field.name or "")}) for field in fields}
+    return Table([*fields, *unknown], trace(ROWS), inputs=frozenset({name}), ties=tied)
 
 
 def _field(name: exp.Expr, trace: Trace, context: Context) -> Field:
@@ -176,4 +215,4 @@ def renamed(table: Table, names: Sequence[exp.Expr], context: Context) -> Table:
     """A list of aliases names a table's first columns."""
     fields = table.countable("a list of column aliases")
     first = [_field(name, field.trace, context) for name, field in zip(names, fields, strict=False)]
-    return replace(table, fields=[*first, *fields[len(first) :]])
+    return table.with_fields([*first, *fields[len(first) :]])

@@ -55,6 +55,8 @@ def _summary(table: Table, context: Context, whole: bool) -> Lineage:
         rows=mix("rows", [table.rows, *others]).flow(),
         inputs=frozenset(context.placed),
         complete=table.exact and not others,
+        ties={name: tuple(sorted(table.ties[field])) for name, field in named.items() if table.ties.get(field)},
+        widened=tuple(sorted(context.widened)),
         spelling={name: field.spelt for name, field in named.items() if field.spelt != name},
         unresolved=tuple(sorted(context.unresolved)),
     )

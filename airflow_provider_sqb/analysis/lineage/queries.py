@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from airflow_provider_sqb.analysis.lineage import ties
 from airflow_provider_sqb.analysis.lineage.context import Context, require_only
 from airflow_provider_sqb.analysis.lineage.expressions import traces
 from airflow_provider_sqb.analysis.lineage.joins import NOTHING, renamed
@@ -51,7 +52,11 @@ def _cte(context: Context, cte: exp.CTE, outer: Scope | None) -> Table:
         anchor = anchor.this
     context.ctes[id(cte)] = named(trace_query(context, anchor, outer))
     table = named(trace_query(context, cte.this, outer))
-    return replace(table, rows=mix("recursive", [table.rows, whole_row(table.fields)]))
+    return replace(
+        table,
+        rows=mix("recursive", [table.rows, whole_row(table.fields)]),
+        ties=ties.loosened(table.ties, context, "a recursive CTE"),
+    )
 
 
 def _set_operation(context: Context, node: exp.SetOperation, outer: Scope | None) -> Table:
@@ -70,16 +75,20 @@ def _combined(operation: exp.SetOperation, left: Table, right: Table) -> Table:
     one, other = left.countable("a set operation"), right.countable("a set operation")
     pairs = _by_name(one, other) if operation.args.get("by_name") else _by_position(one, other)
     absent = mix("null")
-    fields = []
+    fields, tied, inputs = [], {}, (ties.inputs_of(left), ties.inputs_of(right))
     for first, second in pairs:
         named = first or second
         assert named
         trace = mix("set", [field.trace if field else absent for field in (first, second)])
         fields.append(Field(named.name, trace, named.spelt))
+        own, theirs = (
+            side.ties.get(f, frozenset()) if f else frozenset() for side, f in ((left, first), (right, second))
+        )
+        tied[fields[-1]] = ties.together(own, theirs, *inputs)
     distinct = bool(operation.args.get("distinct"))
     compared = [field.trace for field in fields] if distinct or not isinstance(operation, exp.Union) else []
     rows = mix((operation.key, distinct), [left.rows, right.rows, *compared])
-    return Table(fields, rows, left.exact and right.exact, left.inputs | right.inputs)
+    return Table(fields, rows, left.exact and right.exact, left.inputs | right.inputs, tied)
 
 
 def _by_position(left: Sequence[Field], right: Sequence[Field]) -> list[tuple[Field | None, Field | None]]:

@@ -1,7 +1,8 @@
 """Finds the column behind a name. Where engines differ on which it is, it is all of them."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from airflow_provider_sqb.analysis.flows import ALL
@@ -41,7 +42,7 @@ class Scope:
     outer: "Scope | None" = None
     soft: bool = False
     """Some engines would look past it: it holds the siblings of a subquery in FROM."""
-    aliases: dict[str, Trace] = field(default_factory=dict)
+    aliases: dict[str, Trace] = dataclasses.field(default_factory=dict)
 
     @property
     def depth(self) -> int:
@@ -76,6 +77,12 @@ class Scope:
         if len(parts) == 1 and parts[0] in self.tables:
             possible.append(whole_row(self.tables[parts[0]].all))
         return [], possible
+
+    def field(self, parts: Sequence[str]) -> Field | None:
+        """The one column of this very scope that a name means, if there is no doubt."""
+        fields = self.star if len(parts) == 1 else self.tables.get(parts[-2])
+        found = fields.named(parts[-1]) if fields else []
+        return found[0] if len(found) == 1 else None
 
     def table(self, name: str) -> Fields | None:
         return next((scope.tables[name] for scope in self.chain() if name in scope.tables), None)

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from airflow_provider_sqb.analysis.lineage import ties
 from airflow_provider_sqb.analysis.lineage.context import Context, require_only
-from airflow_provider_sqb.analysis.lineage.expressions import Expression, traces
+from airflow_provider_sqb.analysis.lineage.expressions import Expression, traces, window_clauses
 from airflow_provider_sqb.analysis.lineage.joins import NOTHING, From
 from airflow_provider_sqb.analysis.lineage.scope import Fields, Scope
-from airflow_provider_sqb.analysis.lineage.traces import Field, NotUnderstood, Table, Trace, mix, whole_row
+from airflow_provider_sqb.analysis.lineage.traces import Field, NotUnderstood, Table, Ties, Trace, mix, whole_row
 from airflow_provider_sqb.analysis.volatility import Keys
 
 MODIFIERS = {"with_", "order", "limit", "offset"}
@@ -22,11 +23,16 @@ class Select:
         require_only(node, _CLAUSES | MODIFIERS | {"hint", "locks", "sample"})
         self.context, self.node = context, node
         start = node.args.get("from_")
-        self.source = From(context, outer).joined(start.this, node.args.get("joins") or ()) if start else NOTHING
+        self.source = (
+            From(context, outer, node.args.get("where")).joined(start.this, node.args.get("joins") or ())
+            if start
+            else NOTHING
+        )
         self.scope = self.source.scope(outer)
         self.fields: list[Field] = []
         self.ungrouped: list[Trace] = []
         self.multipliers: list[Trace] = []
+        self.chains: dict[Field, ties.Chain] = {}
         self.aggregates = False
         self.inputs: frozenset[str] = frozenset()
 
@@ -38,24 +44,64 @@ class Select:
         )
         clauses = [mix(name, found) for name, found in self._clauses(table) if found]
         rows = mix(self.aggregates and not self.node.args.get("group"), [table.rows, *clauses], volatile=self._picks())
-        return limited(replace(table, rows=rows), self.node, self.scope, self.context)
+        tied = self._ties([*clauses, *(field.trace for field in self.fields if field not in self.chains)])
+        return limited(replace(table, rows=rows, ties=tied), self.node, self.scope, self.context)
+
+    def _ties(self, computed: Sequence[Trace]) -> Ties:
+        """A plain column is constant within a group, so grouping keeps its ties. A window may not."""
+        context, node, source = self.context, self.node, self.source.table.ties
+        tied: Ties = {
+            f: ties.along(source[column], path) for f, (column, path) in self.chains.items() if column in source
+        }
+        tied = ties.loosened(tied, context, "a subquery", ties.depends(computed))
+        group, distinct = node.args.get("group"), node.args.get("distinct")
+        if node.args.get("sample") or (group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets)):
+            return ties.loosened(tied, context, "a sample or a grand total")
+        inside = node.walk(prune=lambda each: each is not node and isinstance(each, exp.Query | exp.With))
+        groups = [
+            (
+                "a window function",
+                [key for clause in window_clauses(each, node) for key in clause.args.get("partition_by") or ()],
+            )
+            for each in inside
+            if isinstance(each, exp.Window) and each.arg_key != "windows"
+        ]
+        if distinct and (on := distinct.args.get("on")):
+            shadowed = self.scope.aliases
+            groups.append(
+                (
+                    "DISTINCT ON",
+                    [key for key in Keys(node).resolved(on.expressions) if key.name.lower() not in shadowed],
+                )
+            )
+        for why, keys in groups:
+            chains = [ties.chain(context, self.scope, key) for key in keys]
+            tied = ties.noting(tied, ties.within_groups(tied, self.chains, chains), context, why)
+        return tied
 
     def _project(self, projection: exp.Expr) -> list[Field]:
         if isinstance(projection, exp.Star) or (isinstance(projection, exp.Column) and projection.is_star):
             fields = self._star(projection)
             self.ungrouped += (field.trace for field in fields)
+            self.chains |= {field: (field, ()) for field in fields if field in self.source.table.ties}
             return fields
+        field = self._field(projection)
+        if chain := ties.chain(self.context, self.scope, projection.unalias()):
+            self.chains[field] = chain
+        return [field]
+
+    def _field(self, projection: exp.Expr) -> Field:
         value = projection.unalias()
         trace = self._value(value)
         if isinstance(projection, exp.Alias):
-            return [self._aliased(projection.args["alias"], trace)]
+            return self._aliased(projection.args["alias"], trace)
         if isinstance(value, exp.Column):
             name = self.context.names.of(value.this)
             is_row = not value.table and name in self.scope.tables and not self.scope.star.named(name)
             spelt = next((field.spelt for field in self.scope.star.named(name)), self.context.names.spelt(value.this))
-            return [Field(name, trace, name if is_row else spelt)]
+            return Field(name, trace, name if is_row else spelt)
         # The warehouse names it after its text, so the text is part of it.
-        return [Field(None, mix(value.sql(), [trace]), many=value.is_star or isinstance(value, exp.Explode))]
+        return Field(None, mix(value.sql(), [trace]), many=value.is_star or isinstance(value, exp.Explode))
 
     def _value(self, value: exp.Expr) -> Trace:
         walk = Expression(self.context, self.scope, self.node)
@@ -88,7 +134,8 @@ class Select:
                 changed[field] = self._aliased(item.args["alias"], self._value(item.this))
         for item in star.args.get("rename") or ():
             for field in self._starred(source, item.this, required=False):
-                changed[field] = self._aliased(item.args["alias"], field.trace)
+                changed[field] = renamed = self._aliased(item.args["alias"], field.trace)
+                self.chains[renamed] = (field, ())
         return [kept for field in source.all if (kept := changed.get(field, field))]
 
     def _starred(self, source: Fields, name: exp.Expr, *, required: bool = True) -> Sequence[Field]:
@@ -172,7 +219,14 @@ def limited(table: Table, node: exp.Expr, scope: Scope, context: Context) -> Tab
     if not limits and not (order and (picks or node is not context.root or order.find(exp.AggFunc, exp.Explode))):
         return table
     total = order is not None and (Keys(node).without_ties(order.expressions) or _covers(order, table, context))
-    return replace(table, rows=mix("order", [table.rows, *keys, *limits], volatile=bool(limits) and not total))
+    tied = (
+        ties.loosened(table.ties, context, "a LIMIT")
+        if limits
+        else ties.loosened(table.ties, context, "a subquery", ties.depends(keys))
+    )
+    return replace(
+        table, rows=mix("order", [table.rows, *keys, *limits], volatile=bool(limits) and not total), ties=tied
+    )
 
 
 def _covers(order: exp.Expr, table: Table, context: Context) -> bool:

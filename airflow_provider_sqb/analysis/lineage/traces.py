@@ -1,11 +1,11 @@
 """The values that the pass computes: a trace for each expression, and a table of them for each query."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from hashlib import blake2b
 from typing import NamedTuple
 
-from airflow_provider_sqb.analysis.flows import Flow
+from airflow_provider_sqb.analysis.flows import Flow, Tie
 
 
 class NotUnderstood(Exception):
@@ -41,6 +41,9 @@ class Field:
     """It stands for any number of columns."""
 
 
+Ties = Mapping[Field, frozenset[Tie]]
+
+
 @dataclass(frozen=True)
 class Table:
     fields: Sequence[Field]
@@ -49,6 +52,12 @@ class Table:
     """False if a field might unfold into several."""
     inputs: frozenset[str] = field(default_factory=frozenset)
     """The inputs whose columns these are, as they stand or through stars."""
+    ties: Ties = field(default_factory=dict)
+
+    def with_fields(self, fields: Sequence[Field]) -> "Table":
+        """The same columns in the same order, as other objects."""
+        ties = {new: self.ties[old] for old, new in zip(self.fields, fields, strict=True) if old in self.ties}
+        return replace(self, fields=fields, ties=ties)
 
     def countable(self, construct: str) -> Sequence[Field]:
         if any(field.many for field in self.fields):

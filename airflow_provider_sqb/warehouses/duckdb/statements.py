@@ -11,6 +11,7 @@ from airflow_provider_sqb.warehouses.statements import Statements
 class DuckDBStatements(Statements):
     dialect = "duckdb"
     traits = Traits(using_first=False, quotes_keep_case=False)
+    stage_table = Relation("main", "sqb_stage", "temp")
 
     def __init__(self, database: str = "") -> None:
         self.database = database

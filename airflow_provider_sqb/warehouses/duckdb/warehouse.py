@@ -90,6 +90,14 @@ class DuckDB(Warehouse):
         """Binds a query, since the catalog keeps a view's columns as they were when it was last read."""
         return tuple(Column(row[0], row[1]) for row in tx.rows(f"DESCRIBE FROM {self.sql.relation(relation)}"))
 
+    def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
+        try:
+            return tuple(Column(row[0], row[1]) for row in tx.rows(f"DESCRIBE FROM (\n{query}\n)"))
+        except DBAPIError as error:
+            if isinstance(error.orig, duckdb.BinderException):
+                return None
+            raise
+
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
         return functions(tx, names)
 

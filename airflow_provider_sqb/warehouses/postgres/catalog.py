@@ -142,3 +142,12 @@ def overloads(tx: Transaction, function: Relation) -> list[str]:
 def view_options(tx: Transaction, quoted: str) -> str:
     query = "SELECT array_to_string(reloptions, ', ') FROM pg_class WHERE oid = CAST(:name AS regclass)"
     return "".join(options or "" for (options,) in _ask(tx, query, name=quoted))
+
+
+def indexes(tx: Transaction, quoted: str) -> list[list[str]]:
+    query = """
+    SELECT array_agg(coalesce(a.attname::text, '') ORDER BY k.position)
+    FROM pg_index i CROSS JOIN unnest(i.indkey) WITH ORDINALITY k(attnum, position)
+    LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
+    WHERE i.indrelid = CAST(:name AS regclass) AND i.indpred IS NULL GROUP BY i.indexrelid"""
+    return [names for (names,) in _ask(tx, query, name=quoted)]

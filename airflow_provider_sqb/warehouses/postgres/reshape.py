@@ -41,7 +41,7 @@ class Reshaper:
                 self.tx.write(f"ALTER TABLE {self.sql.relation(table)} {', '.join(clauses)}")
 
     def recreate(self, kind: Kind, relation: Relation, query: str, found: Kind) -> int | None:
-        wanted, present = self._columns_of(query), self._columns(relation)
+        wanted, present = self.columns_of(query), self._columns(relation)
         if kind == found == "view" and wanted[: len(present)] == present:
             return self._replace_view(relation, query, catalog.view_options(self.tx, self.sql.relation(relation)))
         with self.preserving(relation, wanted, None):
@@ -61,7 +61,7 @@ class Reshaper:
         with self.setting_aside(views):
             yield
             for statement in sorted(set(trimmings) - set(catalog.trimmings(self.tx, quoted))):
-                with self._unless_it_no_longer_fits():
+                with self.unless_it_does_not_fit():
                     self.tx.write(statement)
 
     @contextmanager
@@ -77,11 +77,11 @@ class Reshaper:
             self._replace_view(view.relation, view.definition.rstrip().removesuffix(";"), view.options)
             return
         # A view of ours that names a lost column stays a placeholder, which fails when read, until its own step.
-        with self._unless_it_no_longer_fits():
+        with self.unless_it_does_not_fit():
             self.recreate("view", view.relation, query, "view")
 
     @contextmanager
-    def _unless_it_no_longer_fits(self) -> Iterator[None]:
+    def unless_it_does_not_fit(self) -> Iterator[None]:
         try:
             with self.tx.connection.begin_nested():
                 yield
@@ -100,7 +100,7 @@ class Reshaper:
     def _columns(self, relation: Relation) -> tuple[Column, ...]:
         return catalog.columns(self.tx, self.sql.relation(relation))
 
-    def _columns_of(self, query: str) -> tuple[Column, ...]:
+    def columns_of(self, query: str) -> tuple[Column, ...]:
         self.tx.execute(f"CREATE TEMPORARY VIEW {self.sql.name(_TRIAL.name)} AS\n{query}")
         columns = self._columns(_TRIAL)
         self.tx.execute(self.sql.drop("view", _TRIAL))

@@ -6,11 +6,10 @@ from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.catalog import Kind
 from airflow_provider_sqb.warehouses.statements import Statements
 
-STAGE = Relation("pg_temp", "sqb_stage")
-
 
 class PostgresStatements(Statements):
     dialect = "postgres"
+    stage_table = Relation("pg_temp", "sqb_stage")
     traits = Traits(longest_name=63)
 
     def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
@@ -24,18 +23,35 @@ class PostgresStatements(Statements):
         return f"{head} LANGUAGE sql STABLE AS\n{self.literal(query)}"
 
     def stage(self, query: str) -> str:
-        return f"CREATE TEMPORARY TABLE {self.name(STAGE.name)} ON COMMIT DROP AS\n{query}"
+        return f"CREATE TEMPORARY TABLE {self.name(self.stage_table.name)} ON COMMIT DROP AS\n{query}"
 
     def empty(self, relation: Relation) -> str:
         """Not TRUNCATE, after which a reader in an older snapshot would see no rows."""
         return f"DELETE FROM {self.relation(relation)}"
 
-    def fill(self, relation: Relation) -> str:
-        return f"INSERT INTO {self.relation(relation)} SELECT * FROM {self.relation(STAGE)}"
+    def fill(self, relation: Relation, staged: Relation) -> str:
+        return f"INSERT INTO {self.relation(relation)} SELECT * FROM {self.relation(staged)}"
+
+    def same(self, one: str, other: str) -> str:
+        """Unlike IS NOT DISTINCT FROM, this can be hashed."""
+        return f"ARRAY[{one}] = ARRAY[{other}] AND ({one} IS NULL) = ({other} IS NULL)"
+
+    def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
+        """The relation stays the same object, so its grants and the views on it follow."""
+        between = Relation(new.schema, old.name)
+        statements = (
+            [f"ALTER {kind.upper()} {self.relation(old)} SET SCHEMA {self.name(new.schema)}"] if old != between else []
+        )
+        return statements + (super().move(kind, between, new) if between != new else [])
 
     def replace(self, kind: Kind, relation: Relation, query: str, found: Kind | None, reshaped: bool) -> list[str]:
         if found and (reshaped or found != kind):
             return [self.drop(found, relation), self.create(kind, relation, query)]
         if found == "table":
-            return [self.stage(query), self.empty(relation), self.fill(relation)]
+            return [
+                self.stage(query),
+                self.empty(relation),
+                self.fill(relation, self.stage_table),
+                self.drop("table", self.stage_table),
+            ]
         return super().replace(kind, relation, query, found, reshaped)

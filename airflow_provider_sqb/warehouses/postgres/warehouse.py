@@ -15,7 +15,7 @@ from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.postgres import catalog, loading
 from airflow_provider_sqb.warehouses.postgres.functions import replace_function
 from airflow_provider_sqb.warehouses.postgres.reshape import Reshaper
-from airflow_provider_sqb.warehouses.postgres.statements import STAGE, PostgresStatements
+from airflow_provider_sqb.warehouses.postgres.statements import PostgresStatements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _CONFLICTS = ("40001", "40P01")
@@ -69,6 +69,11 @@ class Postgres(Warehouse):
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
         return catalog.columns(tx, self.sql.relation(relation))
 
+    def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
+        with (reshaper := Reshaper(tx, self.sql, lambda _: None)).unless_it_does_not_fit():
+            return reshaper.columns_of(query)
+        return None
+
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
         return catalog.functions(tx, names)
 
@@ -97,11 +102,49 @@ class Postgres(Warehouse):
             rows = tx.write(self.sql.create(kind, relation, query))
         elif kind == entry.kind == "table":
             tx.write(self.sql.stage(query))
-            tx.write(self.sql.empty(relation))
-            reshaper.alter(relation, self.columns(tx, STAGE))
-            rows = tx.write(self.sql.fill(relation))
+            rows = self._refill(reshaper, relation, self.sql.stage_table)
         else:
             rows = reshaper.recreate(kind, relation, query, entry.kind)
         if kind == "table":
             tx.execute(f"ANALYZE {self.sql.relation(relation)}")
         return rows
+
+    def swap_in(self, tx: Transaction, relation: Relation, built: Relation, found: Kind | None, own: OwnViews) -> None:
+        if found == "table":
+            self._refill(Reshaper(tx, self.sql, own), relation, built)
+        elif found:
+            self.replace(tx, "table", relation, f"SELECT * FROM {self.sql.relation(built)}", found, own)
+            tx.write(self.sql.drop("table", built))
+        else:
+            super().swap_in(tx, relation, built, None, own)
+        tx.execute(f"ANALYZE {self.sql.relation(relation)}")
+
+    def _refill(self, reshaper: Reshaper, table: Relation, staged: Relation) -> int | None:
+        tx = reshaper.tx
+        tx.write(self.sql.empty(table))
+        reshaper.alter(table, self.columns(tx, staged))
+        rows = tx.write(self.sql.fill(table, staged))
+        tx.execute(self.sql.drop("table", staged))
+        return rows
+
+    def alter(
+        self,
+        tx: Transaction,
+        table: Relation,
+        added: Sequence[Column],
+        removed: Sequence[Column],
+        retyped: Sequence[Column],
+        own: OwnViews,
+    ) -> None:
+        if not (added or removed or retyped):
+            return
+        upset = {column.name for column in (*removed, *retyped)}
+        wanted = [*(column for column in self.columns(tx, table) if column.name not in upset), *retyped, *added]
+        with Reshaper(tx, self.sql, own).preserving(table, wanted, upset):
+            super().alter(tx, table, added, removed, retyped, own)
+
+    def index(self, tx: Transaction, table: Relation, keys: Sequence[Sequence[str]]) -> None:
+        quoted = self.sql.relation(table)
+        for key in keys:
+            if list(key) not in (columns[: len(key)] for columns in catalog.indexes(tx, quoted)):
+                tx.write(f"CREATE INDEX ON {quoted} ({', '.join(map(self.sql.name, key))})")

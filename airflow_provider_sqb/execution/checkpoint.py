@@ -1,0 +1,239 @@
+"""A step's dealings with state: its lock, the check that it may run, and its records."""
+
+import time
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Literal
+
+from msgspec import structs
+
+from airflow_provider_sqb import clock
+from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.errors import SqbError, StateMovedError
+from airflow_provider_sqb.execution.drift import drifted
+from airflow_provider_sqb.execution.progress import Progress
+from airflow_provider_sqb.execution.writing.job import Written
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.spans import EVERYTHING, Spans
+from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.state.axes import axis_of
+from airflow_provider_sqb.state.changes import Change, Extent
+from airflow_provider_sqb.state.records import Built, Head, Outdated, Owed, Record, Shadow
+from airflow_provider_sqb.state.store import Store
+from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+
+class Checkpoint:
+    def __init__(self, warehouse: Warehouse, tx: Transaction, plan: Plan, step: Step) -> None:
+        self.warehouse, self.tx, self.plan, self.step, self.work = warehouse, tx, plan, step, step.work
+        self.store = Store(warehouse, tx, plan.namespace)
+        self.key, self.began = step.work.mark.work, time.monotonic()
+        self.head = self.store.lock(step.name)
+        marks = self.work.inputs | self.work.awaits
+        self.inputs = self.store.heads(marks.keys() - self.work.sources.keys(), hold=True)
+        self.inputs |= self.store.heads(self.work.sources)
+        heads = self.inputs | {step.name: self.head}
+        self.progress = Progress(self.store, plan.plan_id, heads, marks | {step.name: self.work.mark})
+        self.continues = self.head.version == self.key
+        """Earlier batches of this work have committed."""
+
+    @property
+    def done(self) -> bool:
+        return self.progress.is_done(self.step.name)
+
+    def claim(self) -> None:
+        """Checks that state is as the plan found it, and takes over the history of a former name."""
+        name, work = self.step.name, self.work
+        moved = StateMovedError(f"State moved: another run built `{name}` after this plan was made. Plan again.")
+        if work.formerly and not self.continues:
+            if self.head.built:
+                raise moved
+            self._former = self.store.lock(work.formerly)
+            self.head = self.head.succeeding(self._former)
+        based = self.continues or (self.head.built.seq if self.head.built else 0) == work.base
+        if not based or (self.head.shadow and self.head.shadow.work not in (self.key, work.shadow)):
+            raise moved
+        if waiting := [parent for parent in work.awaits if not self.progress.is_done(parent)]:
+            raise SqbError(f"`{name}` must follow {', '.join(waiting)}, which this plan has not built. Run that first.")
+
+    def remaining(self) -> Spans:
+        own = (owed.spans for owed in self.head.owed if owed.work == self.key and owed.spans)
+        return Spans.union(own) if self.continues else self.work.portion.spans
+
+    def blank_shadow(self, axis: Axis) -> Shadow:
+        return Shadow(
+            work=self.key,
+            recipe=self.work.recipe,
+            reason=self.step.reason,
+            relation=Relation(self.work.relation.schema, f"sqb_rebuild_{digest(self.plan.namespace, self.step.name)}"),
+            axis=axis,
+            marks=self._marks(),
+            settles=self.work.settles,
+        )
+
+    def own_view(self, relation: Relation) -> str | None:
+        name = self._views.get(tuple(map(self.warehouse.sql.traits.fold, relation.parts)))
+        built = self.store.lock(name).built if name else None
+        return built.view_query if built else None
+
+    @cached_property
+    def _views(self) -> dict[tuple[str, ...], str]:
+        heads, fold = self.store.all_heads().values(), self.warehouse.sql.traits.fold
+        return {tuple(map(fold, h.built.relation.parts)): h.name for h in heads if h.built and h.built.view_query}
+
+    def record(self, written: Written, *, observed: bool = True) -> None:
+        """The first batch takes on the definition and the marks, and what it leaves becomes owed."""
+        if written.shadow:
+            drift = self._drift(written, written.shadow.axis) if observed else ()
+            head = structs.replace(
+                self._head_as_stored(), shadow=written.shadow, owed=(*self._head_as_stored().owed, *drift)
+            )
+            self.store.append(head, self._record(written, "batch"))
+            return
+        built = self._built(written)
+        owed = [owed for owed in self.head.owed if owed.id not in self.work.settles and owed.work != self.key]
+        owed += [self._rest(written, built.axis)] if written.remaining else []
+        owed += self._drift(written, built.axis) if observed and self.work.portion.mode != "nothing" else ()
+        changes = self.work.changes if written.changes is None else written.changes
+        kept = built.definition_seq != built.seq
+        record = structs.replace(
+            self._record(written, "build"),
+            changes=changes,
+            marks=built.marks,
+            definition=None if kept else self.work.definition,
+        )
+        surprise = Record(
+            name=record.name,
+            seq=record.seq + 1,
+            kind="discovery",
+            at=record.at,
+            plan_id=record.plan_id,
+            changes=written.unforeseen,
+        )
+        head = structs.replace(self.head, version=self.key, built=built, owed=tuple(owed), shadow=None)
+        if self.work.formerly and not self.continues:
+            self.store.save(self._former.vacated())
+        self.store.append(head, record, *([surprise] if written.unforeseen else []))
+
+    def _head_as_stored(self) -> Head:
+        """A rename takes effect with the table, so not during the batches of a rebuild."""
+        return self.store.heads([self.step.name])[self.step.name]
+
+    def _record(self, written: Written, kind: Literal["build", "batch"]) -> Record:
+        return Record(
+            name=self.head.name,
+            seq=self.head.seq + 1,
+            kind=kind,
+            at=clock.now(),
+            plan_id=self.plan.plan_id,
+            work=self.key,
+            done=not written.remaining,
+            reason=self.step.reason,
+            rows=written.rows,
+            seconds=self._seconds,
+        )
+
+    @cached_property
+    def _seconds(self) -> float:
+        return round(time.monotonic() - self.began, 3)
+
+    def _marks(self) -> dict[str, int]:
+        return {name: self.progress.accounted_for(name) for name in self.work.inputs}
+
+    def _rest(self, written: Written, axis: Axis | None) -> Owed:
+        step = self.step
+        changes = tuple(self._placed(change, axis, written.remaining) for change in self.work.changes)
+        return Owed(
+            id=digest(self.key, written.remaining),
+            reason=step.reason,
+            because_of=step.because_of,
+            spans=written.remaining,
+            axis=axis,
+            changes=changes,
+            work=self.key,
+        )
+
+    def _drift(self, written: Written, axis: Axis | None) -> tuple[Owed, ...]:
+        sources = drifted(self.warehouse, self.tx, self.work, self.inputs, written.spans)
+        if not sources:
+            return ()
+        spans = written.spans if axis else EVERYTHING
+        changes = (self._placed(Change("data"), axis, spans),)
+        identity = digest(self.head.name, self.head.seq, sources)
+        return (
+            Owed(id=identity, reason="source_changed", because_of=sources, spans=spans, axis=axis, changes=changes),
+        )
+
+    def _placed(self, change: Change, axis: Axis | None, spans: Spans) -> Change:
+        if axis is None or spans == EVERYTHING:
+            return change
+        return change.confined(Extent(self.warehouse.sql.traits.fold(axis.column), axis.line, spans))
+
+    def _built(self, written: Written) -> Built:
+        work, last, seq = self.work, self.head.built, self.head.seq + 1
+        definition, mode = work.definition, work.portion.mode
+        columns = () if definition.signature else self.warehouse.columns(self.tx, work.relation)
+        axis = axis_of(definition.settings, columns) if definition.settings.keeps_rows else None
+        same = last if last and last.definition == definition.digest and not work.formerly else None
+        holds_rows = definition.materialized not in ("view", "function")
+        places = (*last.former, *([] if work.moves_from else [last.relation])) if last else ()
+        return Built(
+            seq=seq,
+            at=clock.now(),
+            relation=work.relation,
+            materialized=definition.materialized,
+            columns=columns,
+            definition=definition.digest,
+            definition_seq=same.definition_seq if same else seq,
+            marks=self._marks(),
+            input_columns=self._input_columns(),
+            input_relations={} if holds_rows else work.parents,
+            view_query=work.query if definition.materialized == "view" else None,
+            former=tuple(place for place in places if place != work.relation),
+            axis=axis,
+            extent=self._extent(axis) if axis else None,
+            outdated=tuple(self._outdated(written, axis)) if axis and mode != "whole" else (),
+            rows=last.rows if last and mode == "nothing" else written.rows,
+            seconds=self._whole_seconds() if mode == "whole" or not last else last.seconds,
+            portion_seconds=self._portion_seconds(written, axis)
+            if mode in ("partitions", "cursor")
+            else last.portion_seconds
+            if last
+            else None,
+        )
+
+    def _whole_seconds(self) -> float:
+        earlier = (record.seconds or 0 for record in self.progress.later(self.step.name) if record.work == self.key)
+        return round(self._seconds + sum(earlier), 3)
+
+    def _portion_seconds(self, written: Written, axis: Axis | None) -> float:
+        count = axis.count(written.spans & self.work.portion.known) if axis else 0
+        return round(self._seconds / max(count, 1), 6)
+
+    def _input_columns(self) -> dict[str, tuple[str, ...] | None]:
+        builds = {name: self.inputs[name].built for name in self.work.parents}
+        return self.work.source_columns | {
+            name: _names(built.columns) if built else None for name, built in builds.items()
+        }
+
+    def _extent(self, axis: Axis) -> tuple[int, int] | None:
+        sql = self.warehouse.sql
+        ends = ", ".join(f"CAST({end}({sql.name(axis.column)}) AS TEXT)" for end in ("min", "max"))
+        lowest, highest = map(axis.read, self.tx.rows(f"SELECT {ends} FROM {sql.relation(self.work.relation)}")[0])
+        return None if lowest is None or highest is None else (lowest, highest)
+
+    def _outdated(self, written: Written, axis: Axis) -> Iterator[Outdated]:
+        """Each part of history keeps the first cause that left it behind."""
+        last, known = self.head.built, dict[str, Spans]()
+        along = last and last.axis and (last.axis.column, last.axis.line) == (axis.column, axis.line)
+        earlier = [o if along else Outdated(o.built_by, EVERYTHING) for o in last.outdated] if last else []
+        for each in (*earlier, *self.work.portion.leaves):
+            taken = Spans.union(known.values()) if each.built_by.startswith("its") and each not in earlier else Spans()
+            known[each.built_by] = known.get(each.built_by, Spans()) | (each.spans - taken)
+        return (Outdated(cause, spans - written.spans) for cause, spans in known.items() if spans - written.spans)
+
+
+def _names(columns: tuple[Column, ...]) -> tuple[str, ...]:
+    return tuple(column.name for column in columns)

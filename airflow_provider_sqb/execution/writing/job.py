@@ -1,0 +1,98 @@
+"""What a writer is given, and what it reports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from airflow_provider_sqb.errors import WarehouseError
+from airflow_provider_sqb.partitions.axis import Axis, Kind
+from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
+from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.state.axes import Misfit, axis_of, axis_with, column_named
+from airflow_provider_sqb.state.changes import Change
+from airflow_provider_sqb.state.records import Shadow
+from airflow_provider_sqb.warehouses import ranges
+from airflow_provider_sqb.warehouses.base import OwnViews, Warehouse
+from airflow_provider_sqb.warehouses.portions import has_bounds, partition_query
+from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+_KINDS: tuple[Kind, ...] = ("timestamp", "date", "text", "number")
+
+
+@dataclass(frozen=True)
+class Written:
+    rows: int | None = None
+    spans: Spans = EVERYTHING
+    """Where the model is now as its query says."""
+    remaining: Spans = NOTHING
+    """What later batches must do."""
+    batches_left: int = 0
+    changes: tuple[Change, ...] | None = None
+    """If they are not the planned ones."""
+    unforeseen: tuple[Change, ...] = ()
+    """Changes that no reader's plan accounts for."""
+    shadow: Shadow | None = None
+    """Set while a rebuild is unfinished, and the model itself untouched."""
+
+
+@dataclass(frozen=True)
+class Job:
+    warehouse: Warehouse
+    tx: Transaction
+    work: Work
+    own: OwnViews
+
+    @property
+    def sql(self) -> Statements:
+        return self.warehouse.sql
+
+    @property
+    def settings(self) -> Settings:
+        return self.work.definition.settings
+
+    def columns(self, relation: Relation) -> tuple[Column, ...]:
+        return self.warehouse.columns(self.tx, relation)
+
+    def key(self, columns: Sequence[Column]) -> list[str]:
+        return [column_named(name, (column.name for column in columns), "unique_key") for name in self.settings.key]
+
+    def move(self) -> None:
+        """Brings the model's relation from where it was."""
+        work = self.work
+        if work.moves_from and work.found:
+            if there := self.warehouse.catalog(self.tx, [work.relation]).get(work.relation):
+                self.tx.write(self.sql.drop(there.kind, work.relation))
+            for statement in self.sql.move(work.found, work.moves_from, work.relation):
+                self.tx.write(statement)
+
+    @cached_property
+    def query_axis(self) -> Axis:
+        """From the query's own columns. Its bounds have the type that is being asked for, so each is tried."""
+        trials = [axis_with(self.settings, self.settings.ordered_by or "", kind) for kind in _KINDS]
+        queries = [partition_query(self.sql, self.work.query, axis, EVERYTHING) for axis in trials]
+        for query in queries if has_bounds(self.work.query) else queries[:1]:
+            if columns := self.warehouse.describe(self.tx, query):
+                return axis_of(self.settings, columns)
+        self.tx.execute(f"SELECT * FROM (\n{queries[0]}\n) AS sqb_rows LIMIT 0")  # raises the engine's own error
+        raise WarehouseError("Its columns cannot be read.")
+
+    def check_rows(self, relation: Relation, axis: Axis, key: Sequence[str]) -> None:
+        table = self.sql.relation(relation)
+        if key:
+            names = ", ".join(map(self.sql.name, key))
+            twice = self.tx.rows(f"SELECT {names} FROM {table} GROUP BY {names} HAVING count(*) > 1 LIMIT 3")
+            if twice:
+                samples = "; ".join(", ".join(map(str, row)) for row in twice)
+                raise Misfit(
+                    f"Its `unique_key` ({', '.join(key)}) has duplicates, such as {samples}. Make the key unique."
+                )
+        test = ranges.misshapen(self.sql, axis) if self.settings.partitioned else None
+        if test and (odd := self.tx.rows(f"SELECT {self.sql.name(axis.column)} FROM {table} WHERE {test} LIMIT 1")):
+            example = axis.key(0) if axis.kind == "text" else "19700101"
+            raise Misfit(
+                f"`{axis.column}` holds `{odd[0][0]}`, which is no key of `grain {axis.grain}`."
+                f" Write values like {example}."
+            )

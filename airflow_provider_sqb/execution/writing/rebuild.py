@@ -1,0 +1,51 @@
+"""Rebuilds all of a partitioned model in batches, in a table beside it. Readers see the old one until the last."""
+
+from msgspec import structs
+
+from airflow_provider_sqb.execution.writing.job import Job, Written
+from airflow_provider_sqb.execution.writing.whole import finish_table
+from airflow_provider_sqb.partitions.batches import batch_count, next_batch
+from airflow_provider_sqb.partitions.spans import EVERYTHING, OPEN, Spans
+from airflow_provider_sqb.state.records import Shadow
+from airflow_provider_sqb.warehouses import ranges
+from airflow_provider_sqb.warehouses.portions import filtered, partition_query
+
+
+def write_rebuild(job: Job, begun: Shadow | None, blank: Shadow) -> Written:
+    """`begun` is the model's unfinished rebuild, and `blank` has what a new one takes from its step."""
+    work, sql = job.work, job.sql
+    shadow = begun if begun and begun.work == blank.work else _taken_over(job, begun, blank)
+    batch = next_batch(shadow.remaining, shadow.known, shadow.axis, job.settings.batch_size)
+    table = sql.relation(shadow.relation)
+    job.tx.write(f"DELETE FROM {table} WHERE {ranges.within(sql, shadow.axis, batch)}")
+    rows = job.tx.write(
+        f"INSERT INTO {table}\n{filtered(partition_query(sql, work.query, shadow.axis, batch), 'TRUE')}"
+    )
+    if left := shadow.remaining - batch:
+        batches = batch_count(left & shadow.known, shadow.axis, job.settings.batch_size)
+        return Written(rows, batch, left, batches, shadow=structs.replace(shadow, remaining=left))
+    job.move()
+    job.warehouse.swap_in(job.tx, work.relation, shadow.relation, work.found, job.own)
+    finish_table(job)
+    return Written(rows)
+
+
+def _taken_over(job: Job, begun: Shadow | None, blank: Shadow) -> Shadow:
+    sql, axis = job.sql, job.query_axis
+    if begun and job.work.portion.resumes:
+        return structs.replace(
+            blank,
+            relation=begun.relation,
+            axis=axis,
+            known=begun.known,
+            remaining=begun.remaining | job.work.portion.spans,
+        )
+    if begun:
+        job.tx.write(sql.drop("table", begun.relation))
+    query = partition_query(sql, job.work.query, axis, EVERYTHING)
+    job.tx.write(sql.create("table", blank.relation, filtered(query, "FALSE")))
+    job.warehouse.index(job.tx, blank.relation, [[axis.column]])
+    buckets = job.tx.rows(f"SELECT DISTINCT CAST({ranges.bucket(sql, axis)} AS TEXT) FROM (\n{query}\n) AS sqb_rows")
+    known = ranges.partitions_at((row[0] for row in buckets), axis)
+    closed = Spans.of((each for each in known.ranges if OPEN not in map(abs, each)), known.null)
+    return structs.replace(blank, axis=axis, known=closed, remaining=EVERYTHING)

@@ -1,0 +1,139 @@
+"""A column that orders a relation, and how its values fall into partitions."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from airflow_provider_sqb.partitions.spans import NOTHING, OPEN, Spans
+
+Kind = Literal["date", "timestamp", "zoned", "text", "number"]
+Line = Literal["time", "integer"]
+
+_EPOCH = datetime(1970, 1, 1)
+_FIRST, _LAST = (int((datetime(year, 1, 1) - _EPOCH).total_seconds()) for year in (2, 9999))
+"""Python's dates end soon after. Whatever lies beyond one of these is a single open partition."""
+_LENGTHS = {"hour": 3600, "day": 86400, "week": 604800}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+_MONDAY = 4 * 86400
+_KINDS: dict[Kind, str] = {
+    "zoned": r"timestamptz|timestamp(\(\d\))? with time zone",
+    "timestamp": r"(timestamp|datetime)(?!.*\[).*",
+    "date": r"date",
+    "text": r"(text|varchar|character|char|string)(?!.*\[).*",
+    "number": r"u?(tiny|small|big|huge)?int(eger)?|(numeric|decimal)(\(.*\))?|real|float|double( precision)?",
+}
+
+
+def kind_of(sql_type: str) -> Kind | None:
+    return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, sql_type.lower())), None)
+
+
+class Axis(Struct, frozen=True, omit_defaults=True):
+    """Partitions follow the wall clock of `timezone`. A timestamp without a zone is taken to be in UTC."""
+
+    column: str
+    kind: Kind
+    grain: str | int
+    timezone: str = "UTC"
+
+    @classmethod
+    def make(cls, column: str, kind: Kind, grain: str | int, timezone: str | None) -> "Axis":
+        """Only instants have a time zone. A date is the same everywhere."""
+        return cls(column, kind, grain, timezone if timezone and kind in ("timestamp", "zoned") else "UTC")
+
+    @property
+    def line(self) -> Line:
+        return "integer" if isinstance(self.grain, int) else "time"
+
+    def wall(self, value: int) -> datetime:
+        moment = _EPOCH + timedelta(seconds=min(max(value, _FIRST), _LAST))
+        if self.timezone == "UTC":
+            return moment
+        return moment.replace(tzinfo=UTC).astimezone(ZoneInfo(self.timezone)).replace(tzinfo=None, fold=0)
+
+    def instant(self, moment: datetime) -> int:
+        """A moment with no zone is on this axis's wall clock. So is any moment, where values are not instants."""
+        if self.kind not in ("timestamp", "zoned"):
+            moment = moment.replace(tzinfo=None)
+        return math.floor((moment if moment.tzinfo else moment.replace(tzinfo=ZoneInfo(self.timezone))).timestamp())
+
+    def number(self, value: int) -> int:
+        """Of the partition that holds a value. Neighbours have consecutive numbers."""
+        if isinstance(self.grain, int):
+            return value // self.grain
+        wall = self.wall(value)
+        if self.grain in _MONTHS:
+            return (wall.year * 12 + wall.month - 1) // _MONTHS[self.grain]
+        return (int((wall - _EPOCH).total_seconds()) - _MONDAY) // _LENGTHS[self.grain]
+
+    def start(self, number: int) -> int:
+        if isinstance(self.grain, int):
+            return number * self.grain
+        if self.grain in _MONTHS:
+            year, month = divmod(number * _MONTHS[self.grain], 12)
+            return self.instant(datetime(min(max(year, 1), 9999), month + 1, 1))
+        seconds = min(max(number * _LENGTHS[self.grain] + _MONDAY, _FIRST - 604800), _LAST + 604800)
+        return self.instant(_EPOCH + timedelta(seconds=seconds))
+
+    def floor(self, value: int, back: int = 0) -> int:
+        return -OPEN if self.line == "time" and value < _FIRST else self.start(self.number(value) - back)
+
+    def ceiling(self, end: int, ahead: int = 0) -> int:
+        return OPEN if self.line == "time" and end > _LAST else self.start(self.number(end - 1) + 1 + ahead)
+
+    def earlier(self, value: int, distance: int) -> int:
+        """On the wall clock, so that a day back is a day even across a change of the clocks."""
+        if self.timezone == "UTC" or value - distance < _FIRST:
+            return value - distance
+        return self.instant(self.wall(value) - timedelta(seconds=distance))
+
+    def cover(self, spans: Spans, *, back: int = 0, ahead: int = 0) -> Spans:
+        """The whole partitions that the spans touch, and some before or after each."""
+        return spans.mapped(lambda start: self.floor(start, back), lambda end: self.ceiling(end, ahead))
+
+    def partition_of(self, value: int | None) -> Spans:
+        return NOTHING if value is None else self.cover(Spans.between(value, value + 1))
+
+    def numbers(self, spans: Spans) -> Iterator[range]:
+        """Of spans with no open end."""
+        return (range(self.number(start), self.number(end - 1) + 1) for start, end in spans.ranges)
+
+    def count(self, spans: Spans) -> int:
+        return sum(numbers.stop - numbers.start for numbers in self.numbers(spans)) + spans.null
+
+    def key(self, value: int) -> str:
+        if isinstance(self.grain, int):
+            return str(self.floor(value))
+        wall = self.wall(value)
+        if self.grain == "week":
+            return "{:04}-W{:02}".format(*wall.isocalendar())
+        return wall.isoformat()[: {"hour": 13, "day": 10}.get(self.grain, 7)]
+
+    def read(self, text: str | None) -> int | None:
+        """The place on the line of a value that the warehouse has cast to text. None if it has none."""
+        if text is None:
+            return None
+        with suppress(ValueError, ArithmeticError):
+            if self.line == "integer":
+                return min(max(math.floor(Decimal(text)), -OPEN), OPEN - 1)
+            moment = _moment(text)
+            return min(
+                max(math.floor((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()), _FIRST - 1),
+                _LAST,
+            )
+        if self.kind in ("date", "timestamp", "zoned"):
+            return _FIRST - 1 if text.startswith("-") or "BC" in text else _LAST
+        return None
+
+
+def _moment(text: str) -> datetime:
+    if re.fullmatch(r"\d{4}-\d\d", text):
+        return datetime.combine(date.fromisoformat(f"{text}-01"), datetime.min.time())
+    return datetime.fromisoformat(text)

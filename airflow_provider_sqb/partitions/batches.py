@@ -1,0 +1,20 @@
+"""Cuts work into batches of partitions."""
+
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.spans import Spans
+
+
+def next_batch(remaining: Spans, known: Spans, axis: Axis, size: int | None) -> Spans:
+    """Up to the end of the next `size` known partitions. The last batch takes all that is left, open ends too."""
+    counted = remaining & known
+    if size is None or axis.count(counted) <= size:
+        return remaining
+    for numbers in axis.numbers(counted):
+        if size <= numbers.stop - numbers.start:
+            return remaining & Spans.between(end=axis.start(numbers.start + size))
+        size -= numbers.stop - numbers.start
+    return remaining
+
+
+def batch_count(spans: Spans, axis: Axis, size: int | None) -> int:
+    return max(1, -(-axis.count(spans) // size)) if size else 1

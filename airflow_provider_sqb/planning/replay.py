@@ -1,0 +1,203 @@
+"""How much of an incremental model its changes make it write again, under its replay keys."""
+
+from dataclasses import dataclass, field
+
+from msgspec import structs
+
+from airflow_provider_sqb.compiler.graph import Node
+from airflow_provider_sqb.partitions import durations
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.keys import parse_interval
+from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, OPEN, Spans
+from airflow_provider_sqb.planning.reach import Reach, Reached, why_untied
+from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.planning.staleness import Demand, Staleness
+from airflow_provider_sqb.planning.work import Portion
+from airflow_provider_sqb.state.changes import Change, Extent
+from airflow_provider_sqb.state.records import Built, Outdated
+
+_KEYS = {"own": "replay_on_change", "upstream": "replay_on_upstream_change", "data": "replay_on_data_change"}
+_SUBJECTS = {"own": "Its change", "upstream": "The change upstream", "data": "The change in its inputs' rows"}
+
+
+@dataclass
+class Replay:
+    """Collects the demands on one incremental model that has a table."""
+
+    node: Node
+    built: Built
+    axis: Axis
+    reach: Reach
+    request: Request
+    spans: Spans = NOTHING
+    back: int | None = None
+    advances: bool = False
+    """A cursor model takes its new rows."""
+    changes: list[Change] = field(default_factory=list)
+    leaves: list[Outdated] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    widest: list[Demand] = field(default_factory=list)
+    """The demands that alone make it rebuild everything."""
+
+    def take(self, stale: Staleness, *, forced: bool) -> None:
+        for demand in stale.demands:
+            self._demand(demand, stale)
+        for owed in stale.owed:
+            self._write(self.axis_spans(owed.spans, owed.axis), *owed.changes)
+        if forced and (self.request.start or self.request.end):
+            self._write(self._at_least(self.interval()), Change("data"))
+        elif forced or stale.due or self._cursor_changed(stale):
+            self._write(self._window("forward"), Change("data"))
+        if self.spans and self.request.min_intervals and not (self.request.start or self.request.end):
+            self._write(self._at_least(self._latest()), Change("data"))
+
+    @property
+    def partitioned(self) -> bool:
+        return self.node.settings.partitioned
+
+    @property
+    def extent(self) -> tuple[int, int] | None:
+        """Its lowest and highest values, unless they were measured along another column."""
+        same = self.built.axis and (self.built.axis.column, self.built.axis.line) == (self.axis.column, self.axis.line)
+        return self.built.extent if same else None
+
+    def axis_spans(self, spans: Spans | None, axis: Axis | None) -> Spans:
+        same = axis and (axis.column, axis.line) == (self.axis.column, self.axis.line)
+        return spans if spans is not None and same else EVERYTHING
+
+    def interval(self) -> Spans:
+        return parse_interval(self.request.start, self.request.end, self.axis)
+
+    def portion(self, whole: Spans = EVERYTHING) -> Portion:
+        """`whole` is all that the step may write."""
+        spans = self.spans & whole
+        if not self.partitioned:
+            return Portion(
+                mode="cursor" if self.advances else "nothing", spans=spans, back=self.back, leaves=tuple(self.leaves)
+            )
+        leaves = (structs.replace(left, spans=left.spans - spans) for left in self.leaves)
+        return Portion(
+            mode="partitions" if spans else "nothing",
+            spans=spans,
+            known=self._known(spans),
+            leaves=tuple(left for left in leaves if left.spans),
+        )
+
+    def _known(self, spans: Spans) -> Spans:
+        """An open end is listed as far as the table goes, or a change that arrives is known to."""
+        extents = (change.extent(self.column, self.axis.line) for change in self.changes)
+        closed = [r for each in (spans, *extents) if each for r in each.ranges if OPEN not in map(abs, r)]
+        starts = (self.axis.partition_of(start) for start, _ in spans.ranges if start != -OPEN)
+        held = Spans.between(self.extent[0], self.extent[1] + 1) if self.extent else NOTHING
+        return spans & self.axis.cover(Spans.union([Spans.of(closed, spans.null), held, *starts]))
+
+    @property
+    def column(self) -> str:
+        return self.reach.columns.fold(self.axis.column)
+
+    def _write(self, spans: Spans, *changes: Change) -> None:
+        self.advances = True
+        spans = self.axis.cover(spans) if self.partitioned else spans
+        self.spans |= spans
+        self.changes += (change if spans == EVERYTHING else self.placed(change, spans) for change in changes)
+
+    def placed(self, change: Change, spans: Spans) -> Change:
+        return change.confined(Extent(self.column, self.axis.line, spans))
+
+    def _demand(self, demand: Demand, stale: Staleness) -> None:
+        if demand.trigger == "schema" or self._brings_new_rows(demand):
+            self._write(self._window("forward"), demand.change)
+            return
+        confined = self.place_of(demand.arrival) if demand.arrival and self.partitioned else None
+        if confined is not None and demand.trigger == "data":
+            self._write(confined, demand.change)
+            return
+        key, reached = _KEYS[demand.trigger], EVERYTHING if confined is None else confined
+        policy = self.policy(key)
+        spans = reached & self._window(policy)
+        if policy.startswith("bounded") and not self.partitioned:
+            self.back = max(self.back or 0, durations.distance(policy.removeprefix("bounded-")))
+        self._write(spans, demand.change)
+        self.widest += [demand] if spans == EVERYTHING else []
+        self._explain(demand, stale, key, policy, reached, reached - spans)
+
+    def policy(self, key: str) -> str:
+        settings = self.node.settings
+        if self.request.forward_only:
+            return "forward"
+        return getattr(settings, key) or ("full" if self.partitioned and settings.full_refresh else "forward")
+
+    def place_of(self, arrival: Reached) -> Spans | None:
+        """The partitions that a change reaches. None if nothing confines it."""
+        window, before = self.node.windows.get(arrival.through), arrival.before
+        extents = [extent for extent in before.within if extent.line == self.axis.line] if before else []
+        if window and extents:
+            parent = self.reach.graph.nodes.get(arrival.through)
+            wanted = self.reach.columns.fold((parent and parent.settings.ordered_by) or self.axis.column)
+            chosen = next((extent for extent in extents if extent.column == wanted), extents[0])
+            return self.axis.cover(chosen.spans, ahead=window - 1)
+        spans = arrival.change.extent(self.column, self.axis.line)
+        return None if spans is None else self.axis.cover(spans)
+
+    def _brings_new_rows(self, demand: Demand) -> bool:
+        """For a cursor model, rows that change where its cursor comes from are its ordinary work."""
+        if self.partitioned or not demand.arrival or demand.change.cause != "data":
+            return False
+        flow = self.reach.columns.lineage(self.node).columns.get(self.column)
+        feeds = {name for name, _ in flow.reads} if flow else {demand.arrival.through}
+        return demand.arrival.through in feeds or demand.arrival.through in self.node.cursor_inputs
+
+    def _cursor_changed(self, stale: Staleness) -> bool:
+        keys, old = ("cursor", "cursor_inputs", "lookback"), stale.old
+        differ = (
+            old
+            and old.settings.keeps_rows
+            and any(getattr(old.settings, k) != getattr(self.node.settings, k) for k in keys)
+        )
+        return bool(differ) and not self.partitioned
+
+    def _latest(self) -> Spans:
+        return self.axis.partition_of(self.extent[1]) if self.extent else NOTHING
+
+    def _window(self, policy: str) -> Spans:
+        """The history that a policy lets a change rewrite. A cursor model measures its own when it runs."""
+        if policy == "full":
+            return EVERYTHING
+        if not self.partitioned:
+            return NOTHING
+        if self.extent is None:
+            return Spans(Spans.between().ranges)
+        bound = policy.removeprefix("bounded-") if policy != "forward" else None
+        back = max(durations.distance(self.node.settings.lookback), durations.distance(bound))
+        return self.axis.cover(Spans.between(self.axis.earlier(self.axis.floor(self.extent[1]), back)))
+
+    def _at_least(self, spans: Spans) -> Spans:
+        if not (self.partitioned and self.request.min_intervals and spans.ranges):
+            return spans
+        end = spans.ranges[-1][1]
+        last = self._latest() if end == OPEN else self.axis.partition_of(end - 1)
+        return spans | self.axis.cover(last, back=self.request.min_intervals - 1)
+
+    def _explain(self, demand: Demand, stale: Staleness, key: str, policy: str, reached: Spans, left: Spans) -> None:
+        arrival, subject = demand.arrival, _SUBJECTS[demand.trigger]
+        if arrival and self.partitioned and reached == EVERYTHING and (why := self._why_wide(arrival)):
+            self.notes.append(f"A change in some partitions of `{arrival.origin}` is not confined here: {why}.")
+        if not left:
+            if reached == EVERYTHING:
+                self.notes.append(f"{subject} reaches all history. `{key} forward` or `bounded-14d` would cap it.")
+            return
+        older = f"its definition {self.reach.graph.analyst.fingerprint(stale.old)[:8]}" if stale.old else ""
+        built_by = {"own": older, "upstream": "older definitions upstream", "data": "older rows of its inputs"}
+        self.leaves.append(Outdated(built_by[demand.trigger], left))
+        rule = "--forward-only" if self.request.forward_only else f"{key} {policy}"
+        whole = " or `--full-refresh`" if self.node.settings.full_refresh else ""
+        self.notes.append(
+            f"{subject} stops here, and earlier history stays (`{rule}`). To carry it on:"
+            f" `sqb run --select {self.node.name}+ --start ...`{whole}."
+        )
+
+    def _why_wide(self, arrival: Reached) -> str:
+        if arrival.before and arrival.before.within:
+            why = why_untied(self.reach.columns.lineage(self.node), arrival.through, arrival.before)
+            return f"{why}. If it reads a fixed span, declare it: `window ({arrival.through} N)`"
+        return arrival.widened

@@ -1,0 +1,52 @@
+"""The axis that a model's settings and columns give it."""
+
+from collections.abc import Iterable, Sequence
+
+from airflow_provider_sqb.errors import SqbError, did_you_mean
+from airflow_provider_sqb.partitions.axis import Axis, Kind, kind_of
+from airflow_provider_sqb.project.incremental import wrong_distances
+from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.relation import Column
+
+
+class Misfit(SqbError):
+    """A setting that does not fit the model's columns. The message does not name the model."""
+
+
+def column_named(name: str, names: Iterable[str], key: str, owner: str = "the query") -> str:
+    """As the warehouse spells it."""
+    known = list(names)
+    found = name if name in known else next((each for each in known if each.lower() == name.lower()), None)
+    if found is None:
+        raise Misfit(f"`{key}` names `{name}`, which {owner} lacks. {did_you_mean(name, known, 'Select it.')}")
+    return found
+
+
+def check_names(settings: Settings, names: Sequence[str]) -> None:
+    if settings.ordered_by:
+        column_named(settings.ordered_by, names, "partition_column" if settings.partitioned else "cursor")
+    for name in settings.key:
+        column_named(name, names, "unique_key")
+
+
+def axis_with(settings: Settings, column: str, kind: Kind) -> Axis:
+    grain = settings.grain or ("1" if kind == "number" else "day")
+    return Axis.make(column, kind, int(grain) if grain.isdigit() else grain, settings.timezone)
+
+
+def axis_of(settings: Settings, columns: Sequence[Column]) -> Axis:
+    types = {column.name: column.type for column in columns}
+    check_names(settings, list(types))
+    name = column_named(settings.ordered_by or "", types, "")
+    kind = kind_of(types[name])
+    if kind is None:
+        raise Misfit(
+            f"`{name}` is of type {types[name]}, which has no order to go by. Use a date, time, text or number."
+        )
+    axis = axis_with(settings, name, kind)
+    if (axis.line == "integer" and kind != "number") or (axis.grain == "hour" and kind in ("date", "number")):
+        raise Misfit(f"`grain {axis.grain}` does not fit `{name}`, which is of type {types[name]}. Change one of them.")
+    wrong = next(wrong_distances(settings, time=axis.line == "time"), None)
+    if wrong:
+        raise Misfit(wrong[1])
+    return axis

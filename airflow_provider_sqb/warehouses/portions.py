@@ -1,0 +1,113 @@
+"""Narrows a model's query to the part that a step writes, and fills in the bounds that it mentions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, OPEN, Spans
+from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.warehouses import ranges
+from airflow_provider_sqb.warehouses.statements import Statements
+
+_NEXT = {"date": "1", "number": "1", "timestamp": "INTERVAL '1 microsecond'", "zoned": "INTERVAL '1 microsecond'"}
+
+
+def placeholder(bound: str) -> str:
+    """What stands in a rendered query for `cursor_start`, `cursor_end`, `start_ds` or `end_ds`."""
+    return f"'<sqb bound: {bound}>'"
+
+
+def has_bounds(query: str) -> bool:
+    return "'<sqb bound: " in query
+
+
+def filtered(query: str, test: str) -> str:
+    return f"SELECT * FROM (\n{query}\n) AS sqb_rows WHERE {test}"
+
+
+def _bounded(query: str, **bounds: str) -> str:
+    for bound, text in bounds.items():
+        query = query.replace(placeholder(bound), text)
+    return query
+
+
+def _range_bounds(axis: Axis, spans: Spans) -> dict[str, str]:
+    start, end = (-OPEN, OPEN) if spans.null or not spans.ranges else (spans.ranges[0][0], spans.ranges[-1][1])
+    first = "0001-01-01" if start == -OPEN else axis.wall(start).date().isoformat()
+    last = "9999-12-31" if end == OPEN else axis.wall(end - 1).date().isoformat()
+    kind = "TEXT" if axis.kind == "text" else "DATE"
+    return {
+        "cursor_start": ranges.value(start, axis),
+        "cursor_end": ranges.value(end, axis),
+        "start_ds": f"{kind} '{first}'",
+        "end_ds": f"{kind} '{last}'",
+    }
+
+
+def partition_query(sql: Statements, query: str, axis: Axis, spans: Spans) -> str:
+    query = _bounded(query, **_range_bounds(axis, spans))
+    return query if spans == EVERYTHING else filtered(query, ranges.within(sql, axis, spans))
+
+
+@dataclass(frozen=True)
+class CursorRange:
+    """The rows that a cursor model's step takes: the new ones, those replayed, and those with no cursor."""
+
+    sql: Statements
+    axis: Axis
+    inputs: Sequence[tuple[Relation, str]]
+    high: str | None = None
+    """An expression for the table's highest value. None if it has none."""
+    back: int = 0
+    exclusive: bool = False
+    replay: Spans = NOTHING
+
+    @property
+    def _start(self) -> str | None:
+        if self.high is None or not self.back:
+            return self.high
+        distance = str(self.back) if self.axis.line == "integer" else f"INTERVAL '{self.back} seconds'"
+        return f"({self.high} - {distance})"
+
+    @property
+    def _cap(self) -> str | None:
+        """The lowest of the inputs' highest values. NULL while any of them is empty."""
+        highs = [
+            f"SELECT max({self.sql.name(column)}) AS high FROM {self.sql.relation(r)}" for r, column in self.inputs
+        ]
+        lowest = "CASE WHEN count(high) = count(*) THEN min(high) END"
+        return f"(SELECT {lowest} FROM ({' UNION ALL '.join(highs)}) AS sqb_highs)" if highs else None
+
+    def test(self, *, new: bool = True) -> str:
+        column, terms = self.sql.name(self.axis.column), []
+        if new:
+            terms.append(
+                f"{column} {'>' if self.exclusive else '>='} {self._start}" if self._start else f"{column} IS NOT NULL"
+            )
+        if self.replay:
+            terms.append(ranges.within(self.sql, self.axis, self.replay))
+        return f"({ranges.any_of(terms)}) AND {column} <= {self._cap}" if self._cap else ranges.any_of(terms)
+
+    def query(self, query: str) -> str:
+        query = _bounded(query, **self._bounds()) if has_bounds(query) else query
+        if self.high is None and not self.inputs:
+            return query
+        return filtered(query, f"({self.test()}) OR {self.sql.name(self.axis.column)} IS NULL")
+
+    def _bounds(self) -> dict[str, str]:
+        bounds, kind = _range_bounds(self.axis, EVERYTHING), ranges.TYPES.get(self.axis.kind)
+
+        def typed(value: str, as_type: str | None = kind) -> str:
+            return f"CAST({value} AS {as_type})" if as_type else value
+
+        if start := self._start:
+            start = (
+                f"least({start}, {ranges.value(self.replay.ranges[0][0], self.axis)})" if self.replay.ranges else start
+            )
+            bounds |= {"cursor_start": typed(start), "start_ds": typed(start, "DATE")}
+        if self._cap and self.axis.kind in _NEXT:
+            bounds |= {
+                "cursor_end": f"({typed(self._cap)} + {_NEXT[self.axis.kind]})",
+                "end_ds": typed(self._cap, "DATE"),
+            }
+        return bounds
