@@ -29,6 +29,8 @@ class Target(Struct, frozen=True, kw_only=True):
     conn_id: Name | None = None
     schema: Name = "analytics"
     overwrite: Flag = False
+    asset_prefix: Name | None = None
+    """The start of its relations' asset URIs, where `url` does not give it."""
 
     def __repr__(self) -> str:
         return f"Target(schema={self.schema!r})"
@@ -118,6 +120,13 @@ def load_config(root: Path) -> Config:
         if target.url and target.conn_id:
             line = _line_of(text, ("targets", name, "conn_id"))
             mistakes.append(Mistake(CONFIG, line, f"Target `{name}` has both `url` and `conn_id`. Keep one."))
+    sources = {
+        name: SourceSettings(**fields) for name, fields in each("sources", SourceSettings, "a key of a source").items()
+    }
+    for name, source in sources.items():
+        mistakes += (
+            Mistake(CONFIG, _line_of(text, ("sources", name, key)), message) for key, message in source.conflicts()
+        )
     return Config(
         root=root,
         name=keys.name,
@@ -129,7 +138,7 @@ def load_config(root: Path) -> Config:
         models=each("models", Settings, "a header key"),
         strict_refs=keys.strict_refs,
         vars=keys.vars,
-        sources={name: SourceSettings(**f) for name, f in each("sources", SourceSettings, "a key of a source").items()},
+        sources=sources,
         seeds={name: SeedSettings(**f) for name, f in each("seeds", SeedSettings, "a key of a seed").items()},
         text=text,
         mistakes=tuple(mistakes),
