@@ -4,4 +4,5 @@ tree, expressions, queries    random SQL, as trees whose parts can be drawn agai
 project, scratch              models, and what they hold when built with no help from the product
 edits, data, history          what happens to a project, as a list of `events`
 play, shrink                  what the product makes of it
+partitions, families          the same for partitioned models, and the two by name
 """

@@ -37,6 +37,8 @@ class Run:
     """Runs only so many of the plan's steps, one by one from the plan's document, as a DAG's tasks would."""
     meanwhile: Load | None = None
     """Lands between planning and running."""
+    stop_after_batch: int | None = None
+    """Runs the steps one by one, and is interrupted once so many batches of steps with several have committed."""
 
     @property
     def is_whole(self) -> bool:
@@ -44,7 +46,25 @@ class Run:
 
     def __str__(self) -> str:
         stop = "" if self.stop_after is None else f" stopping after {self.stop_after} steps"
+        stop += f" stopping after batch {self.stop_after_batch}" if self.stop_after_batch else ""
         return f"run {self.request or ''}{stop}{f' meanwhile {self.meanwhile}' if self.meanwhile else ''}".strip()
 
 
-Event = Write | Load | Run
+@dataclass(frozen=True)
+class Restate:
+    """A partition is damaged by hand, and then restated. They are one event, so that shrinking never parts them."""
+
+    scope: dict[str, Any]
+    damaged: str
+    damage: str
+    spreads: bool
+    """Whether everything downstream is built from the damaged rows in between."""
+    owed: bool
+    """Whether the restatement is only recorded."""
+
+    def __str__(self) -> str:
+        spread = "; rebuild its readers" if self.spreads else ""
+        return f"damage {self.damage}{spread}; restate {self.scope}{', left owed' if self.owed else ''}"
+
+
+Event = Write | Load | Run | Restate

@@ -9,6 +9,7 @@ from typing import TypeVar
 import duckdb
 
 from properties import data
+from properties.casing import case_matters
 from properties.dice import Dice
 from properties.edits import EDITS, Edit, Subject
 from properties.events import Event, Load, Run, Write
@@ -30,7 +31,9 @@ def history(seed: int) -> list[Event]:
     for attempt in count():
         # A query that trips a bug in DuckDB can take the database with it.
         with closing(Scratch()) as scratch, suppress(duckdb.InternalException, duckdb.FatalException, DiscardedError):
-            return list(_Author(Dice(f"{seed}/{attempt}"), scratch).events())
+            events = list(_Author(Dice(f"{seed}/{attempt}"), scratch).events())
+            if not case_matters(events):
+                return events
     raise AssertionError
 
 

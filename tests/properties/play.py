@@ -14,6 +14,8 @@ import duckdb
 from sqlalchemy import Engine, QueuePool, create_engine
 
 from airflow_provider_sqb import Plan, Request, SqbError, Workspace
+from airflow_provider_sqb.execution.results import Listener
+from airflow_provider_sqb.planning.plan import Step
 from airflow_provider_sqb.warehouses.connector import Connector
 from properties.events import Event, Load, Run, Write
 from properties.project import Model, downstream, upstream
@@ -32,11 +34,11 @@ class MissError(AssertionError):
         self.kind = kind
 
 
-def play(events: Sequence[Event], folder: Path) -> Counter:
+def play(events: Sequence[Event], folder: Path, kind: "type[Player] | None" = None) -> Counter:
     """Returns counts of what happened. Raises DuckDB's error if the history is invalid."""
     root = folder / f"project-{os.getpid()}"
     with closing(Scratch()) as scratch, _new_project(root) as db:
-        player = _Player(root, db, scratch)
+        player = (kind or Player)(root, db, scratch)
         for event in events:
             player.play(event)
         player.check_idle()
@@ -65,11 +67,23 @@ def _new_project(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         shutil.rmtree(root)
 
 
-def _workspace(root: Path) -> Workspace:
-    return Workspace(root, connect=lambda _: Connector("duckdb", _engine(root)))
+class _Interruption(BaseException):
+    pass
 
 
-class _Player:
+class _Stopper(Listener):
+    """Interrupts a run after so many batches, if any."""
+
+    def __init__(self, batches: int | None) -> None:
+        self.batches, self.seen = batches, 0
+
+    def batch(self, step: Step, done: int, total: int) -> None:
+        self.seen += 1
+        if self.batches and self.seen >= self.batches and done < total:
+            raise _Interruption
+
+
+class Player:
     def __init__(self, root: Path, db: duckdb.DuckDBPyConnection, scratch: Scratch) -> None:
         self.root, self.db, self.scratch = root, db, scratch
         self.models: dict[str, Model] = {}
@@ -79,6 +93,11 @@ class _Player:
         self.settled: tuple[dict[str, Model], dict[str, Contents]] | None = None
         """The project after the latest run, if that was a whole one."""
         self.counts: Counter = Counter()
+        self.plan: Plan | None = None
+        """That of the latest run."""
+
+    def workspace(self) -> Workspace:
+        return Workspace(self.root, connect=lambda _: Connector("duckdb", _engine(self.root)))
 
     def play(self, event: Event) -> None:
         match event:
@@ -93,7 +112,7 @@ class _Player:
 
     def check_idle(self) -> None:
         try:
-            steps = _workspace(self.root).plan().models
+            steps = self.workspace().plan().models
         except SqbError as error:
             raise MissError("failed", f"the next plan: {error}") from None
         if steps:
@@ -142,15 +161,18 @@ class _Player:
     def _run(self, run: Run) -> list[str]:
         """Returns the planned models."""
         self._expect()
-        workspace = _workspace(self.root)
+        workspace, stopper, errors = self.workspace(), _Stopper(run.stop_after_batch), []
         try:
             with workspace.held():
-                plan = workspace.prepare(Request(**run.request))
+                plan = self.plan = workspace.prepare(Request(**run.request))
                 if run.meanwhile:
                     self._load(run.meanwhile)
-                errors = [e for part in _parts(plan, run) for e in workspace.run(part, threads=1).errors]
+                for part in _parts(plan, run):
+                    errors += workspace.run(part, threads=1, listener=stopper).errors
+        except _Interruption:
+            self.counts["run: stopped between batches"] += 1
         except SqbError as error:
-            errors = [error]
+            errors.append(error)
         except Exception as error:
             raise MissError("crashed", repr(error)) from error
         if errors:
@@ -195,7 +217,7 @@ def _complete_under(run: Run) -> str | None:
 
 
 def _parts(plan: Plan, run: Run) -> list[Plan]:
-    if run.stop_after is None:
+    if run.stop_after is None and not run.stop_after_batch:
         return [plan]
     plan = Plan.from_dict(json.loads(json.dumps(plan.to_dict())))
     return [plan.only(step.name) for step in plan.models[: run.stop_after]]

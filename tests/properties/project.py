@@ -20,18 +20,25 @@ class Model:
     query: Node
     materialized: str = "table"
     layout: int = 0
+    settings: tuple[tuple[str, str], ...] = ()
+    """Further keys of its header."""
 
     @property
     def text(self) -> str:
         """Its file."""
-        header = "" if self.materialized == "table" else f"MODEL (materialized {self.materialized}); "
-        has_literal = "'" in self.query.sql
-        return header + LAYOUTS[0 if has_literal else self.layout](self.query.sql)
+        keys = ", ".join(map(" ".join, (("materialized", self.materialized), *self.settings)))
+        return self.body if self.materialized == "table" else f"MODEL ({keys}); {self.body}"
 
     @property
-    def meaning(self) -> tuple[str, str]:
+    def body(self) -> str:
+        """Its query, laid out."""
+        has_literal = "'" in self.query.sql
+        return LAYOUTS[0 if has_literal else self.layout](self.query.sql)
+
+    @property
+    def meaning(self) -> tuple:
         """Equal across cosmetic edits."""
-        return self.materialized, self.query.sql
+        return self.materialized, self.settings, self.query.sql
 
     @property
     def inputs(self) -> set[str]:

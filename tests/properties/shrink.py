@@ -9,26 +9,30 @@ from pathlib import Path
 
 import duckdb
 
-from properties.events import Event, Run, Write
-from properties.play import MissError, play
+from properties.events import Event, Restate, Run, Write
+from properties.play import MissError
+from properties.play import play as play_plain
 from properties.project import Model, Models
 from properties.tree import Node
 
 History = list[Event]
 Cut = Callable[[History], History]
+Play = Callable[[History, Path], object]
 _OPTIONAL = ("joined", "filter", "top", "distinct", "column")
 
 
-def report(seed: int, events: History, miss: MissError, folder: Path, seconds: float = 20) -> str:
+def report(
+    seed: int, events: History, miss: MissError, folder: Path, seconds: float = 20, play: Play = play_plain
+) -> str:
     """The whole history and, as far as `seconds` allow, a smaller one."""
-    small, last = shrink(events, miss, folder, seconds)
+    small, last = shrink(events, miss, folder, seconds, play)
     sections = [f"Seed {seed}: {miss}", "The history:", *map(str, events)]
     if small is not events:
         sections += ["", f"Seed {seed}, shrunk: {last}", *map(str, small)]
     return "\n".join(sections)
 
 
-def shrink(events: History, miss: MissError, folder: Path, seconds: float) -> tuple[History, MissError]:
+def shrink(events: History, miss: MissError, folder: Path, seconds: float, play: Play) -> tuple[History, MissError]:
     deadline, before = time.monotonic() + seconds, None
     while events is not before:
         before = events
@@ -37,7 +41,7 @@ def shrink(events: History, miss: MissError, folder: Path, seconds: float) -> tu
                 if time.monotonic() > deadline:
                     return events, miss
                 smaller = cut(events)
-                if _size(smaller) < _size(events) and (found := _miss(smaller, folder)) and _alike(found, miss):
+                if _size(smaller) < _size(events) and (found := _miss(smaller, folder, play)) and _alike(found, miss):
                     events, miss = smaller, found
     return events, miss
 
@@ -52,7 +56,7 @@ def _size(events: History) -> int:
     return sum(len(str(event)) for event in events)
 
 
-def _miss(events: History, folder: Path) -> MissError | None:
+def _miss(events: History, folder: Path, play: Play) -> MissError | None:
     try:
         play(events, folder)
     except MissError as miss:
@@ -93,10 +97,10 @@ def _label(part: Node) -> tuple[str, str]:
 
 
 def _without_model(name: str, events: History) -> History:
-    """Runs that name it go too. A model that is read stays, though DuckDB would not miss it in an unused CTE."""
+    """Events that name it go too. A model that is read stays, though DuckDB would not miss it in an unused CTE."""
     if any(name in model.inputs for _, model in _versions(events)):
         return events
-    kept = [event for event in events if not (isinstance(event, Run) and name in str(event.request))]
+    kept = [event for event in events if not (isinstance(event, Run | Restate) and name in str(event))]
     return _rewritten(kept, lambda models: {other: model for other, model in models.items() if other != name})
 
 
