@@ -4,7 +4,7 @@ Imports are late, so that reading a project's graph loads no database or SQL lib
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -28,6 +28,7 @@ from airflow_provider_sqb.warehouses import registry
 from airflow_provider_sqb.warehouses.connector import Connector
 
 if TYPE_CHECKING:
+    from airflow_provider_sqb.planning.freshness import SourceStatus
     from airflow_provider_sqb.planning.situation import Situation
     from airflow_provider_sqb.planning.status import ModelStatus
     from airflow_provider_sqb.state.store import Store
@@ -195,6 +196,28 @@ class Workspace:
             Request(select=tuple(f"+{name}" for name in names) if request != Request() else ())
         )
         return statuses(graph, names, situation, plan)
+
+    def freshness(
+        self, sources: Sequence[str] = (), request: Request | None = None, *, remember: bool = False
+    ) -> list["SourceStatus"]:
+        """Whether sources, by name or glob, have moved past the selected models. By default all that those read.
+
+        It writes nothing, except that `remember` notes when a move inside `lag_tolerance` was first seen.
+        """
+        from airflow_provider_sqb.execution import start
+        from airflow_provider_sqb.execution.survey import survey
+        from airflow_provider_sqb.planning.freshness import freshness, sources_named
+        from airflow_provider_sqb.planning.scope import scope_of
+
+        graph = self._graph(self._warehouse.sql.dialect)
+        scope = scope_of(request or Request(), graph)
+        names = sources_named(sources, graph, scope)
+        with self.held():
+            situation = survey(self._warehouse, graph, scope, self.namespace, overwrite=False, only=names)
+            found, waiting = freshness(names, graph, scope, situation, self._warehouse.sql)
+            start.remember(self._warehouse, self.namespace, waiting if remember else ())
+        self._analyst.save()
+        return found
 
     def history(self, name: str | None = None, *, limit: int = 50) -> list[Record]:
         """The newest records, of one model or source or of all."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Kind = Literal["table", "ref", "source", "seed", "udf", "bound", "call", "qualifier", "mention", "opaque"]
+Kind = Literal["table", "ref", "source", "seed", "udf", "bound", "call", "qualifier", "mention", "file", "opaque"]
 
 
 class Reference(Struct, frozen=True, array_like=True):
@@ -14,7 +14,8 @@ class Reference(Struct, frozen=True, array_like=True):
     `bound` is `__cursor_start()`, `@start_ds` or one of their ends.
     `call` is a function that sqlglot does not know, which may be the project's.
     `qualifier` is the `schema.table` before a column. `mention` is a word of unparsed SQL, which
-    may be a model's name. `opaque` is a read that names no table, such as a table function.
+    may be a model's name. `file` is a path or a glob.
+    `opaque` is a read that names no table, such as a table function.
     """
 
     kind: Kind

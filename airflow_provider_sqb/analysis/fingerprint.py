@@ -15,7 +15,7 @@ def fingerprint(sql: str, tokens: Sequence[Token], references: Iterable[Referenc
     ends = {
         reference.start: reference.end
         for reference in references
-        if reference.end and reference.kind not in ("opaque", "call")
+        if reference.end and reference.kind not in ("opaque", "file", "call")
     }
     fields = _field_names(tree) if tree else set()
     words, skip_to = [], 0

@@ -15,6 +15,7 @@ _PURE = re.compile(
     r"range|generate_\w+|exploding_generate_series|unnest|explode\w*|posexplode\w*|flatten|repeat|repeat_row"
     r"|jsonb?_\w+|j_s_o_n_\w+|xmltable|x_m_l_table|regexp_\w+|string_to_table|split_to_table|each"
 )
+_READS_FILES = re.compile(r"(read_(csv|parquet|json|ndjson|text|blob|xlsx)\w*|parquet_scan)\(\)")
 _FILE = re.compile(r".*\.(csv|tsv|parquet|json|jsonl|ndjson|xlsx)(\.gz|\.zst)?|.*[/*].*", re.IGNORECASE)
 _ENDS_FROM = {"WHERE", "GROUP", "ORDER", "HAVING", "LIMIT", "WINDOW", "QUALIFY", "UNION", "EXCEPT", "INTERSECT"}
 _NO_ALIAS = _ENDS_FROM | {"JOIN", "LEFT", "RIGHT", "FULL", "INNER", "CROSS", "NATURAL", "ON", "USING", "OFFSET"}
@@ -37,7 +38,8 @@ def references(parsed: Parsed, tokens: Sequence[Token], names: Names) -> list[Re
                 aliased = bool(node.alias) or reference.start in after_table
                 found[reference.start] = structs.replace(reference, aliased=aliased)
         elif function := outside_read(node, parsed):
-            opaque.append(Reference("opaque", (function,), 0, 0))
+            files = [Reference("file", (path,), 0, 0) for path in _paths(function, node.this)]
+            opaque += files or [Reference("opaque", (function,), 0, 0)]
     return [*opaque, *(found[start] for start in sorted(found))]
 
 
@@ -49,7 +51,7 @@ def table_reference(table: exp.Table, parsed: Parsed, names: Names) -> Reference
         return None
     reference = _spanning("table", table.parts, names)
     if reference and _FILE.fullmatch(text := ".".join(part.name for part in table.parts)):
-        return Reference("opaque", (text,), reference.start, reference.end) if table.this.quoted else reference
+        return Reference("file", (text,), reference.start, reference.end) if table.this.quoted else reference
     return reference
 
 
@@ -96,6 +98,14 @@ def outside_read(node: exp.Expr, parsed: Parsed) -> str | None:
     return None if _PURE.fullmatch(name) else f"{name}()"
 
 
+def _paths(name: str, call: exp.Expr) -> list[str]:
+    """What a function that reads files is given, if that is plain text."""
+    first = next(call.iter_expressions(), None) if _READS_FILES.fullmatch(name) else None
+    items = first.expressions if isinstance(first, exp.Array) else [first]
+    paths = [item.name for item in items if item and item.is_string]
+    return paths if len(paths) == len(items) else []
+
+
 def marker_of(function: exp.Expr, parsed: Parsed) -> Reference | None:
     named = function.this if isinstance(function.this, exp.Identifier) else function
     return parsed.markers.get(named.meta.get("start", -1)) if isinstance(function, exp.Anonymous) else None
@@ -113,7 +123,7 @@ def token_references(tokens: Sequence[Token], markers: dict[int, Reference], nam
         if start in markers:
             found[start] = structs.replace(markers[start], aliased=aliased)
         elif tokens[at].token_type is TokenType.STRING:
-            found[start] = Reference("opaque", (tokens[at].text,), start, tokens[at].end + 1)
+            found[start] = Reference("file", (tokens[at].text,), start, tokens[at].end + 1)
         elif parts and word_at(tokens, after) == "(":
             if not _PURE.fullmatch(written[-1]):
                 found[start] = Reference("opaque", (f"{written[-1]}()",), 0, 0)

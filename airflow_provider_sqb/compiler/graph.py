@@ -22,6 +22,8 @@ class Source(Struct, frozen=True):
     relation: Relation | None
     """None for a read that names no table."""
     settings: SourceSettings = SourceSettings()
+    files: str | None = None
+    """A path or a glob."""
 
 
 class Node(Struct, frozen=True, kw_only=True):

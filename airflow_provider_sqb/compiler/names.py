@@ -7,6 +7,7 @@ from airflow_provider_sqb.compiler.graph import Source
 from airflow_provider_sqb.errors import did_you_mean
 from airflow_provider_sqb.project.config import Config
 from airflow_provider_sqb.project.loader import ModelFile
+from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.relation import Relation
 
 Key = tuple[str, ...]
@@ -46,6 +47,8 @@ class Resolver:
             return None
         if kind in ("qualifier", "mention", "call"):
             return model if kind == "qualifier" or model != reader else None
+        if kind == "file":
+            return self._source(reference.written, None, reference.written)
         if kind == "opaque":
             ours = _folded(reference.written.removesuffix("()")) in self._functions
             return None if ours else self._source(reference.written, None)
@@ -78,11 +81,11 @@ class Resolver:
             raise Unresolved(f"`{'.'.join(parts)}` is not a declared source. Declare it under [sources].")
         return tuple(names[0].split(".")) if names else parts
 
-    def _source(self, name: str, relation: Relation | None) -> str:
+    def _source(self, name: str, relation: Relation | None, files: str | None = None) -> str:
         taken = _folded(name) in self._models or _folded(name) in self._functions
         key, declared = f"source:{name}" if taken else name, self._declared.get(_folded(*name.split(".")))
         if key not in self.sources:
-            self.sources[key] = Source(key, relation, *(declared[1:] if declared else ()))
+            self.sources[key] = Source(key, relation, declared[1] if declared else SourceSettings(), files)
         return key
 
     def _unknown(self, reference: Reference) -> str:

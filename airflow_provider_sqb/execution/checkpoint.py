@@ -86,7 +86,7 @@ class Checkpoint:
     def record(self, written: Written, *, observed: bool = True) -> None:
         """The first batch takes on the definition and the marks, and what it leaves becomes owed."""
         if written.shadow:
-            drift = self._drift(written, written.shadow.axis) if observed else ()
+            drift = self._drift(written) if observed else ()
             head = structs.replace(
                 self._head_as_stored(), shadow=written.shadow, owed=(*self._head_as_stored().owed, *drift)
             )
@@ -95,7 +95,7 @@ class Checkpoint:
         built = self._built(written)
         owed = [owed for owed in self.head.owed if owed.id not in self.work.settles and owed.work != self.key]
         owed += [self._rest(written, built.axis)] if written.remaining else []
-        owed += self._drift(written, built.axis) if observed and self.work.portion.mode != "nothing" else ()
+        owed += self._drift(written) if observed and self.work.portion.mode != "nothing" else ()
         changes = self.work.changes if written.changes is None else written.changes
         kept = built.definition_seq != built.seq
         record = structs.replace(
@@ -155,16 +155,14 @@ class Checkpoint:
             work=self.key,
         )
 
-    def _drift(self, written: Written, axis: Axis | None) -> tuple[Owed, ...]:
-        sources = drifted(self.warehouse, self.tx, self.work, self.inputs, written.spans)
-        if not sources:
-            return ()
-        spans = written.spans if axis else EVERYTHING
-        changes = (self._placed(Change("data"), axis, spans),)
-        identity = digest(self.head.name, self.head.seq, sources)
-        return (
-            Owed(id=identity, reason="source_changed", because_of=sources, spans=spans, axis=axis, changes=changes),
-        )
+    def _drift(self, written: Written) -> list[Owed]:
+        found = drifted(self.warehouse, self.tx, self.work, self.inputs, written.spans)
+        return [
+            Owed(
+                id=digest(self.head.name, self.head.seq, name), reason="source_changed", source=name, changes=(change,)
+            )
+            for name, change in found
+        ]
 
     def _placed(self, change: Change, axis: Axis | None, spans: Spans) -> Change:
         if axis is None or spans == EVERYTHING:
@@ -194,7 +192,7 @@ class Checkpoint:
             former=tuple(place for place in places if place != work.relation),
             axis=axis,
             extent=self._extent(axis) if axis else None,
-            outdated=tuple(self._outdated(written, axis)) if axis and mode != "whole" else (),
+            outdated=tuple(self._outdated(written, axis)) if axis else (),
             rows=last.rows if last and mode == "nothing" else written.rows,
             seconds=self._whole_seconds() if mode == "whole" or not last else last.seconds,
             portion_seconds=self._portion_seconds(written, axis)

@@ -1,19 +1,44 @@
-"""Looks at a step's sources once more, inside its transaction."""
+"""Looks at a step's sources once more, inside its transaction.
 
-from collections.abc import Mapping
+A query may have seen rows that no snapshot holds. If those were gone again by the next plan,
+nothing else would show that the model is stale.
+"""
 
-from airflow_provider_sqb.partitions.spans import Spans
+from collections.abc import Iterator, Mapping
+
+from airflow_provider_sqb.partitions.spans import EVERYTHING, Spans
+from airflow_provider_sqb.planning.moves import differing
 from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import Head
 from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.observing import Observer, of_files
+from airflow_provider_sqb.warehouses.snapshots import Probe, Snapshot
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
 def drifted(
     warehouse: Warehouse, tx: Transaction, work: Work, heads: Mapping[str, Head], written: Spans
-) -> tuple[str, ...]:
-    """The sources that the query saw in a state which no record holds. They could go back unnoticed."""
-    probes = {name: probe for name, probe in work.sources.items() if probe}
-    return tuple(
-        name for name in probes if warehouse.snapshot(tx, probes[name]) != heads.get(name, Head(name)).snapshot
-    )
+) -> Iterator[tuple[str, Change]]:
+    """Each source that is not as recorded, with where it differs."""
+    for name, probe in work.sources.items():
+        if probe is None:
+            continue
+        recorded = heads.get(name, Head(name)).snapshot or Snapshot("")
+        seen = _seen(warehouse, tx, probe, recorded, written)
+        spans = differing(recorded, seen) if seen and seen.columns == recorded.columns else EVERYTHING
+        if spans == EVERYTHING or (spans and not recorded.axis):
+            yield name, Change("data")
+        elif spans and recorded.axis:
+            extent = Extent(warehouse.sql.traits.fold(recorded.axis.column), recorded.axis.line, spans)
+            yield name, Change("data", None, (extent,))
+
+
+def _seen(warehouse: Warehouse, tx: Transaction, probe: Probe, recorded: Snapshot, written: Spans) -> Snapshot | None:
+    if probe.relation is None:
+        return of_files(warehouse, tx, probe.files or "")
+    observer, axis, margin = Observer(warehouse, tx, probe.relation, stored=probe.stored), recorded.axis, probe.margin
+    if axis is None or observer.columns != recorded.columns:
+        return observer.contents()
+    read = EVERYTHING if margin is None else axis.cover(written.mapped(lambda a: a - margin, lambda b: b + margin))
+    return observer.contents(axis, read & recorded.scanned)

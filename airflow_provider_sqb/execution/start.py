@@ -1,12 +1,15 @@
 """What a run writes before its first step: schemas, the state tables, snapshots, debts and amendments."""
 
+from collections.abc import Sequence
+
 from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import TransientError, WarehouseError
+from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.planning.plan import Plan
 from airflow_provider_sqb.planning.work import Amendment, Debt, Observation, Pending
-from airflow_provider_sqb.state.records import Record
+from airflow_provider_sqb.state.records import Namespace, Record
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.state.tables import SCHEMA
 from airflow_provider_sqb.warehouses.base import Warehouse
@@ -33,6 +36,17 @@ def start(warehouse: Warehouse, plan: Plan) -> Plan:
     if plan.pending:
         warehouse.atomically(record)
     return structs.replace(plan, pending=Pending())
+
+
+def remember(warehouse: Warehouse, namespace: Namespace, observations: Sequence[Observation]) -> None:
+    """Records snapshots outside any plan."""
+
+    def record(tx: Transaction) -> None:
+        for observation in observations:
+            _record_snapshot(Store(warehouse, tx, namespace), observation, "")
+
+    if observations:
+        warehouse.atomically(record)
 
 
 def _make_room(warehouse: Warehouse, plan: Plan, attempts: int = 3) -> None:
@@ -65,7 +79,7 @@ def _record_snapshot(store: Store, seen: Observation, plan_id: str) -> None:
             work=seen.mark.work,
             changes=seen.changes,
         )
-        store.append(structs.replace(head, snapshot=seen.snapshot, version=seen.mark.work), record)
+        store.append(structs.replace(head, snapshot=seen.snapshot, version=seen.mark.work or head.version), record)
 
 
 def _record_debt(store: Store, debt: Debt, plan: Plan) -> None:
@@ -84,6 +98,9 @@ def _record_debt(store: Store, debt: Debt, plan: Plan) -> None:
         work=debt.work,
         changes=changes,
     )
+    if head.snapshot and debt.source:  # its readers now delete what expired there
+        gone = NOTHING if owed.spans is None else head.snapshot.gone - owed.spans
+        head = structs.replace(head, snapshot=structs.replace(head.snapshot, gone=gone))
     head = structs.replace(head, restated=(*head.restated[-_REMEMBERED:], owed.id))
     store.append(
         structs.replace(head, version=debt.work) if debt.source else structs.replace(head, owed=(*head.owed, owed)),

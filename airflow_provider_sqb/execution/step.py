@@ -11,7 +11,7 @@ from airflow_provider_sqb.execution.writing.job import Job, Written
 from airflow_provider_sqb.execution.writing.partitions import write_partitions
 from airflow_provider_sqb.execution.writing.rebuild import write_rebuild
 from airflow_provider_sqb.execution.writing.whole import write_whole
-from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING
+from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.planning.plan import Plan, Step
 from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.warehouses.base import Warehouse
@@ -53,7 +53,7 @@ def _batch(warehouse: Warehouse, plan: Plan, step: Step, tx: Transaction) -> Wri
 
 def _write(job: Job, checkpoint: Checkpoint) -> Written:
     work, head, mode = job.work, checkpoint.head, job.work.portion.mode
-    if mode == "whole" and job.settings.partitioned and job.settings.batch_size:
+    if mode == "whole" and (work.portion.keeps or (job.settings.partitioned and job.settings.batch_size)):
         return write_rebuild(job, head.shadow, checkpoint.blank_shadow(job.query_axis))
     if head.shadow:
         job.tx.write(job.sql.drop("table", head.shadow.relation))
@@ -83,5 +83,6 @@ def commit_plan(warehouse: Warehouse, plan: Plan, tx: Transaction) -> None:
             if checkpoint.head.shadow:
                 tx.write(warehouse.sql.drop("table", checkpoint.head.shadow.relation))
             checkpoint.record(
-                Written(spans=EVERYTHING if work.portion.mode == "whole" else work.portion.spans), observed=False
+                Written(spans=~work.portion.keeps if work.portion.mode == "whole" else work.portion.spans),
+                observed=False,
             )

@@ -1,29 +1,35 @@
 """Gathers what planning needs from the warehouse. It only reads."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from airflow_provider_sqb import clock
-from airflow_provider_sqb.compiler.graph import Graph, Source
+from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.errors import WarehouseError
+from airflow_provider_sqb.execution.sighting import sight
 from airflow_provider_sqb.execution.threads import cancelling
 from airflow_provider_sqb.planning.renames import as_renamed, pending_renames
 from airflow_provider_sqb.planning.scope import Scope
 from airflow_provider_sqb.planning.situation import Sighting, Situation, wanted_records
 from airflow_provider_sqb.planning.source_axes import source_axes
-from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.records import Built, Head, Namespace, Shadow
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
-from airflow_provider_sqb.warehouses.catalog import Entry, Probe, Snapshot
+from airflow_provider_sqb.warehouses.snapshots import Snapshot
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _OBSERVERS = 4
 
 
-def survey(warehouse: Warehouse, graph: Graph, scope: Scope, namespace: Namespace, overwrite: bool) -> Situation:
+def survey(
+    warehouse: Warehouse,
+    graph: Graph,
+    scope: Scope,
+    namespace: Namespace,
+    overwrite: bool,
+    only: Sequence[str] | None = None,
+) -> Situation:
     """State comes first and sources second, so a snapshot is never older than the record it is compared with."""
 
     def read(tx: Transaction) -> Situation:
@@ -56,24 +62,13 @@ def survey(warehouse: Warehouse, graph: Graph, scope: Scope, namespace: Namespac
             overwrite=overwrite,
         )
 
-    names = sorted({name for node in scope.observed for name in node.sources})
+    names = sorted({name for node in scope.observed for name in node.sources}) if only is None else only
     with ThreadPoolExecutor(_OBSERVERS) as pool, cancelling(warehouse, pool):
         situation = pool.submit(warehouse.atomically, read).result()
         situation = replace(situation, source_axes=source_axes(graph, situation, warehouse.sql))
-        seen = pool.map(lambda name: _sight(warehouse, graph.sources[name], situation.catalog), names)
+        seen = pool.map(lambda name: sight(warehouse, graph.sources[name], situation), names)
         return replace(situation, sightings={**dict(zip(names, seen, strict=True)), **situation.sightings})
 
 
 def _builds(head: Head | None) -> list[Built | Shadow]:
     return [each for each in (head.built, head.shadow) if each] if head else []
-
-
-def _sight(warehouse: Warehouse, source: Source, catalog: Mapping[Relation, Entry]) -> Sighting:
-    entry = catalog.get(source.relation) if source.relation else None
-    if entry is None:
-        return Sighting()
-    probe = Probe(entry.relation, entry.stored)
-    try:
-        return Sighting(warehouse.atomically(lambda tx: warehouse.snapshot(tx, probe)), probe)
-    except WarehouseError as error:
-        return Sighting(error=type(error)(f"The source `{source.name}` cannot be read: {error}"))

@@ -24,7 +24,7 @@ def by_hand(
     statements = list(sql.move(work.found or "table", work.moves_from, work.relation) if work.moves_from else ())
     if signature := node.definition.signature:
         statements.append(sql.create_function(work.relation, signature, work.query))
-    elif work.portion.mode == "whole":
+    elif work.portion.mode == "whole" and not work.portion.keeps:
         statements += sql.replace(node.kind, work.relation, _whole_query(node, work, axis, sql), work.found, reshaped)
     elif axis and work.portion.mode != "nothing":
         statements += _portion(node, work, axis, Upsert(sql, work.relation, columns, node.settings.key), empty)
@@ -45,9 +45,10 @@ def _whole_query(node: Node, work: Work, axis: Axis | None, sql: Statements) -> 
 
 def _portion(node: Node, work: Work, axis: Axis, upsert: Upsert, empty: bool) -> Iterator[str]:
     sql, settings, portion = upsert.sql, node.settings, work.portion
-    if settings.partitioned:
-        yield sql.stage(partition_query(sql, work.query, axis, portion.spans))
-        yield from upsert.statements(ranges.within(sql, axis, portion.spans))
+    if settings.partitioned or portion.keeps:
+        spans = ~portion.keeps if portion.keeps else portion.spans
+        yield sql.stage(partition_query(sql, work.query, axis, spans))
+        yield from upsert.statements(ranges.within(sql, axis, spans))
     else:
         high = None if empty else f"(SELECT max({sql.name(axis.column)}) FROM {sql.relation(work.relation)})"
         taken = cursor_range(sql, work, axis, high)

@@ -6,16 +6,21 @@ from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.planning.moves import Fold, Move, move
 from airflow_provider_sqb.planning.renames import unseen
 from airflow_provider_sqb.planning.situation import Situation
 from airflow_provider_sqb.planning.work import Debt, Mark, Observation
+from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.state.changes import Change, merged
-from airflow_provider_sqb.warehouses.catalog import Snapshot
+from airflow_provider_sqb.warehouses.snapshots import Snapshot
+
+_UNSEEN = Snapshot("")
 
 
 class Ledger:
-    def __init__(self, graph: Graph, situation: Situation, debts: Sequence[Debt]) -> None:
-        self._graph, self._situation = graph, situation
+    def __init__(self, graph: Graph, situation: Situation, debts: Sequence[Debt], fold: Fold) -> None:
+        self._graph, self._situation, self._fold = graph, situation, fold
+        self.moves: dict[str, Move] = {}
         self._planned: dict[str, tuple[str, tuple[Change, ...]]] = {}
         self._live: dict[str, tuple[str, ...]] = {}
         self.observations: list[Observation] = []
@@ -25,26 +30,41 @@ class Ledger:
             self._observe(name, restated.get(name))
 
     def _observe(self, name: str, debt: Debt | None) -> None:
-        head, sighting = self._situation.head(name), self._situation.sightings.get(name)
-        snapshot = sighting.snapshot if sighting else head.snapshot
-        changes: tuple[Change, ...] = (Change("data"),) if sighting and snapshot is None else ()
-        work = digest(head.seq, snapshot, debt) if debt or (snapshot and snapshot != head.snapshot) else ""
-        if snapshot and snapshot != head.snapshot:
-            changes = (Change("data", self._only_added(head.snapshot, snapshot)),)
+        head, found = self._situation.head(name), self._move(name)
+        differs = found is not None and found.snapshot != (head.snapshot or _UNSEEN)
+        changes = found.changes if found else ()
+        work = digest(head.seq, found and found.snapshot.stamp, debt) if debt or (differs and changes) else ""
+        if found and differs:
             self.observations.append(
-                Observation(name=name, mark=Mark(head.seq, work), snapshot=snapshot, changes=changes)
+                Observation(name=name, mark=Mark(head.seq, work), snapshot=found.snapshot, changes=changes)
             )
         if debt:
             self.debts.append(structs.replace(debt, work=work))
             changes += debt.owed.changes
-        if work or changes:
+        if changes:
             self.add(name, work, changes)
 
-    def _only_added(self, old: Snapshot | None, new: Snapshot) -> tuple[str, ...] | None:
-        """The new columns of a source whose rows and old columns were not written."""
-        if old is None or old.token != new.token or new.columns[: len(old.columns)] != old.columns:
+    def _move(self, name: str) -> Move | None:
+        """A source that cannot be observed loses its snapshot, so that the next one counts as a move too."""
+        sighting, last, source = (
+            self._situation.sightings.get(name),
+            self._situation.head(name).snapshot,
+            self._graph.sources.get(name),
+        )
+        if sighting is None:
             return None
-        return tuple(column.name for column in new.columns[len(old.columns) :])
+        if sighting.snapshot is None:
+            blank = Snapshot("", axis=last.axis, gone=last.gone, stamp=last.stamp) if last else _UNSEEN
+            self.moves[name] = Move(blank, (Change("data"),))
+        else:
+            settings = source.settings if source else SourceSettings()
+            self.moves[name] = move(
+                last, sighting.snapshot, sighting.reached, settings, self._situation.now, self._fold
+            )
+        return self.moves[name]
+
+    def snapshot(self, name: str) -> Snapshot | None:
+        return self.moves[name].snapshot if name in self.moves else self._situation.head(name).snapshot
 
     def add(self, name: str, work: str, changes: tuple[Change, ...]) -> None:
         self._planned[name] = (work, changes)

@@ -24,6 +24,7 @@ from airflow_provider_sqb.planning.staleness import Assessor, Staleness
 from airflow_provider_sqb.planning.steps import StepMaker
 from airflow_provider_sqb.planning.warnings import warnings
 from airflow_provider_sqb.planning.work import Amendment, Debt, Pending
+from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.warehouses.statements import Statements
 
 
@@ -39,14 +40,17 @@ def make_plan(graph: Graph, scope: Scope, situation: Situation, sql: Statements)
         draft = _drafted(graph, scope := replace(scope, needed=scope.needed | needed), situation, sql, owing)
     if found := list(mistakes(draft, sql)):
         raise ProjectError(found)
-    for sighting in situation.sightings.values():
-        if sighting.error:
-            raise sighting.error
+    for name, sighting in situation.sightings.items():
+        # Counting it as moved would rebuild history for a fault that a retry, or a line of sqb.toml, mends.
+        if sighting.error and (sighting.error.retryable or isinstance(sighting.error, Misfit)):
+            raise type(sighting.error)(f"The source `{name}` cannot be observed: {sighting.error}")
     return within_budget(_finished(draft), request.budget)
 
 
 def _drafted(graph: Graph, scope: Scope, situation: Situation, sql: Statements, owing: list[Debt]) -> Draft:
-    draft = Draft(graph, scope, situation, Ledger(graph, situation, owing), Columns(graph, situation, sql))
+    draft = Draft(
+        graph, scope, situation, Ledger(graph, situation, owing, sql.traits.fold), Columns(graph, situation, sql)
+    )
     reach = Reach(graph, draft.ledger, draft.columns)
     assessor, decider, maker = (
         Assessor(situation, reach),
@@ -75,7 +79,7 @@ def _calls_for_build(node: Node, stale: Staleness, draft: Draft) -> bool:
         return False
     if scope.request.scope in ("auto", "all") or not draft.steps.keys().isdisjoint(stale.because_of | stale.functions):
         return True
-    return bool(stale.causes & ({"code"} if scope.request.scope == "changed" else {"data", "restatement"}))
+    return bool(stale.causes & ({"code"} if scope.request.scope == "changed" else {"data", "restatement", "expiry"}))
 
 
 def _foresee(node: Node, stale: Staleness, step: Step, columns: Columns, needed: bool) -> None:
@@ -98,7 +102,7 @@ def _finished(draft: Draft) -> Plan:
     graph, situation, namespace = draft.graph, draft.situation, draft.situation.namespace
     amendments = tuple(_amendments(draft))
     state_version = sum(head.seq for head in situation.heads.values())
-    snapshots = {name: sighting.snapshot for name, sighting in situation.sightings.items()}
+    snapshots = {name: sighting.snapshot and sighting.snapshot.token for name, sighting in situation.sightings.items()}
     return Plan(
         plan_id=digest(namespace, state_version, [step.work.mark for step in draft.steps.values()]),
         project=namespace.project,

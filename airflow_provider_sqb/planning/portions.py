@@ -8,15 +8,17 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, OPEN, Spans
+from airflow_provider_sqb.planning.expiry import kept_history
 from airflow_provider_sqb.planning.reach import Reach
-from airflow_provider_sqb.planning.replay import Replay
+from airflow_provider_sqb.planning.replay import EXPIRED, Replay
 from airflow_provider_sqb.planning.scope import Scope
 from airflow_provider_sqb.planning.situation import Situation
 from airflow_provider_sqb.planning.staleness import Staleness
 from airflow_provider_sqb.planning.work import Portion
 from airflow_provider_sqb.state.changes import Cause, Change, merged
-from airflow_provider_sqb.state.records import Built, Shadow
+from airflow_provider_sqb.state.records import Outdated, Shadow
 
 
 @dataclass(frozen=True)
@@ -38,31 +40,34 @@ class Decider:
 
     def decide(self, node: Node, stale: Staleness) -> Decision:
         head, axis = self.situation.head(node.name), self.situation.axis(node)
-        if stale.resumed and head.shadow:
-            return self._resumed(node, stale, head.shadow)
         if not node.settings.keeps_rows:
             return self._whole(node, stale)
-        anew = node.name in self.scope.recreated or (self.request.full_refresh and node.name in self.scope.forced)
-        if head.built is None or axis is None or anew or any(demand.trigger == "whole" for demand in stale.demands):
-            cause = "--recreate names it" if anew else f"its table has no usable `{node.settings.ordered_by}`"
-            change = Change("code" if "code" in stale.causes else "data")
-            return Decision(Portion(), (change,), forbidden=self._forbidden(node, stale, cause))
-        replay = Replay(node, head.built, axis, self.reach, self.request)
+        replay = Replay(node, head.built, axis, self.reach, self.request) if head.built and axis else None
+        recreated = node.name in self.scope.recreated
+        kept = kept_history(replay, stale) if replay and not recreated else NOTHING
+        if stale.resumed and head.shadow:
+            decision = self._resumed(node, stale, head.shadow)
+        elif replay is None or recreated or (self.request.full_refresh and node.name in self.scope.forced):
+            cause = "--recreate names it" if recreated else f"its table has no usable `{node.settings.ordered_by}`"
+            decision = Decision(Portion(), _anything(stale), axis, forbidden=self._forbidden(node, stale, cause))
+        else:
+            decision = self._replayed(replay, stale, kept)
+        return _keeping(decision, kept) if kept and decision.portion.mode == "whole" else decision
+
+    def _replayed(self, replay: Replay, stale: Staleness, kept: Spans) -> Decision:
+        node = replay.node
         replay.take(stale, forced=node.name in self.scope.forced)
         if replay.spans == EVERYTHING:
-            changes = self._rewritten(replay, stale, EVERYTHING) if replay.partitioned else (Change(_cause(stale)),)
-            return Decision(
-                Portion(),
-                changes,
-                axis,
-                notes=replay.notes,
-                forbidden=self._forbidden(node, stale, _why_all(replay, stale)),
-            )
-        portion = replay.portion()
+            changes = self._rewritten(replay, stale, EVERYTHING) if replay.partitioned else _anything(stale)
+            forbidden = self._forbidden(node, stale, _why_all(replay, stale))
+            return Decision(Portion(), changes, replay.axis, notes=replay.notes, forbidden=forbidden)
+        portion = replay.portion(kept)
         if portion.mode == "cursor":
             decision = self._cursor(replay, stale, portion)
         else:
-            decision = Decision(portion, self._rewritten(replay, stale, portion.spans), axis, notes=replay.notes)
+            changes = self._rewritten(replay, stale, portion.spans)
+            changes = merged(replay.placed(change, portion.spans) for change in changes) if kept else changes
+            decision = Decision(portion, changes, replay.axis, notes=replay.notes)
         converts = node.settings.on_schema_change == "sync_all_columns" and portion.mode != "nothing"
         return replace(decision, changes=merged([*decision.changes, *_retyped(stale)])) if converts else decision
 
@@ -103,36 +108,42 @@ class Decider:
         back = max(portion.back or 0, durations.distance(replay.node.settings.lookback))
         start = replay.extent[1] - back if replay.extent else -OPEN
         written = portion.spans | Spans.between(start) | NULL
-        changes: Iterable[Change] = [*map(Change, sorted(stale.causes))] or [Change("data")]
+        changes: Iterable[Change] = [Change(change.cause) for change in replay.changes] or [Change("data")]
         if not replay.node.settings.key:
             changes = (replay.placed(change, written) for change in changes)
         return Decision(portion, merged(changes), replay.axis, written.ranges[0][0], notes=replay.notes)
 
     def _resumed(self, node: Node, stale: Staleness, shadow: Shadow) -> Decision:
         """The finished batches stand, but for the partitions that have changed since they were begun."""
-        blank = Built(
-            seq=0,
-            at=self.situation.now,
-            relation=node.relation,
-            materialized="",
-            columns=(),
-            definition="",
-            definition_seq=0,
-        )
-        replay, redo = Replay(node, blank, shadow.axis, self.reach, self.request), NOTHING
-        for arrival in self.reach.arrivals(node, shadow.marks):
-            place = replay.place_of(arrival)
-            redo |= EVERYTHING if place is None else place
-        redo |= Spans.union(replay.axis_spans(o.spans, o.axis) for o in stale.owed if o.id not in shadow.settles)
+        owed = [each for each in stale.owed if each.id not in shadow.settles]
+        places = [
+            self.reach.place_of(node, shadow.axis, each)
+            for each in self.reach.arrivals(node, shadow.marks, owed)
+            if self.reach.moves(node, each)
+        ]
+        places += (each.spans if each.axis == shadow.axis else None for each in owed if not each.source)
+        redo = Spans.union(EVERYTHING if place is None else place for place in places)
         portion = Portion(spans=redo, resumes=True) if redo != EVERYTHING else Portion()
         left = shadow.axis.count((shadow.remaining | redo) & shadow.known)
         note = f"It resumes an unfinished rebuild, with {left} of {shadow.axis.count(shadow.known)} partitions to go."
         portion = structs.replace(portion, known=(shadow.remaining | redo) & shadow.known)
-        return Decision(portion, (Change(_cause(stale)),), shadow.axis, notes=[note] if portion.resumes else [])
+        return Decision(portion, _anything(stale), shadow.axis, notes=[note] if portion.resumes else [])
 
     def _forbidden(self, node: Node, stale: Staleness, cause: str | None) -> str | None:
         has_table = self.situation.last_built(node) and stale.old and stale.old.materialized != "view"
         return cause if has_table and not node.settings.full_refresh else None
+
+
+def _anything(stale: Staleness) -> tuple[Change, ...]:
+    """What is known to change is named too, for readers that answer code and data differently."""
+    return merged([Change(_cause(stale)), *stale.changes])
+
+
+def _keeping(decision: Decision, kept: Spans) -> Decision:
+    keys = ", ".join(list(key_ranges(kept, decision.axis))[:5]) if decision.axis else ""
+    note = f"It keeps the partitions whose source rows have expired ({keys}). Only a restatement of them deletes them."
+    portion = structs.replace(decision.portion, keeps=kept, leaves=(Outdated(EXPIRED, kept),))
+    return replace(decision, portion=portion, notes=[*decision.notes, note])
 
 
 def _retyped(stale: Staleness) -> list[Change]:

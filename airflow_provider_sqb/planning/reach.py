@@ -1,15 +1,21 @@
 """Carries changes across an edge: by column through lineage, and by partition through ties."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from airflow_provider_sqb.analysis.flows import Lineage
 from airflow_provider_sqb.compiler.graph import Graph, Node
-from airflow_provider_sqb.partitions.axis import kind_of
+from airflow_provider_sqb.partitions.axis import Axis, kind_of
 from airflow_provider_sqb.partitions.paths import follow
+from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.planning.columns import Columns
 from airflow_provider_sqb.planning.ledger import Ledger
 from airflow_provider_sqb.state.changes import Change, Extent
+from airflow_provider_sqb.state.records import Owed
+
+_MIDWAY = int(datetime(2027, 5, 13, 13, tzinfo=UTC).timestamp())
 
 
 @dataclass(frozen=True)
@@ -33,14 +39,96 @@ class Reach:
         self.outdated_views: set[str] = set()
         """The warehouse still has another query under these names, so today's lineage says nothing of them."""
 
-    def arrivals(self, node: Node, marks: Mapping[str, int], ignored: frozenset[str] = frozenset()) -> list[Reached]:
+    def arrivals(
+        self, node: Node, marks: Mapping[str, int], owed: Sequence[Owed] = (), ignored: frozenset[str] = frozenset()
+    ) -> list[Reached]:
         """Every change since the marks that reaches a model, through views and functions too."""
-        pending: dict[str, list[Reached]] = {}
-        for name in self.ledger.live_inputs(node):
-            pending[name] = [Reached(name, change) for change in self.ledger.since(name, marks) if name not in ignored]
-            if (view := self.graph.nodes.get(name)) and not view.holds_rows:
-                pending[name] += self._carried(view, pending)
+        inputs = self.ledger.live_inputs(node)
+        changes = {name: list(self.ledger.since(name, marks)) for name in inputs if name not in ignored}
+        for each in owed:
+            if each.source in changes:
+                changes[each.source] += filter(None, (self._unexpired(each.source, c) for c in each.changes))
+        return self.traced(node, changes)
+
+    def _unexpired(self, source: str, drift: Change) -> Change:
+        """What a build found missing may have expired since. The source's own record speaks for that."""
+        snapshot = self.ledger.snapshot(source)
+        if not (snapshot and drift.within):
+            return drift
+        return drift.confined(Extent(drift.within[0].column, drift.within[0].line, ~snapshot.gone))
+
+    def traced(
+        self, node: Node, changes: Mapping[str, Sequence[Change]], between: Sequence[str] | None = None
+    ) -> list[Reached]:
+        """Carries changes to a model through the models `between`, in that order. By default those are its views."""
+        pending = defaultdict(
+            list, {name: [Reached(name, change) for change in each] for name, each in changes.items()}
+        )
+        nodes = self.graph.nodes
+        if between is None:
+            between = [name for name in self.ledger.live_inputs(node) if name in nodes and not nodes[name].holds_rows]
+        for name in between:
+            pending[name] += self._carried(nodes[name], pending)
         return list(self._carried(node, pending))
+
+    def expired(self, node: Node) -> list[Reached]:
+        """All that has ever expired in a source, as it arrives through the models that keep no history."""
+        snapshots = ((name, self.ledger.snapshot(name)) for name in self.graph.sources)
+        changes = {
+            name: [Change("expiry", None, (Extent(self.columns.fold(each.axis.column), each.axis.line, each.gone),))]
+            for name, each in snapshots
+            if each and each.axis and each.gone
+        }
+        above = self.graph.upstream(node.parents) if changes else set()
+        between = [name for name, each in self.graph.nodes.items() if name in above and not each.settings.keeps_rows]
+        return self.traced(node, changes, between)
+
+    def place_of(self, node: Node, axis: Axis, arrival: Reached) -> Spans | None:
+        """The partitions of a model that a change reaches. None if nothing confines it."""
+        window, before, fold = node.windows.get(arrival.through), arrival.before, self.columns.fold
+        extents = [extent for extent in before.within if extent.line == axis.line] if before else []
+        if window and extents:
+            parent = self.graph.nodes.get(arrival.through)
+            wanted = fold((parent and parent.settings.ordered_by) or axis.column)
+            chosen = next((extent for extent in extents if extent.column == wanted), extents[0])
+            return axis.cover(chosen.spans, ahead=window - 1)
+        spans = arrival.change.extent(fold(axis.column), axis.line)
+        return None if spans is None else axis.cover(spans)
+
+    def margin(self, node: Node, axis: Axis, source: str) -> int | None:
+        """How far from a partition the source rows behind it may lie. None if anywhere.
+
+        One partition from the middle of a week, a month and a quarter is followed, and the answer doubled.
+        """
+        snapshot = self.ledger.snapshot(source)
+        if not (snapshot and snapshot.axis and snapshot.axis.line == axis.line):
+            return None
+        sample = snapshot.axis.partition_of(_MIDWAY)
+        change = Change("data", None, (Extent(self.columns.fold(snapshot.axis.column), axis.line, sample),))
+        places = [self.place_of(node, axis, arrival) for arrival in self.traced(node, {source: [change]})]
+        if not places or not all(places):
+            return None
+        (start, end), reached = axis.cover(sample).ranges[0], Spans.union(filter(None, places)).ranges
+        return 2 * max(start - reached[0][0], reached[-1][1] - end, 0)
+
+    def feeds(self, node: Node, name: str) -> bool:
+        """Whether an incremental model's partition column or cursor comes from this input."""
+        columns, wanted = self.columns.lineage(node).columns, node.settings.ordered_by or ""
+        flow = columns.get(self.columns.fold(wanted)) or columns.get(wanted.lower())
+        return (
+            flow is None
+            or name in node.cursor_inputs
+            or name in node.windows
+            or any(name == read for read, _ in flow.reads)
+        )
+
+    def moves(self, node: Node, arrival: Reached) -> bool:
+        """False for what a model lets pass: an expiry of its history, or a restatement that it refuses."""
+        cause, settings = arrival.change.cause, node.settings
+        if cause == "expiry" and settings.ordered_by:
+            tied = any(extent.column.lower() == settings.ordered_by.lower() for extent in arrival.change.within)
+            return not (tied or self.feeds(node, arrival.through))
+        return not (cause == "restatement" and settings.disable_restatement)
 
     def _carried(self, node: Node, pending: Mapping[str, list[Reached]]) -> Iterator[Reached]:
         for name in self.ledger.direct_inputs(node):
@@ -61,7 +149,9 @@ class Reach:
             zoned = {"zoned": True, "timestamp": False}.get(kind or "")
             for column, ties in lineage.ties.items():
                 for tie in ties:
-                    if (tie.input, tie.column) == (name, extent.column):
+                    if (tie.input, tie.column) == (name, extent.column) and not (
+                        kind == "text" and "zoned" in tie.path
+                    ):
                         spans = follow(extent.spans, extent.line, tie.path, zoned)
                         change = change if spans is None else change.confined(Extent(column, extent.line, spans))
         return change

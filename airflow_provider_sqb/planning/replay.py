@@ -16,6 +16,7 @@ from airflow_provider_sqb.planning.work import Portion
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import Built, Outdated
 
+EXPIRED = "source rows that have since expired"
 _KEYS = {"own": "replay_on_change", "upstream": "replay_on_upstream_change", "data": "replay_on_data_change"}
 _SUBJECTS = {"own": "Its change", "upstream": "The change upstream", "data": "The change in its inputs' rows"}
 
@@ -42,7 +43,7 @@ class Replay:
     def take(self, stale: Staleness, *, forced: bool) -> None:
         for demand in stale.demands:
             self._demand(demand, stale)
-        for owed in stale.owed:
+        for owed in stale.debts:
             self._write(self.axis_spans(owed.spans, owed.axis), *owed.changes)
         if forced and (self.request.start or self.request.end):
             self._write(self._at_least(self.interval()), Change("data"))
@@ -68,14 +69,16 @@ class Replay:
     def interval(self) -> Spans:
         return parse_interval(self.request.start, self.request.end, self.axis)
 
-    def portion(self, whole: Spans = EVERYTHING) -> Portion:
-        """`whole` is all that the step may write."""
-        spans = self.spans & whole
+    def portion(self, kept: Spans) -> Portion:
+        spans = self.spans - kept
         if not self.partitioned:
             return Portion(
                 mode="cursor" if self.advances else "nothing", spans=spans, back=self.back, leaves=tuple(self.leaves)
             )
-        leaves = (structs.replace(left, spans=left.spans - spans) for left in self.leaves)
+        leaves = (
+            structs.replace(left, spans=left.spans - spans)
+            for left in (*self.leaves, Outdated(EXPIRED, self.spans & kept))
+        )
         return Portion(
             mode="partitions" if spans else "nothing",
             spans=spans,
@@ -99,6 +102,8 @@ class Replay:
         self.advances = True
         spans = self.axis.cover(spans) if self.partitioned else spans
         self.spans |= spans
+        # An expiry that rewrites history here is no longer one that readers may let pass.
+        changes = tuple(structs.replace(c, cause="data") if c.cause == "expiry" else c for c in changes)
         self.changes += (change if spans == EVERYTHING else self.placed(change, spans) for change in changes)
 
     def placed(self, change: Change, spans: Spans) -> Change:
@@ -128,24 +133,16 @@ class Replay:
         return getattr(settings, key) or ("full" if self.partitioned and settings.full_refresh else "forward")
 
     def place_of(self, arrival: Reached) -> Spans | None:
-        """The partitions that a change reaches. None if nothing confines it."""
-        window, before = self.node.windows.get(arrival.through), arrival.before
-        extents = [extent for extent in before.within if extent.line == self.axis.line] if before else []
-        if window and extents:
-            parent = self.reach.graph.nodes.get(arrival.through)
-            wanted = self.reach.columns.fold((parent and parent.settings.ordered_by) or self.axis.column)
-            chosen = next((extent for extent in extents if extent.column == wanted), extents[0])
-            return self.axis.cover(chosen.spans, ahead=window - 1)
-        spans = arrival.change.extent(self.column, self.axis.line)
-        return None if spans is None else self.axis.cover(spans)
+        return self.reach.place_of(self.node, self.axis, arrival)
 
     def _brings_new_rows(self, demand: Demand) -> bool:
         """For a cursor model, rows that change where its cursor comes from are its ordinary work."""
-        if self.partitioned or not demand.arrival or demand.change.cause != "data":
-            return False
-        flow = self.reach.columns.lineage(self.node).columns.get(self.column)
-        feeds = {name for name, _ in flow.reads} if flow else {demand.arrival.through}
-        return demand.arrival.through in feeds or demand.arrival.through in self.node.cursor_inputs
+        arrival = demand.arrival
+        return (
+            not self.partitioned
+            and demand.change.cause == "data"
+            and bool(arrival and self.reach.feeds(self.node, arrival.through))
+        )
 
     def _cursor_changed(self, stale: Staleness) -> bool:
         keys, old = ("cursor", "cursor_inputs", "lookback"), stale.old

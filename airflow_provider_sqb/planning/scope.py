@@ -41,7 +41,7 @@ def scope_of(request: Request, graph: Graph) -> Scope:
     )
     upstream = graph.upstream(selected)
     nodes = [node for node in graph.nodes.values() if node.name in upstream]
-    observed = upstream if request.observe_upstream else _with_their_views(selected, graph)
+    observed = upstream if request.observe_upstream else with_their_views(selected, graph)
     return Scope(
         request=request,
         selected=selected,
@@ -54,7 +54,7 @@ def scope_of(request: Request, graph: Graph) -> Scope:
     )
 
 
-def _with_their_views(names: frozenset[str], graph: Graph) -> set[str]:
+def with_their_views(names: frozenset[str], graph: Graph) -> set[str]:
     found = set(names)
     for node in reversed(graph.nodes.values()):
         if node.name in found:

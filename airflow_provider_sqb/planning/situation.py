@@ -11,11 +11,13 @@ from airflow_provider_sqb.analysis.flows import Behaviour
 from airflow_provider_sqb.compiler.graph import Node, Source
 from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.records import Head, Namespace, Record
-from airflow_provider_sqb.warehouses.catalog import Entry, Probe, Snapshot
+from airflow_provider_sqb.warehouses.catalog import Entry
+from airflow_provider_sqb.warehouses.snapshots import Probe, Snapshot
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,10 @@ class Sighting:
     snapshot: Snapshot | None = None
     probe: Probe | None = None
     """Set if a step must look again."""
+    reached: Spans | None = None
+    """The partitions of its new rows, in a snapshot by column."""
     error: SqbError | None = None
+    seconds: float = 0
 
 
 @dataclass(frozen=True)

@@ -57,9 +57,17 @@ class Staleness:
         self.demands.append(Demand(trigger, Change(cause, None if columns is None else tuple(sorted(columns)))))
 
     @property
+    def debts(self) -> list[Owed]:
+        """What it owes by itself. The rest arrives as changes of its sources."""
+        return [owed for owed in self.owed if not owed.source]
+
+    @property
     def changes(self) -> list[Change]:
         """What a build of the whole model would change."""
-        return [*(demand.change for demand in self.demands), *(change for owed in self.owed for change in owed.changes)]
+        return [
+            *(demand.change for demand in self.demands),
+            *(change for owed in self.debts for change in owed.changes),
+        ]
 
 
 class Assessor:
@@ -152,14 +160,14 @@ class Assessor:
     def _inputs(self, node: Node, stale: Staleness, built: Built, renamed: frozenset[str]) -> None:
         # What an edit makes of an input that it adds is in the diff already.
         added = frozenset(node.parents + node.sources) - built.marks.keys() - renamed if stale.diff else frozenset()
-        for arrival in self.reach.arrivals(node, built.marks, added):
+        for arrival in self.reach.arrivals(node, built.marks, stale.owed, added):
             cause, through = arrival.change.cause, self.graph.nodes.get(arrival.through)
             called = through and through.kind == "function" and arrival.origin == through.name and cause == "code"
             if called:
                 stale.functions.add(arrival.through)
                 stale.causes.add("code")
-            if node.holds_rows and cause == "restatement" and node.settings.disable_restatement:
-                stale.declined.add(arrival.origin)
+            if node.holds_rows and not self.reach.moves(node, arrival):
+                stale.declined |= {arrival.origin} if cause == "restatement" else set()
             elif node.holds_rows:
                 stale.causes.add(cause)
                 stale.demands.append(
@@ -178,7 +186,7 @@ class Assessor:
         return {(name, column) for column in read if changed is None or column in changed}
 
     def _obligations(self, node: Node, stale: Staleness, built: Built) -> None:
-        for owed in stale.owed:
+        for owed in stale.debts:
             stale.causes |= {"code", "data"} if owed.reason == "restated" or owed.work else {"data"}
             stale.because_of.update(owed.because_of)
         if _is_due(node.rebuild, built.at, self.situation.now):

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator
 from difflib import unified_diff
 from typing import cast
 
+from msgspec import structs
+
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.compiler.render import render
 from airflow_provider_sqb.digest import digest
@@ -17,10 +19,13 @@ from airflow_provider_sqb.planning.situation import Situation
 from airflow_provider_sqb.planning.staleness import Staleness
 from airflow_provider_sqb.planning.work import Mark, Work
 from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.state.axes import axis_with
 from airflow_provider_sqb.state.changes import Change
+from airflow_provider_sqb.warehouses.snapshots import Probe
 from airflow_provider_sqb.warehouses.statements import Statements
 
 _PARTITION_COST = 0.1
+_DAY = 86400
 
 
 class StepMaker:
@@ -35,7 +40,7 @@ class StepMaker:
         count = counted.count(portion.known) if counted else None
         edited = stale.own in ("query_changed", "checksum_changed") or (stale.own == "renamed" and bool(stale.diff))
         cost = {"nothing": 0, "cursor": _PARTITION_COST, "partitions": min(1, _PARTITION_COST * (count or 1))}
-        names = self.columns.lineage(node).names if portion.mode != "whole" else None
+        names = self.columns.lineage(node).names if portion.mode != "whole" or portion.keeps else None
         return Step(
             name=node.name,
             materialized=node.materialized,
@@ -98,11 +103,7 @@ class StepMaker:
 
     def _work(self, node: Node, stale: Staleness, decision: Decision) -> Work:
         head, moving = self.situation.head(node.name), self.situation.moving(node)
-        entry, inputs, sightings = (
-            moving or self.situation.entry(node),
-            self.ledger.live_inputs(node),
-            self.situation.sightings,
-        )
+        entry, inputs = moving or self.situation.entry(node), self.ledger.live_inputs(node)
         settles = tuple(owed.id for owed in stale.owed)
         versions = {name: self.ledger.version(name) for name in inputs}
         shadow = head.shadow.work if head.shadow else ""
@@ -113,7 +114,7 @@ class StepMaker:
             mark=Mark(head.seq, key),
             base=head.built.seq if head.built else 0,
             shadow=shadow,
-            recipe=self.columns.recipe(node) if node.settings.batch_size else "",
+            recipe=self.columns.recipe(node) if node.settings.partitioned else "",
             path=node.path,
             line=node.line,
             definition=node.definition,
@@ -129,15 +130,23 @@ class StepMaker:
             inputs={name: self.ledger.mark(name) for name in inputs},
             parents={name: self.graph.nodes[name].relation for name in node.parents},
             source_columns={name: self.columns.of(name) for name in node.sources},
-            sources={
-                name: sightings[name].probe if name in sightings and node.holds_rows else None
-                for name in inputs
-                if name not in self.graph.nodes
-            },
+            sources={name: self._probe(node, name, decision) for name in inputs if name not in self.graph.nodes},
             changes=decision.changes,
             compare=decision.compare,
             settles=settles,
         )
+
+    def _probe(self, node: Node, name: str, decision: Decision) -> Probe | None:
+        sighting, settings = self.situation.sightings.get(name), node.settings
+        if not (sighting and sighting.snapshot and sighting.probe and node.holds_rows):
+            return None
+        if not settings.ordered_by or (decision.axis is None and not settings.batch_size):
+            return sighting.probe
+        # Before its first build the column's type is not known, nor so whether its time zone applies.
+        axis = decision.axis or axis_with(settings, settings.ordered_by, "timestamp")
+        margin = self.reach.margin(node, axis, name)
+        doubt = _DAY if decision.axis is None and axis.timezone != "UTC" else 0
+        return structs.replace(sighting.probe, margin=None if margin is None else margin + doubt)
 
     def _relation(self, name: str) -> Relation:
         return (

@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 
+from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.planning.draft import Draft
+from airflow_provider_sqb.project.sources import SourceSettings
 
+SLOW_SECONDS = 10
 _MOST_NAMES = 5
 
 
@@ -16,9 +19,29 @@ def warnings(draft: Draft) -> Iterator[str]:
             yield f"`{name}` has `disable_restatement true`, so it does not follow the restatement of {restated}."
     if draft.scope.spared:
         yield f"The full refresh passes by what has `full_refresh false`: {_some(sorted(draft.scope.spared))}."
-    for name, sighting in draft.situation.sightings.items():
-        if sighting.snapshot is None:
-            yield f"What `{name}` holds cannot be observed, so it counts as moved in every plan."
+    for name in draft.situation.sightings:
+        yield from _source(name, draft)
+
+
+def _source(name: str, draft: Draft) -> Iterator[str]:
+    sighting, source, found = draft.situation.sightings[name], draft.graph.sources.get(name), draft.ledger.moves[name]
+    settings, axis = source.settings if source else SourceSettings(), found.snapshot.axis
+    if sighting.error:
+        yield f"`{name}` cannot be observed, so it counts as moved: {sighting.error}"
+    elif sighting.snapshot is None and settings.snapshot != "none":
+        yield f"What `{name}` holds cannot be observed, so it counts as moved in every plan."
+    elif sighting.seconds > SLOW_SECONDS and settings.snapshot == "auto":
+        yield (
+            f"Observing `{name}` took {sighting.seconds:.0f} s. Cheaper settings under [sources] are"
+            ' `snapshot_window`, `snapshot = "column"` and `snapshot = "sql"`.'
+        )
+    if found.expired and axis and not settings.retention:
+        yield (
+            f"The oldest partitions of `{name}` are gone ({_some(list(key_ranges(found.expired, axis)))}),"
+            " and incremental readers keep theirs. Set its `retention` if they expire, or restate them to delete them."
+        )
+    if sighting.snapshot and not axis and (settings.retention or settings.snapshot_window):
+        yield f"`{name}` has no partitions, so `retention` and `snapshot_window` do nothing. Set `partition_column`."
 
 
 def _selection(draft: Draft) -> Iterator[str]:

@@ -9,7 +9,8 @@ from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.records import Outdated, Owed
-from airflow_provider_sqb.warehouses.catalog import Kind, Probe, Snapshot
+from airflow_provider_sqb.warehouses.catalog import Kind
+from airflow_provider_sqb.warehouses.snapshots import Probe, Snapshot
 
 
 class Mark(Struct, frozen=True, array_like=True):
@@ -31,6 +32,8 @@ class Portion(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How far a cursor model replays from its highest value."""
     leaves: tuple[Outdated, ...] = ()
     """History that a change reaches, and that the model's policy keeps."""
+    keeps: Spans = NOTHING
+    """The partitions that a whole rebuild takes from the old table."""
     resumes: bool = False
     """It goes on with the rebuild that an earlier run began."""
 

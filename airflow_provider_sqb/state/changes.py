@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from airflow_provider_sqb.partitions.axis import Line
 from airflow_provider_sqb.partitions.spans import Spans
 
-Cause = Literal["code", "data", "restatement"]
+Cause = Literal["code", "data", "restatement", "expiry"]
 
 
 class Extent(Struct, frozen=True, array_like=True):

@@ -10,7 +10,7 @@ from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.definition import Definition
-from airflow_provider_sqb.warehouses.catalog import Snapshot
+from airflow_provider_sqb.warehouses.snapshots import Snapshot
 
 
 class Namespace(Struct, frozen=True):
@@ -98,6 +98,8 @@ class Owed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     axis: Axis | None = None
     changes: tuple[Change, ...] = ()
     """What doing it will change."""
+    source: str | None = None
+    """Set if the changes are that source's: a build saw it in a state that no snapshot holds."""
     work: str = ""
     """Set for the batches that a step has yet to do."""
 

@@ -14,7 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from airflow_provider_sqb.errors import ConflictError, TransientError, UnreachableError, UsageError, WarehouseError
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind, Probe, Snapshot
+from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -161,6 +161,10 @@ class Warehouse(ABC):
     def index(self, tx: Transaction, table: Relation, keys: Sequence[Sequence[str]]) -> None:  # noqa: B027
         """Makes look-ups by each list of columns quick, on an engine that needs it."""
 
+    def files(self, tx: Transaction, pattern: str) -> list[str] | None:
+        """The local files that a query reads by this name. None if they are not local."""
+        return None
+
     def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
         tx.write(create)
 
@@ -208,8 +212,3 @@ class Warehouse(ABC):
     @abstractmethod
     def row_hash(self, stored: bool) -> str:
         """An integer expression over the row `sqb_row`. With `stored`, it need only change when the row does."""
-
-    def snapshot(self, tx: Transaction, probe: Probe) -> Snapshot:
-        source = f"{self.sql.relation(probe.relation)} AS sqb_row"
-        count, total = tx.rows(f"SELECT count(*), sum({self.row_hash(probe.stored)}) FROM {source}")[0]
-        return Snapshot(f"{count}:{int(total or 0) % 2**64:x}", self.columns(tx, probe.relation))

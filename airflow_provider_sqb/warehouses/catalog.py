@@ -35,17 +35,3 @@ class Function(Struct, frozen=True):
     """Whether a user defined it."""
     body: str | None
     """The definition of a user's function, unless it may read tables."""
-
-
-class Probe(Struct, frozen=True, omit_defaults=True):
-    """How to take a source's snapshot."""
-
-    relation: Relation
-    stored: bool = True
-
-
-class Snapshot(Struct, frozen=True, omit_defaults=True):
-    """A value that differs whenever a source's contents do."""
-
-    token: str
-    columns: tuple[Column, ...] = ()

@@ -4,6 +4,7 @@ Every start imports these modules, so each loads what is slow only when its comm
 """
 
 from airflow_provider_sqb.cli.commands.demo import DEMO
+from airflow_provider_sqb.cli.commands.freshness import FRESHNESS
 from airflow_provider_sqb.cli.commands.init import INIT
 from airflow_provider_sqb.cli.commands.lineage import LINEAGE
 from airflow_provider_sqb.cli.commands.project import COMPILE, FINGERPRINT, GRAPH
@@ -20,6 +21,7 @@ COMMANDS = (
     ESTIMATE,
     STATUS,
     HISTORY,
+    FRESHNESS,
     GRAPH,
     LINEAGE,
     FINGERPRINT,

@@ -1,9 +1,9 @@
-"""Rebuilds all of a partitioned model in batches, in a table beside it. Readers see the old one until the last."""
+"""Rebuilds an incremental model in a table beside it, in batches. Readers see the old one until the last."""
 
 from msgspec import structs
 
 from airflow_provider_sqb.execution.writing.job import Job, Written
-from airflow_provider_sqb.execution.writing.whole import finish_table
+from airflow_provider_sqb.execution.writing.whole import finish_table, whole_query
 from airflow_provider_sqb.partitions.batches import batch_count, next_batch
 from airflow_provider_sqb.partitions.spans import EVERYTHING, OPEN, Spans
 from airflow_provider_sqb.state.records import Shadow
@@ -18,16 +18,30 @@ def write_rebuild(job: Job, begun: Shadow | None, blank: Shadow) -> Written:
     batch = next_batch(shadow.remaining, shadow.known, shadow.axis, job.settings.batch_size)
     table = sql.relation(shadow.relation)
     job.tx.write(f"DELETE FROM {table} WHERE {ranges.within(sql, shadow.axis, batch)}")
-    rows = job.tx.write(
-        f"INSERT INTO {table}\n{filtered(partition_query(sql, work.query, shadow.axis, batch), 'TRUE')}"
-    )
+    query = partition_query(sql, work.query, shadow.axis, batch) if job.settings.partitioned else whole_query(job)
+    rows = job.tx.write(f"INSERT INTO {table}\n{filtered(query, 'TRUE')}")
     if left := shadow.remaining - batch:
         batches = batch_count(left & shadow.known, shadow.axis, job.settings.batch_size)
         return Written(rows, batch, left, batches, shadow=structs.replace(shadow, remaining=left))
     job.move()
+    if work.portion.keeps:
+        _carry_over(job, shadow)
     job.warehouse.swap_in(job.tx, work.relation, shadow.relation, work.found, job.own)
     finish_table(job)
-    return Written(rows)
+    return Written(rows, ~work.portion.keeps)
+
+
+def _carry_over(job: Job, shadow: Shadow) -> None:
+    """Brings the kept partitions from the old table, in the columns that both have. A new row wins its key."""
+    sql, old = job.sql, {column.name for column in job.columns(job.work.relation)}
+    names = ", ".join(sql.name(column.name) for column in job.columns(shadow.relation) if column.name in old)
+    table, kept = sql.relation(shadow.relation), ranges.within(sql, shadow.axis, job.work.portion.keeps)
+    job.tx.write(f"DELETE FROM {table} WHERE {kept}")
+    key = [sql.name(name) for name in job.key(job.columns(shadow.relation)) if name in old]
+    match = " AND ".join(sql.same(f"sqb_old.{name}", f"sqb_new.{name}") for name in key)
+    wanted = f"({kept}) AND NOT EXISTS (SELECT 1 FROM {table} AS sqb_new WHERE {match})" if key else kept
+    source = f"{sql.relation(job.work.relation)} AS sqb_old"
+    job.tx.write(f"INSERT INTO {table} ({names}) SELECT {names} FROM {source} WHERE {wanted}")
 
 
 def _taken_over(job: Job, begun: Shadow | None, blank: Shadow) -> Shadow:
@@ -42,7 +56,7 @@ def _taken_over(job: Job, begun: Shadow | None, blank: Shadow) -> Shadow:
         )
     if begun:
         job.tx.write(sql.drop("table", begun.relation))
-    query = partition_query(sql, job.work.query, axis, EVERYTHING)
+    query = whole_query(job)
     job.tx.write(sql.create("table", blank.relation, filtered(query, "FALSE")))
     job.warehouse.index(job.tx, blank.relation, [[axis.column]])
     buckets = job.tx.rows(f"SELECT DISTINCT CAST({ranges.bucket(sql, axis)} AS TEXT) FROM (\n{query}\n) AS sqb_rows")

@@ -7,8 +7,10 @@ from airflow_provider_sqb.partitions.spans import EVERYTHING
 from airflow_provider_sqb.project.seeds.read import read_rows
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.changes import Change
-from airflow_provider_sqb.warehouses.catalog import Kind, Probe, Snapshot
+from airflow_provider_sqb.warehouses.catalog import Kind
+from airflow_provider_sqb.warehouses.observing import Observer
 from airflow_provider_sqb.warehouses.portions import CursorRange, partition_query
+from airflow_provider_sqb.warehouses.snapshots import Snapshot
 
 
 def write_whole(job: Job, *, comparable: bool) -> Written:
@@ -39,7 +41,7 @@ def finish_table(job: Job) -> None:
 
 
 def _contents(job: Job) -> Snapshot:
-    return job.warehouse.snapshot(job.tx, Probe(job.work.relation, stored=False))
+    return Observer(job.warehouse, job.tx, job.work.relation, stored=False).contents()
 
 
 def _query(job: Job) -> AbstractContextManager[str]:
@@ -47,8 +49,11 @@ def _query(job: Job) -> AbstractContextManager[str]:
     if seed := work.definition.seed:
         columns = [Column(column.name, column.type) for column in seed.columns]
         return job.warehouse.staged(job.tx, columns, read_rows(job.warehouse.root, work.path, seed))
+    return nullcontext(whole_query(job) if job.settings.keeps_rows else work.query)
+
+
+def whole_query(job: Job) -> str:
+    """An incremental model's, with open bounds."""
     if job.settings.partitioned:
-        return nullcontext(partition_query(job.sql, work.query, job.query_axis, EVERYTHING))
-    if job.settings.keeps_rows:
-        return nullcontext(CursorRange(job.sql, job.query_axis, work.cursor_inputs).query(work.query))
-    return nullcontext(work.query)
+        return partition_query(job.sql, job.work.query, job.query_axis, EVERYTHING)
+    return CursorRange(job.sql, job.query_axis, job.work.cursor_inputs).query(job.work.query)

@@ -50,6 +50,7 @@ class DuckDB(Warehouse):
     def begin(self, tx: Transaction) -> None:
         if not tx.connection.info.get("sqb"):
             tx.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+            tx.execute(f"SET file_search_path = {_quoted_text(str(self.root))}")
             tx.connection.info["sqb"] = True
 
     def interrupt(self, connection: Any) -> None:
@@ -98,6 +99,10 @@ class DuckDB(Warehouse):
                 return None
             raise
 
+    def files(self, tx: Transaction, pattern: str) -> list[str] | None:
+        """DuckDB lists them itself, so that they are the ones that it will read."""
+        return None if "://" in pattern else [path for (path,) in tx.rows(f"FROM glob({_quoted_text(pattern)})")]
+
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
         return functions(tx, names)
 
@@ -112,3 +117,8 @@ class DuckDB(Warehouse):
     def row_hash(self, stored: bool) -> str:
         # One hash of a row combines its columns by XOR, which a sum does not mix well enough.
         return "hash(hash(sqb_row))"
+
+
+def _quoted_text(text: str) -> str:
+    """Without sqlglot, which a quiet plan never loads."""
+    return "'" + text.replace("'", "''") + "'"

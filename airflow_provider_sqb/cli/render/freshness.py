@@ -1,0 +1,37 @@
+"""Where each source stands."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from airflow_provider_sqb.cli.output import Output
+from airflow_provider_sqb.cli.render.errors import show_problem
+from airflow_provider_sqb.cli.render.table import Row, show_table
+from airflow_provider_sqb.cli.render.words import duration
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.planning.freshness import SourceStatus
+
+STYLES = {"current": "green", "failed": "bold red"}
+MOST_SHOWN = 6
+
+
+def show_freshness(output: Output, sources: Sequence[SourceStatus]) -> None:
+    show_table(output.out, ("Source", "State", "Snapshot", "Took", "Behind"), map(_row, sources), numbers={"Took"})
+    for source in sources:
+        if source.error:
+            show_problem(output.err, f"`{source.name}` cannot be observed: {source.error}")
+
+
+def _row(source: SourceStatus) -> Row:
+    behind = _some(source.readers) + (f" at {_some(source.partitions)}" if source.partitions else "")
+    state = Text(source.state, STYLES.get(source.state, "yellow"))
+    return Text(source.name, "magenta"), state, source.method, duration(source.seconds), behind
+
+
+def _some(words: Sequence[str]) -> str:
+    more = f" and {len(words) - MOST_SHOWN} more" if len(words) > MOST_SHOWN else ""
+    return ", ".join(words[:MOST_SHOWN]) + more

@@ -1,0 +1,112 @@
+"""The ways to take a source's snapshot."""
+
+import hashlib
+from pathlib import Path
+
+from msgspec import structs
+
+from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.errors import WarehouseError
+from airflow_provider_sqb.partitions.axis import Axis, kind_of
+from airflow_provider_sqb.partitions.spans import EVERYTHING, NULL, OPEN, Spans
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.warehouses import ranges
+from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.snapshots import NULL_PARTITION, Snapshot, Tally, pack, total
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+
+class Observer:
+    """Looks at one relation."""
+
+    def __init__(self, warehouse: Warehouse, tx: Transaction, relation: Relation, *, stored: bool = True) -> None:
+        self.tx, self.sql = tx, warehouse.sql
+        self.columns = warehouse.columns(tx, relation)
+        self._from = f"FROM {self.sql.relation(relation)} AS sqb_row"
+        self._tally = f"count(*), sum({warehouse.row_hash(stored)})"
+
+    def contents(self, axis: Axis | None = None, spans: Spans = EVERYTHING) -> Snapshot:
+        """One scan: by partition if there is an axis, and then only of these spans."""
+        if axis is None:
+            count, hashes = self.tx.rows(f"SELECT {self._tally} {self._from}")[0]
+            return Snapshot(total([(count, int(hashes or 0))]), self.columns)
+        where = "" if spans == EVERYTHING else f" WHERE {ranges.within(self.sql, axis, spans)}"
+        bucket = ranges.bucket(self.sql, axis)
+        rows = self.tx.rows(f"SELECT CAST({bucket} AS TEXT), {self._tally} {self._from}{where} GROUP BY {bucket}")
+        token, tallies = total([(count, int(hashes)) for _, count, hashes in rows]), dict[int, Tally]()
+        for text, count, hashes in rows:
+            if (start := _start_of(text, axis)) is None:
+                return Snapshot(token, self.columns) if spans == EVERYTHING else self.contents()
+            before = tallies.get(start, (0, 0))
+            tallies[start] = (before[0] + count, before[1] + int(hashes))
+        starts = [start for start in tallies if abs(start) != OPEN]
+        return Snapshot(token, self.columns, axis, pack(tallies), spans, (min(starts), max(starts)) if starts else None)
+
+    def recent(self, axis: Axis, window: int, last: Snapshot | None) -> Snapshot:
+        """The window reaches back from where the last snapshot ended too, so that a long pause skips nothing."""
+        ends = self._ends(axis)
+        latest = [each[1] for each in (ends, last.ends if last and last.axis == axis else None) if each]
+        if not latest:
+            return self.contents(axis)
+        found = self.contents(axis, axis.cover(Spans.between(axis.earlier(min(latest), window))) | NULL)
+        return structs.replace(found, ends=ends) if found.axis else found
+
+    def highest(self, column: Column, axis: Axis | None, last: Snapshot | None) -> tuple[Snapshot, Spans | None]:
+        """A snapshot by column, and the partitions of the rows past the last one, if they can be told.
+
+        The rows at the highest value are counted too, so that a later one with the same value is seen.
+        """
+        name, kind = self.sql.name(column.name), "TEXT" if kind_of(column.type) == "text" else column.type
+
+        def literal(text: str) -> str:
+            return f"CAST({self.sql.literal(text)} AS {kind})"
+
+        def token(text: str | None) -> str:
+            tied = self.tx.value(f"SELECT count(*) {self._from} WHERE {name} = {literal(text)}") if text else 0
+            return digest(column.name, text, tied)
+
+        high = self.tx.value(f"SELECT CAST(max({name}) AS TEXT) {self._from}")
+        found = Snapshot(token(high), self.columns, axis, ends=self._ends(axis) if axis else None, high=high)
+        if not (axis and last and last.high and high) or last.token == found.token or last.columns != self.columns:
+            return found, None
+        if self.tx.value(f"SELECT {literal(high)} < {literal(last.high)}"):
+            return found, None
+        past = f"{name} {'>' if token(last.high) == last.token else '>='} {literal(last.high)}"
+        rows = self.tx.rows(f"SELECT DISTINCT CAST({ranges.bucket(self.sql, axis)} AS TEXT) {self._from} WHERE {past}")
+        known = rows and all(_start_of(text, axis) is not None for (text,) in rows)
+        return found, ranges.partitions_at((text for (text,) in rows), axis) if known else None
+
+    def _ends(self, axis: Axis) -> tuple[int, int] | None:
+        ends = ", ".join(f"CAST({end}({self.sql.name(axis.column)}) AS TEXT)" for end in ("min", "max"))
+        oldest, latest = map(axis.read, self.tx.rows(f"SELECT {ends} {self._from}")[0])
+        return None if oldest is None or latest is None else (axis.floor(oldest), axis.floor(latest))
+
+
+def _start_of(bucket: str | None, axis: Axis) -> int | None:
+    """None for a value that is no key of the axis."""
+    if bucket is None:
+        return NULL_PARTITION
+    place = ranges.place_of(bucket, axis)
+    return None if place is None or (axis.kind == "text" and axis.key(place) != bucket) else axis.floor(place)
+
+
+def by_query(tx: Transaction, query: str) -> Snapshot:
+    return Snapshot(digest(query, sorted(repr(tuple(row)) for row in tx.rows(query))))
+
+
+def of_files(warehouse: Warehouse, tx: Transaction, pattern: str) -> Snapshot | None:
+    """By content, since a file's size and time differ between workers and can survive an edit."""
+    paths = warehouse.files(tx, pattern)
+    if paths is None:
+        return None
+    if not paths:
+        raise WarehouseError("No file has this name. A relative path starts at the project's folder.")
+    try:
+        return Snapshot(digest(sorted((path.removeprefix(f"{warehouse.root}/"), _hash(path)) for path in paths)))
+    except OSError as error:
+        raise WarehouseError(f"{error.filename} cannot be read: {error.strerror}.") from None
+
+
+def _hash(path: str) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "blake2b").hexdigest()
