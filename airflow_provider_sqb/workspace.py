@@ -168,7 +168,7 @@ class Workspace:
                 raise StateMovedError(f"State moved, and `{step.name}` has changed since this plan. Start a new run.")
         names = tuple(step.name for step in plan.models)
         with self.held():
-            fresh = self.prepare(Request(select=names, observe_upstream=False)) if names else plan
+            fresh = self.prepare(structs.replace(plan.options, select=names, observe_upstream=False)) if names else plan
             needless = sorted(set(names) - {step.name for step in fresh.models})
             self._with_store(plan.namespace, lambda store: settle(store, plan.plan_id, needless))
         awaited = {step.name: step.work.awaits for step in plan.models}

@@ -1,7 +1,6 @@
 """A step's dealings with state: its lock, the check that it may run, and its records."""
 
 import time
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal
 
@@ -12,14 +11,14 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import SqbError, StateMovedError
 from airflow_provider_sqb.execution.drift import drifted
 from airflow_provider_sqb.execution.progress import Progress
+from airflow_provider_sqb.execution.summary import Summary
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, Spans
 from airflow_provider_sqb.planning.plan import Plan, Step
-from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.state.axes import axis_of
+from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change, Extent
-from airflow_provider_sqb.state.records import Built, Head, Outdated, Owed, Record, Shadow
+from airflow_provider_sqb.state.records import Head, Owed, Record, Shadow
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -92,7 +91,9 @@ class Checkpoint:
             )
             self.store.append(head, self._record(written, "batch"))
             return
-        built = self._built(written)
+        built = Summary(self.warehouse, self.tx, self.work, self.head, written, self._seconds).built(
+            self._marks(), self.inputs, self.progress.later(self.step.name)
+        )
         owed = [owed for owed in self.head.owed if owed.id not in self.work.settles and owed.work != self.key]
         owed += [self._rest(written, built.axis)] if written.remaining else []
         owed += self._drift(written) if observed and self.work.portion.mode != "nothing" else ()
@@ -168,70 +169,3 @@ class Checkpoint:
         if axis is None or spans == EVERYTHING:
             return change
         return change.confined(Extent(self.warehouse.sql.traits.fold(axis.column), axis.line, spans))
-
-    def _built(self, written: Written) -> Built:
-        work, last, seq = self.work, self.head.built, self.head.seq + 1
-        definition, mode = work.definition, work.portion.mode
-        columns = () if definition.signature else self.warehouse.columns(self.tx, work.relation)
-        axis = axis_of(definition.settings, columns) if definition.settings.keeps_rows else None
-        same = last if last and last.definition == definition.digest and not work.formerly else None
-        holds_rows = definition.materialized not in ("view", "function")
-        places = (*last.former, *([] if work.moves_from else [last.relation])) if last else ()
-        return Built(
-            seq=seq,
-            at=clock.now(),
-            relation=work.relation,
-            materialized=definition.materialized,
-            columns=columns,
-            definition=definition.digest,
-            definition_seq=same.definition_seq if same else seq,
-            marks=self._marks(),
-            input_columns=self._input_columns(),
-            input_relations={} if holds_rows else work.parents,
-            view_query=work.query if definition.materialized == "view" else None,
-            former=tuple(place for place in places if place != work.relation),
-            axis=axis,
-            extent=self._extent(axis) if axis else None,
-            outdated=tuple(self._outdated(written, axis)) if axis else (),
-            rows=last.rows if last and mode == "nothing" else written.rows,
-            seconds=self._whole_seconds() if mode == "whole" or not last else last.seconds,
-            portion_seconds=self._portion_seconds(written, axis)
-            if mode in ("partitions", "cursor")
-            else last.portion_seconds
-            if last
-            else None,
-        )
-
-    def _whole_seconds(self) -> float:
-        earlier = (record.seconds or 0 for record in self.progress.later(self.step.name) if record.work == self.key)
-        return round(self._seconds + sum(earlier), 3)
-
-    def _portion_seconds(self, written: Written, axis: Axis | None) -> float:
-        count = axis.count(written.spans & self.work.portion.known) if axis else 0
-        return round(self._seconds / max(count, 1), 6)
-
-    def _input_columns(self) -> dict[str, tuple[str, ...] | None]:
-        builds = {name: self.inputs[name].built for name in self.work.parents}
-        return self.work.source_columns | {
-            name: _names(built.columns) if built else None for name, built in builds.items()
-        }
-
-    def _extent(self, axis: Axis) -> tuple[int, int] | None:
-        sql = self.warehouse.sql
-        ends = ", ".join(f"CAST({end}({sql.name(axis.column)}) AS TEXT)" for end in ("min", "max"))
-        lowest, highest = map(axis.read, self.tx.rows(f"SELECT {ends} FROM {sql.relation(self.work.relation)}")[0])
-        return None if lowest is None or highest is None else (lowest, highest)
-
-    def _outdated(self, written: Written, axis: Axis) -> Iterator[Outdated]:
-        """Each part of history keeps the first cause that left it behind."""
-        last, known = self.head.built, dict[str, Spans]()
-        along = last and last.axis and (last.axis.column, last.axis.line) == (axis.column, axis.line)
-        earlier = [o if along else Outdated(o.built_by, EVERYTHING) for o in last.outdated] if last else []
-        for each in (*earlier, *self.work.portion.leaves):
-            taken = Spans.union(known.values()) if each.built_by.startswith("its") and each not in earlier else Spans()
-            known[each.built_by] = known.get(each.built_by, Spans()) | (each.spans - taken)
-        return (Outdated(cause, spans - written.spans) for cause, spans in known.items() if spans - written.spans)
-
-
-def _names(columns: tuple[Column, ...]) -> tuple[str, ...]:
-    return tuple(column.name for column in columns)

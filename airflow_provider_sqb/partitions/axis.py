@@ -52,6 +52,10 @@ class Axis(Struct, frozen=True, omit_defaults=True):
     def line(self) -> Line:
         return "integer" if isinstance(self.grain, int) else "time"
 
+    def along(self, other: "Axis | None") -> bool:
+        """Whether places on one mean the same on the other, whatever their grains."""
+        return other is not None and (other.column, other.line) == (self.column, self.line)
+
     def wall(self, value: int) -> datetime:
         moment = _EPOCH + timedelta(seconds=min(max(value, _FIRST), _LAST))
         if self.timezone == "UTC":

@@ -16,13 +16,12 @@ def follow(spans: Spans, line: Line, path: Sequence[str], zoned: bool | None) ->
 
     `zoned` says whether the values begin as timestamps with a zone, or is None if they are no timestamps.
     """
+    if path and line == "integer":
+        return None
     for step in path:
         name, _, argument = step.partition(" ")
-        if (name == "integer") != (line == "integer"):
-            return None
         if name == "floor":
-            grain = Axis("", "timestamp", argument)
-            spans = spans.mapped(grain.floor, lambda end, grain=grain: grain.floor(end - 1) + 1)  # type: ignore[misc]
+            spans = _floored(spans, Axis("", "timestamp", argument))
         elif name == "within":
             spans, zoned = Axis("", "timestamp", argument).cover(spans), None
         elif name == "zone":
@@ -32,6 +31,10 @@ def follow(spans: Spans, line: Line, path: Sequence[str], zoned: bool | None) ->
         else:
             zoned = {"zoned": True, "timestamp": False}.get(name)
     return spans
+
+
+def _floored(spans: Spans, grain: Axis) -> Spans:
+    return spans.mapped(grain.floor, lambda end: grain.floor(end - 1) + 1)
 
 
 def _shifted(spans: Spans, zone: ZoneInfo, *, to_wall: bool) -> Spans:

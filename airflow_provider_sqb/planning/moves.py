@@ -36,8 +36,7 @@ def move(
         return Move(structs.replace(old, waiting=old.waiting or now))
     changed = differing(old, new) if reached is None else reached
     expired = _expired(old, new, changed, settings)
-    along = old.axis and new.axis and (old.axis.column, old.axis.line) == (new.axis.column, new.axis.line)
-    gone = old.gone if along or not new.axis else NOTHING
+    gone = old.gone if new.axis is None or new.axis.along(old.axis) else NOTHING
     if changed != EVERYTHING:
         changed -= expired
         gone -= changed

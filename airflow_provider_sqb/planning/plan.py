@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import SqbError
+from airflow_provider_sqb.planning.request import Request
 from airflow_provider_sqb.planning.work import Pending, Work
 from airflow_provider_sqb.state.records import Namespace
 
@@ -99,6 +100,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     removed: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     cost: Cost = Cost()
+    options: Request = Request()
+    """How it was asked to build, less what it was asked to select. Planning a step again follows them."""
     pending: Pending = Pending()
     """Left out of the document."""
 
@@ -115,6 +118,7 @@ class Plan(Struct, frozen=True, kw_only=True):
             environment=self.environment,
             state_version=self.state_version,
             models=tuple(step for step in self.models if step.name == name),
+            options=self.options,
         )
 
     def to_dict(self) -> dict[str, Any]:

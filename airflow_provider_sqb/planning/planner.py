@@ -117,6 +117,7 @@ def _finished(draft: Draft) -> Plan:
         removed=tuple(sorted(name for name, head in situation.heads.items() if head.built and name not in graph.nodes)),
         warnings=tuple(warnings(draft)),
         cost=cost_of(draft.steps, graph, draft.scope, situation),
+        options=draft.scope.request.options,
         pending=Pending(tuple(draft.ledger.observations), tuple(draft.ledger.debts), amendments),
     )
 

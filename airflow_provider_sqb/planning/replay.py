@@ -59,12 +59,10 @@ class Replay:
     @property
     def extent(self) -> tuple[int, int] | None:
         """Its lowest and highest values, unless they were measured along another column."""
-        same = self.built.axis and (self.built.axis.column, self.built.axis.line) == (self.axis.column, self.axis.line)
-        return self.built.extent if same else None
+        return self.built.extent if self.axis.along(self.built.axis) else None
 
     def axis_spans(self, spans: Spans | None, axis: Axis | None) -> Spans:
-        same = axis and (axis.column, axis.line) == (self.axis.column, self.axis.line)
-        return spans if spans is not None and same else EVERYTHING
+        return spans if spans is not None and self.axis.along(axis) else EVERYTHING
 
     def interval(self) -> Spans:
         return parse_interval(self.request.start, self.request.end, self.axis)
@@ -183,7 +181,7 @@ class Replay:
             if reached == EVERYTHING:
                 self.notes.append(f"{subject} reaches all history. `{key} forward` or `bounded-14d` would cap it.")
             return
-        older = f"its definition {self.reach.graph.analyst.fingerprint(stale.old)[:8]}" if stale.old else ""
+        older = f"{Outdated.OWN} {self.reach.graph.analyst.fingerprint(stale.old)[:8]}" if stale.old else ""
         built_by = {"own": older, "upstream": "older definitions upstream", "data": "older rows of its inputs"}
         self.leaves.append(Outdated(built_by[demand.trigger], left))
         rule = "--forward-only" if self.request.forward_only else f"{key} {policy}"

@@ -29,7 +29,7 @@ class Restatement(Struct, frozen=True, kw_only=True):
             raise UsageError("Say what to restate: models, sources or an interval.")
 
 
-class Request(Struct, frozen=True, kw_only=True):
+class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
     scope: Scope = "auto"
     """`auto`: whatever is stale. `changed`: code only. `refresh`: data only. `all`: stale or not."""
     models: tuple[str, ...] = ()
@@ -67,3 +67,19 @@ class Request(Struct, frozen=True, kw_only=True):
             raise UsageError("--min-intervals is 1 or more.")
         if self.models and self.scope in ("changed", "refresh"):
             raise UsageError("Give at most one of --changed, --refresh and --models.")
+
+    @property
+    def forces(self) -> bool:
+        return bool(self.force or self.scope == "all" or self.models or self.full_refresh or self.start or self.end)
+
+    @property
+    def options(self) -> "Request":
+        """How to build whatever is selected."""
+        return Request(
+            force=self.forces,
+            full_refresh=self.full_refresh,
+            forward_only=self.forward_only,
+            start=self.start,
+            end=self.end,
+            min_intervals=self.min_intervals,
+        )

@@ -28,14 +28,6 @@ def scope_of(request: Request, graph: Graph) -> Scope:
     if request.models:
         selected &= graph.downstream(model_named(graph, name) for name in request.models)
     recreated = selected & {model_named(graph, name) for name in request.recreate}
-    everything = (
-        request.force
-        or request.scope == "all"
-        or request.models
-        or request.full_refresh
-        or request.start
-        or request.end
-    )
     spared = frozenset(
         name for name in selected if request.full_refresh and not graph.nodes[name].settings.full_refresh
     )
@@ -45,7 +37,7 @@ def scope_of(request: Request, graph: Graph) -> Scope:
     return Scope(
         request=request,
         selected=selected,
-        forced=(selected - spared if everything else frozenset()) | recreated,
+        forced=(selected - spared if request.forces else frozenset()) | recreated,
         spared=spared,
         recreated=recreated,
         needed=frozenset(),

@@ -1,7 +1,7 @@
 """What state holds: a log of records for each model and source, and a head that sums each log up."""
 
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 from msgspec import Struct, structs
 
@@ -45,6 +45,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Outdated(Struct, frozen=True):
     """History that a model's policy kept from a change."""
 
+    OWN: ClassVar[str] = "its definition"
     built_by: str
     spans: Spans
 

@@ -13,6 +13,7 @@ from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses import ranges
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.snapshots import NULL_PARTITION, Snapshot, Tally, pack, total
+from airflow_provider_sqb.warehouses.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
@@ -20,7 +21,7 @@ class Observer:
     """Looks at one relation."""
 
     def __init__(self, warehouse: Warehouse, tx: Transaction, relation: Relation, *, stored: bool = True) -> None:
-        self.tx, self.sql = tx, warehouse.sql
+        self.tx, self.sql, self.relation = tx, warehouse.sql, relation
         self.columns = warehouse.columns(tx, relation)
         self._from = f"FROM {self.sql.relation(relation)} AS sqb_row"
         self._tally = f"count(*), sum({warehouse.row_hash(stored)})"
@@ -77,9 +78,15 @@ class Observer:
         return found, ranges.partitions_at((text for (text,) in rows), axis) if known else None
 
     def _ends(self, axis: Axis) -> tuple[int, int] | None:
-        ends = ", ".join(f"CAST({end}({self.sql.name(axis.column)}) AS TEXT)" for end in ("min", "max"))
-        oldest, latest = map(axis.read, self.tx.rows(f"SELECT {ends} {self._from}")[0])
-        return None if oldest is None or latest is None else (axis.floor(oldest), axis.floor(latest))
+        found = extent(self.tx, self.sql, self.relation, axis)
+        return found and (axis.floor(found[0]), axis.floor(found[1]))
+
+
+def extent(tx: Transaction, sql: Statements, relation: Relation, axis: Axis) -> tuple[int, int] | None:
+    """A relation's lowest and highest places."""
+    ends = ", ".join(f"CAST({end}({sql.name(axis.column)}) AS TEXT)" for end in ("min", "max"))
+    lowest, highest = map(axis.read, tx.rows(f"SELECT {ends} FROM {sql.relation(relation)}")[0])
+    return None if lowest is None or highest is None else (lowest, highest)
 
 
 def _start_of(bucket: str | None, axis: Axis) -> int | None:

@@ -58,7 +58,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
 
 
 def pack(tallies: Mapping[int, Tally]) -> bytes:
-    """Starts go in as their differences, which compress to almost nothing. That leaves about 9 bytes each."""
+    """Starts go in as their differences, which compress to almost nothing."""
     starts = sorted(tallies)
     words = [after - before for before, after in pairwise([-OPEN, *starts])]
     words += (tallies[start][part] % _WORD for part in (0, 1) for start in starts)

@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from airflow_provider_sqb import Request, SqbError
+from airflow_provider_sqb import Plan, Request, SqbError
 from airflow_provider_sqb.planning.request import Restatement
 from support.site import partitioned
 
@@ -307,3 +307,13 @@ def test_the_plans_own_sql_can_be_run_elsewhere_and_committed(site):
         site.workspace.commit(request, expect_version=plan.state_version, expect_inputs=plan.inputs_version)
         assert (site.wrong(), site.planned()) == ({}, set())
         site.sql(f"update analytics.base set pages = 0 where day = '{DAY}'")
+
+
+def test_a_step_planned_again_still_does_the_interval_that_it_was_asked_for(site):
+    site.build(base=BASE)
+    site.sql("update analytics.base set pages = 0")
+    plan = Plan.from_dict(site.workspace.prepare(Request(start=DAY, end=DAY)).to_dict())
+    run(site, restate(site, "base", partitions="2026-03-04"))
+    assert site.workspace.run(plan).exit_code == 3
+    site.workspace.run(site.workspace.replan(plan.only("base")))
+    assert site.value("select sum(pages) from analytics.base") == 10

@@ -120,5 +120,5 @@ class DuckDB(Warehouse):
 
 
 def _quoted_text(text: str) -> str:
-    """Without sqlglot, which a quiet plan never loads."""
+    """Without sqlglot, since every connection needs it."""
     return "'" + text.replace("'", "''") + "'"

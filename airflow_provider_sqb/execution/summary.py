@@ -1,0 +1,84 @@
+"""Describes a model as a batch has just left it, for its head."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from airflow_provider_sqb import clock
+from airflow_provider_sqb.execution.writing.job import Written
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
+from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.state.axes import axis_of
+from airflow_provider_sqb.state.records import Built, Head, Outdated, Record
+from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.observing import extent
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+
+@dataclass(frozen=True)
+class Summary:
+    warehouse: Warehouse
+    tx: Transaction
+    work: Work
+    head: Head
+    written: Written
+    seconds: float
+
+    def built(self, marks: dict[str, int], inputs: Mapping[str, Head], earlier: Sequence[Record]) -> Built:
+        """`earlier` has the model's records since the plan, among them this work's other batches."""
+        work, last, seq = self.work, self.head.built, self.head.seq + 1
+        definition, mode = work.definition, work.portion.mode
+        columns = () if definition.signature else self.warehouse.columns(self.tx, work.relation)
+        axis = axis_of(definition.settings, columns) if definition.settings.keeps_rows else None
+        same = last if last and last.definition == definition.digest and not work.formerly else None
+        batches = sum(record.seconds or 0 for record in earlier if record.work == work.mark.work)
+        return Built(
+            seq=seq,
+            at=clock.now(),
+            relation=work.relation,
+            materialized=definition.materialized,
+            columns=columns,
+            definition=definition.digest,
+            definition_seq=same.definition_seq if same else seq,
+            marks=marks,
+            input_columns=work.source_columns | {name: _column_names(inputs[name]) for name in work.parents},
+            input_relations=work.parents if definition.materialized in ("view", "function") else {},
+            view_query=work.query if definition.materialized == "view" else None,
+            former=self._former(),
+            axis=axis,
+            extent=extent(self.tx, self.warehouse.sql, work.relation, axis) if axis else None,
+            outdated=tuple(self._outdated(axis)) if axis else (),
+            rows=last.rows if last and mode == "nothing" else self.written.rows,
+            seconds=last.seconds if last and mode != "whole" else round(self.seconds + batches, 3),
+            portion_seconds=self._portion_seconds(axis),
+        )
+
+    def _former(self) -> tuple[Relation, ...]:
+        last = self.head.built
+        places = (*last.former, *([] if self.work.moves_from else [last.relation])) if last else ()
+        return tuple(place for place in places if place != self.work.relation)
+
+    def _portion_seconds(self, axis: Axis | None) -> float | None:
+        if axis is None or self.work.portion.mode in ("whole", "nothing"):
+            return self.head.built.portion_seconds if self.head.built else None
+        return round(self.seconds / max(axis.count(self.written.spans & self.work.portion.known), 1), 6)
+
+    def _outdated(self, axis: Axis) -> Iterator[Outdated]:
+        """Each part of history belongs to one older definition: the first that was left behind there."""
+        last = self.head.built
+        known = (
+            {each.built_by: each.spans if axis.along(last.axis) else EVERYTHING for each in last.outdated}
+            if last
+            else {}
+        )
+        older = Spans.union(spans for built_by, spans in known.items() if built_by.startswith(Outdated.OWN))
+        for each in self.work.portion.leaves:
+            spans = each.spans - older if each.built_by.startswith(Outdated.OWN) else each.spans
+            known[each.built_by] = known.get(each.built_by, NOTHING) | spans
+        left = ((built_by, spans - self.written.spans) for built_by, spans in known.items())
+        return (Outdated(built_by, spans) for built_by, spans in left if spans)
+
+
+def _column_names(head: Head) -> tuple[str, ...] | None:
+    return tuple(column.name for column in head.built.columns) if head.built else None
