@@ -49,7 +49,7 @@ class Summary:
             axis=axis,
             extent=extent(self.tx, self.warehouse.sql, work.relation, axis) if axis else None,
             outdated=tuple(self._outdated(axis)) if axis else (),
-            rows=last.rows if last and mode == "nothing" else self.written.rows,
+            rows=None if axis else last.rows if last and mode == "nothing" else self.written.rows,
             seconds=last.seconds if last and mode != "whole" else round(self.seconds + batches, 3),
             portion_seconds=self._portion_seconds(axis),
         )

@@ -72,7 +72,9 @@ class Step(Struct, frozen=True, kw_only=True):
         """The reason as a phrase, for logs and tables."""
         phrase = self.reason.replace("_", " ")
         if self.because_of:
-            phrase += f": {', '.join(self.because_of)}"
+            by_inputs = self.reason in ("upstream_changed", "source_changed", "function_changed")
+            phrase += f"{':' if by_inputs else ', and so did' if phrase.endswith('changed') else ', after'} "
+            phrase += ", ".join(self.because_of)
         return f"{phrase} (via {', '.join(self.via)})" if self.via else phrase
 
 

@@ -110,6 +110,7 @@ class Replay:
     def _demand(self, demand: Demand, stale: Staleness) -> None:
         if demand.trigger == "schema" or self._brings_new_rows(demand):
             self._write(self._window("forward"), demand.change)
+            self._late_rows(demand, stale)
             return
         confined = self.place_of(demand.arrival) if demand.arrival and self.partitioned else None
         if confined is not None and demand.trigger == "data":
@@ -141,6 +142,19 @@ class Replay:
             and demand.change.cause == "data"
             and bool(arrival and self.reach.feeds(self.node, arrival.through))
         )
+
+    def _late_rows(self, demand: Demand, stale: Staleness) -> None:
+        """Rows that are known to have changed behind the cursor are history, which its replay key governs."""
+        changed = demand.change.extent(self.column, self.axis.line)
+        if self.partitioned or changed is None or self.extent is None:
+            return
+        key, high = _KEYS["data"], self.extent[1]
+        policy, start = self.policy(key), high - durations.distance(self.node.settings.lookback)
+        late = Spans.of(each for each in changed.ranges if each[1] <= start)
+        bound = durations.distance(policy.removeprefix("bounded-")) if policy.startswith("bounded") else None
+        spans = late if policy == "full" else NOTHING if bound is None else late & Spans.between(high - bound)
+        self._write(spans, demand.change)
+        self._explain(demand, stale, key, policy, late, late - spans)
 
     def _cursor_changed(self, stale: Staleness) -> bool:
         keys, old = ("cursor", "cursor_inputs", "lookback"), stale.old

@@ -76,6 +76,7 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its lowest and highest places on the axis."""
     outdated: tuple[Outdated, ...] = ()
     rows: int | None = None
+    """Not for an incremental model, whose steps see only a part of it."""
     seconds: float = 0
     """Of its last full build."""
     portion_seconds: float | None = None

@@ -175,3 +175,13 @@ def test_a_table_becomes_incremental_without_a_rebuild_and_moves_with_its_alias(
     assert amounts(site, "moved") == {1: 1, 2: 1, 3: 1}
     site.write(kept=QUERY)
     site.settle()
+
+
+@pytest.mark.parametrize(("key", "amount"), [("", 10), ("replay_on_data_change full", 11)])
+def test_a_change_known_to_lie_behind_the_cursor_is_replayed_or_named(site, key, amount):
+    site.config('[sources."raw.payments"]\npartition_column = "changed"')
+    site.build(kept=cursored(QUERY, "append", key))
+    site.sql("update raw.payments set amount = 11 where id = 1; update analytics.kept set amount = 0 where id = 2")
+    assert ("stops here" in " ".join(site.steps()["kept"].notes)) == (not key)
+    site.run()
+    assert amounts(site) == {1: amount, 2: 0, 3: 30}
