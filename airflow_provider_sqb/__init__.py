@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from airflow_provider_sqb.assets.project import sqb_asset as sqb_asset
     from airflow_provider_sqb.dag_factory import SqbDag as SqbDag
     from airflow_provider_sqb.dag_factory import SqbTaskGroup as SqbTaskGroup
     from airflow_provider_sqb.errors import SqbError as SqbError
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.planning.plan import Plan as Plan
     from airflow_provider_sqb.planning.request import Request as Request
     from airflow_provider_sqb.planning.request import Restatement as Restatement
+    from airflow_provider_sqb.sensors.source_snapshot import SqbSourceSnapshotSensor as SqbSourceSnapshotSensor
+    from airflow_provider_sqb.triggers.source_snapshot import SqbSourceSnapshotTrigger as SqbSourceSnapshotTrigger
     from airflow_provider_sqb.workspace import Workspace as Workspace
 
 __version__ = "0.1.0"
@@ -35,8 +38,11 @@ _MODULES = {
     "SqbPlanOperator": "operators.plan",
     "SqbRestateOperator": "operators.restate",
     "SqbRunOperator": "operators.run",
+    "SqbSourceSnapshotSensor": "sensors.source_snapshot",
+    "SqbSourceSnapshotTrigger": "triggers.source_snapshot",
     "SqbTaskGroup": "dag_factory",
     "Workspace": "workspace",
+    "sqb_asset": "assets.project",
 }
 __all__ = list(_MODULES)
 

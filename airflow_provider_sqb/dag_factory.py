@@ -1,26 +1,30 @@
-"""A project as a DAG, or as a task group: `plan`, then the tasks that build, then `finish`.
+"""A project as a DAG, or as a task group: a sensor if asked for, `plan`, the tasks that build, then `finish`.
 
 Airflow runs this for every parse and every task, so it reads only the project's cached graph.
 """
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, get_args
 
-from airflow.sdk import DAG, BaseOperator, Param, TaskGroup, TriggerRule
+from airflow.sdk import DAG, Asset, BaseOperator, Param, TaskGroup, TriggerRule
 
-from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.assets.project import ProjectAssets
+from airflow_provider_sqb.assets.schedule import RefreshOn, check_refresh_on, on_any, source_assets, watched_asset
+from airflow_provider_sqb.errors import SqbError, UsageError
 from airflow_provider_sqb.hooks.sqb import SqbHook
+from airflow_provider_sqb.operators.dag_file import dag_file
 from airflow_provider_sqb.operators.finish import SqbFinishOperator
 from airflow_provider_sqb.operators.model import SqbModelOperator
 from airflow_provider_sqb.operators.plan import SqbPlanOperator
 from airflow_provider_sqb.operators.run import SqbRunOperator
-from airflow_provider_sqb.operators.selection import Selectors, request
-from airflow_provider_sqb.operators.task_ids import FINISH, PLAN, RUN, task_ids
+from airflow_provider_sqb.operators.selection import Selectors, request, selectors
+from airflow_provider_sqb.operators.task_ids import FINISH, PLAN, RUN, WAIT, task_ids
 from airflow_provider_sqb.planning.request import Scope
 
 Tasks = Literal["model", "project"]
@@ -45,7 +49,12 @@ class SqbDag(DAG):
     :param exclude: Selectors of the models to leave out.
     :param budget: The most compute units that a plan may cost. Over it, `plan` fails without retries.
     :param tasks: `model` for one task a model, or `project` for one task that builds them all on threads.
-    :param operator_args: Arguments for every task, such as `retries` or `pool`. A `trigger_rule` is `plan`'s alone.
+    :param wait_for_sources: Put an `SqbSourceSnapshotSensor` before `plan`: True, or a mapping of its arguments.
+    :param refresh_on: Run when any source's asset has an event (`assets`), or when the triggerer sees a source move
+        (`watchers`). A `schedule` is then the backstop.
+    :param watcher_args: Arguments of the watcher's `SqbSourceSnapshotTrigger`, such as `poke_interval` or `settle`.
+    :param assets: Whether to declare sources as inlets and models as outlets.
+    :param operator_args: Arguments for every task, such as `retries` or `pool`. A `trigger_rule` is the first one's.
     """
 
     def __init__(
@@ -60,18 +69,28 @@ class SqbDag(DAG):
         exclude: Selectors = None,
         budget: float | None = None,
         tasks: Tasks = "model",
+        wait_for_sources: bool | Mapping[str, Any] = False,
+        refresh_on: RefreshOn | None = None,
+        watcher_args: Mapping[str, Any] | None = None,
+        assets: bool = True,
         operator_args: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
+        check_refresh_on(refresh_on, watcher_args)
+        part = _Part(dag_file().parent / project_dir, conn_id, target, scope, select, exclude)
+        if refresh_on:
+            kwargs["schedule"] = on_any(part.refreshed_by(refresh_on, dag_id, watcher_args or {}), kwargs)
         kwargs.setdefault("max_active_runs", 1)
         super().__init__(dag_id, **kwargs)
-        self.fileloc = str(_dag_file())  # Airflow would take this file for it.
-        group = self.task_group
-        _Builder(group, project_dir, conn_id, target, scope, select, exclude, budget, tasks, operator_args).build()
+        self.fileloc = str(dag_file())  # Airflow would take this file for it.
+        _Builder(self.task_group, part, budget, tasks, wait_for_sources, assets, operator_args).build()
 
 
 class SqbTaskGroup(TaskGroup):
-    """The tasks of an `SqbDag`, with the same arguments, as a group in your own DAG. Others are `TaskGroup`'s."""
+    """The tasks of an `SqbDag` as a group in your own DAG.
+
+    Its arguments are that class's, but for `refresh_on` and `watcher_args`. Others are `TaskGroup`'s.
+    """
 
     def __init__(
         self,
@@ -85,39 +104,68 @@ class SqbTaskGroup(TaskGroup):
         exclude: Selectors = None,
         budget: float | None = None,
         tasks: Tasks = "model",
+        wait_for_sources: bool | Mapping[str, Any] = False,
+        assets: bool = True,
         operator_args: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(group_id=group_id, **kwargs)
-        _Builder(self, project_dir, conn_id, target, scope, select, exclude, budget, tasks, operator_args).build()
+        part = _Part(dag_file().parent / project_dir, conn_id, target, scope, select, exclude)
+        _Builder(self, part, budget, tasks, wait_for_sources, assets, operator_args).build()
 
 
 @dataclass(frozen=True)
-class _Builder:
-    group: TaskGroup
-    project_dir: str | Path
+class _Part:
+    """The part of a project that a DAG or group builds."""
+
+    project_dir: Path
     conn_id: str | None
     target: str | None
     scope: Scope
     select: Selectors
     exclude: Selectors
+
+    @property
+    def place(self) -> dict[str, Any]:
+        return {"project_dir": self.project_dir, "conn_id": self.conn_id, "target": self.target}
+
+    @property
+    def selection(self) -> dict[str, Any]:
+        return {"select": self.select, "exclude": self.exclude}
+
+    @cached_property
+    def assets(self) -> ProjectAssets:
+        return ProjectAssets(SqbHook(**self.place), selectors(self.select), selectors(self.exclude))
+
+    def refreshed_by(self, refresh_on: RefreshOn, dag_id: str, watcher_args: Mapping[str, Any]) -> list[Asset]:
+        self.require_data_in_scope("refresh_on")
+        if refresh_on == "assets":
+            return source_assets(self.assets)
+        return [watched_asset(dag_id, {**self.place, **self.selection, **watcher_args})]
+
+    def require_data_in_scope(self, argument: str) -> None:
+        if self.scope == "changed":
+            raise UsageError(f'`{argument}` waits for data, which `scope="changed"` ignores. Leave one of them out.')
+
+
+@dataclass(frozen=True)
+class _Builder:
+    group: TaskGroup
+    part: _Part
     budget: float | None
     tasks: Tasks
+    wait_for_sources: bool | Mapping[str, Any]
+    assets: bool
     operator_args: Mapping[str, Any] | None
 
     def build(self) -> None:
         self._check()
         shared = self._shared_arguments()
-        plan = SqbPlanOperator(
-            task_id=PLAN,
-            scope=self.scope,
-            select=self.select,
-            exclude=self.exclude,
-            budget=self.budget,
-            form_prefix=self._form_prefix(),
-            catch_up=True,
-            **shared,
-        )
+        sensors = [] if self.wait_for_sources is False else [self._sensor(shared)]
+        if sensors:
+            shared.pop("trigger_rule", None)
+        plan = self._plan_task(shared)
+        _wire(sensors, plan)
         shared.pop("trigger_rule", None)
         shared["plan_task_id"] = plan.task_id
         workers = self._model_tasks(plan, shared) if self.tasks == "model" else self._run_task(plan, shared)
@@ -127,23 +175,37 @@ class _Builder:
     def _check(self) -> None:
         if self.tasks not in get_args(Tasks):
             raise UsageError(f"`{self.tasks}` is not a value of `tasks`. Use one of: {', '.join(get_args(Tasks))}.")
-        request(self.scope, self.select, self.exclude, self.budget)
+        if not isinstance(self.wait_for_sources, bool | Mapping):
+            raise UsageError("`wait_for_sources` is True, False or the sensor's arguments: {'sources': 'raw.orders'}.")
+        request(self.part.scope, self.part.select, self.part.exclude, self.budget)
 
     def _shared_arguments(self) -> dict[str, Any]:
-        return {
-            **(self.operator_args or {}),
-            "dag": self.group.dag,
-            "task_group": self.group,
-            "project_dir": _dag_file().parent / self.project_dir,
-            "conn_id": self.conn_id,
-            "target": self.target,
-        }
+        return {**(self.operator_args or {}), "dag": self.group.dag, "task_group": self.group, **self.part.place}
+
+    def _sensor(self, shared: dict[str, Any]) -> BaseOperator:
+        from airflow_provider_sqb.sensors.source_snapshot import SqbSourceSnapshotSensor
+
+        self.part.require_data_in_scope("wait_for_sources")
+        own = self.wait_for_sources if isinstance(self.wait_for_sources, Mapping) else {}
+        arguments = {"task_id": WAIT, **shared, **self.part.selection, **own}
+        plan_task_id = self.group.child_id(PLAN)  # type: ignore[no-untyped-call]
+        return SqbSourceSnapshotSensor(plan_task_id=plan_task_id, **arguments)
+
+    def _plan_task(self, shared: dict[str, Any]) -> BaseOperator:
+        return SqbPlanOperator(
+            task_id=PLAN,
+            scope=self.part.scope,
+            budget=self.budget,
+            form_prefix=self._form_prefix(),
+            catch_up=True,
+            **self.part.selection,
+            **shared,
+        )
 
     def _model_tasks(self, plan: BaseOperator, shared: dict[str, Any]) -> list[BaseOperator]:
         """Each is a direct child of `plan`, so none starts before the plan is whole, or at all if it is skipped."""
-        graph = SqbHook(shared["project_dir"], conn_id=self.conn_id, target=self.target).workspace().graph
-        wanted = request(self.scope, self.select, self.exclude)
-        names = graph.select(wanted.select, wanted.exclude)
+        assets = self.part.assets
+        graph, names = assets.graph, assets.selected
         ids, parents = task_ids(graph.nodes), graph.parents_within(names)
         tasks: dict[str, BaseOperator] = {}
         for name in names:
@@ -153,18 +215,23 @@ class _Builder:
                 "owner": settings.owner,
                 "doc_md": settings.description,
             }
-            tasks[name] = SqbModelOperator(
+            tasks[name] = task = SqbModelOperator(
                 task_id=ids[name],
                 model=name,
                 trigger_rule=TriggerRule.NONE_FAILED_MIN_ONE_SUCCESS,
                 **shared | {key: value for key, value in own.items() if value},
             )
-            _wire([plan, *(tasks[parent] for parent in parents[name])], tasks[name])
+            _wire([plan, *(tasks[parent] for parent in parents[name])], task)
+            if self.assets:
+                task.declare(assets, (name,))
         return list(tasks.values())
 
     def _run_task(self, plan: BaseOperator, shared: dict[str, Any]) -> list[BaseOperator]:
         task = SqbRunOperator(task_id=RUN, trigger_rule=TriggerRule.ALL_SUCCESS, **shared)
         _wire([plan], task)
+        if self.assets:
+            with suppress(SqbError):  # `plan` reports a mistake in the project.
+                task.declare(self.part.assets, self.part.assets.selected)
         return [task]
 
     def _form_prefix(self) -> str:
@@ -184,11 +251,3 @@ def _wire(parents: list[BaseOperator], child: BaseOperator) -> None:
     for parent in parents:
         parent.downstream_task_ids.add(child.task_id)
         child.upstream_task_ids.add(parent.task_id)
-
-
-def _dag_file() -> Path:
-    """The file that Python is loading, even if it makes its DAG through a function in another file."""
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_code.co_name != "<module>":
-        frame = frame.f_back
-    return Path(frame.f_code.co_filename if frame else "<unknown>").absolute()

@@ -25,6 +25,8 @@ def get_provider_info() -> dict[str, Any]:
         "operators": [
             {"integration-name": "sqb", "python-modules": [f"{_PACKAGE}.operators.{name}" for name in _OPERATORS]}
         ],
+        "sensors": [{"integration-name": "sqb", "python-modules": [f"{_PACKAGE}.sensors.source_snapshot"]}],
+        "triggers": [{"integration-name": "sqb", "python-modules": [f"{_PACKAGE}.triggers.source_snapshot"]}],
         "cli": [f"{__name__}.get_cli_commands"],
     }
 

@@ -1,8 +1,10 @@
-"""What the operators share: the workspace, cancellation, and which errors earn a retry."""
+"""What the operators share: the workspace, assets, cancellation, and which errors earn a retry."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +17,7 @@ from airflow_provider_sqb.hooks.sqb import SqbHook
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
+    from airflow_provider_sqb.assets.project import ProjectAssets
     from airflow_provider_sqb.workspace import Workspace
 
 
@@ -37,6 +40,24 @@ class SqbOperator(BaseOperator):
 
     _workspace: Workspace | None = None
     _killed = False
+    _declared: tuple[ProjectAssets, Collection[str], list[Any], list[Any]]
+
+    def declare(self, assets: ProjectAssets, models: Collection[str]) -> None:
+        """Adds these models to the outlets, and what they read to the inlets.
+
+        The assets are made when first read. They are slow to make, and a task's parse needs only that task's.
+        """
+        self._declared = assets, models, vars(self).pop("inlets"), vars(self).pop("outlets")
+
+    @cached_property
+    def inlets(self) -> list[Any]:  # type: ignore[override]
+        assets, models, given, _ = self._declared
+        return [*given, *assets.inlets(models)]
+
+    @cached_property
+    def outlets(self) -> list[Any]:  # type: ignore[override]
+        assets, models, _, given = self._declared
+        return [*given, *assets.outlets(models)]
 
     @property
     def workspace(self) -> Workspace:
@@ -48,11 +69,8 @@ class SqbOperator(BaseOperator):
         return self._workspace
 
     def execute(self, context: Context) -> Any:
-        try:
+        with as_task_failure():
             return self.perform(context)
-        except SqbError as error:
-            # The message is free of secrets. The driver's error behind it may not be.
-            raise (AirflowException if error.retryable else AirflowFailException)(str(error)) from None
 
     def perform(self, context: Context) -> Any:
         """The task's work. It may raise an `SqbError`."""
@@ -62,3 +80,13 @@ class SqbOperator(BaseOperator):
         self._killed = True
         if self._workspace is not None:
             self._workspace.cancel()
+
+
+@contextmanager
+def as_task_failure() -> Iterator[None]:
+    """Turns an `SqbError` into Airflow's error, with retries only if they may help."""
+    try:
+        yield
+    except SqbError as error:
+        # The message is free of secrets. The driver's error behind it may not be.
+        raise (AirflowException if error.retryable else AirflowFailException)(str(error)) from None

@@ -1,4 +1,4 @@
-"""Runs a plan inside a task, and tells the task's log about it."""
+"""Runs a plan inside a task, and tells the task's log and assets about it."""
 
 from __future__ import annotations
 
@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from airflow_provider_sqb.assets.events import announce
 from airflow_provider_sqb.errors import SqbError, StateMovedError, TransientError
 from airflow_provider_sqb.execution.results import Listener, Outcome
 
 if TYPE_CHECKING:
+    from airflow.sdk import Context
     from airflow.sdk.types import Logger
 
+    from airflow_provider_sqb.operators.base import SqbOperator
     from airflow_provider_sqb.planning.plan import Plan, Step
-    from airflow_provider_sqb.workspace import Workspace
 
 _MOST_KEYS = 32
 
@@ -53,10 +55,13 @@ def part_of(plan: Plan, names: Iterable[str]) -> Plan:
     return msgspec.structs.replace(plan, models=tuple(step for step in plan.models if step.name in kept))
 
 
-def build(workspace: Workspace, plan: Plan, log: Logger, threads: int | None = None) -> dict[str, dict[str, Any]]:
+def build(task: SqbOperator, context: Context, plan: Plan, threads: int | None = None) -> dict[str, dict[str, Any]]:
     """Does every step or raises. Gives each model's status, rows and seconds."""
+    workspace, log = task.workspace, task.log
+    ran: dict[str, Step] = {}
 
     def run(steps: Plan) -> dict[str, Outcome]:
+        ran.update((step.name, step) for step in steps.models)
         return {each.name: each for each in workspace.run(steps, threads=threads, listener=_LogListener(log)).outcomes}
 
     outcomes = run(plan)
@@ -70,6 +75,7 @@ def build(workspace: Workspace, plan: Plan, log: Logger, threads: int | None = N
         # A retry is worth it if it may mend any step: finished steps are not done again.
         kind = TransientError if any(error.retryable for error in errors) else SqbError
         raise kind("\n".join(map(str, errors)))
+    announce(task, context, plan.plan_id, [(ran[name], outcome) for name, outcome in outcomes.items()])
     return {name: _summary(outcome) for name, outcome in outcomes.items()}
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk import TaskInstanceState
 
+from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.operators.finish import SqbFinishOperator
 from airflow_provider_sqb.operators.model import SqbModelOperator
 from airflow_provider_sqb.operators.run import SqbRunOperator
@@ -26,6 +27,7 @@ class Crew:
     def __init__(self, dag: DAG, plan_task_id: str) -> None:
         self._tasks = dag.task_dict
         members = [task for task in dag.tasks if getattr(task, "plan_task_id", None) == plan_task_id]
+        self._size = sum(isinstance(task, SqbOperator) for task in members)
         self._models = [task for task in members if isinstance(task, SqbModelOperator)]
         self._runs = [task for task in members if isinstance(task, SqbRunOperator)]
         self._finishes = [task for task in members if isinstance(task, SqbFinishOperator)]
@@ -62,8 +64,8 @@ class Crew:
         return any(states.get(task.task_id) == TaskInstanceState.SUCCESS for task in self._finishes)
 
     def is_whole_dag(self) -> bool:
-        """Whether the DAG holds nothing but these tasks and their plan task."""
-        return len(self._tasks) == len(self._models) + len(self._runs) + len(self._finishes) + 1
+        """Whether the DAG holds nothing but these tasks, their plan task and the sensor before it."""
+        return len(self._tasks) == self._size + 1
 
 
 def with_prerequisites(plan: Plan, names: Iterable[str]) -> set[str]:

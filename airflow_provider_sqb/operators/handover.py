@@ -27,6 +27,7 @@ DOCUMENT_BYTES = 1_000_000
 _INDEX = "sqb_index"
 _HEAD = "sqb_head"
 _SHARD = "sqb_steps_{}"
+_CLEARED = "sqb_cleared_run"
 
 
 def publish(context: Context, plan: Plan) -> dict[str, Any]:
@@ -90,6 +91,15 @@ def require_planned(context: Context, plan_task_id: str) -> None:
         raise AirflowSkipException(f"`{plan_task_id}` was skipped.")
     if state in (TaskInstanceState.FAILED, TaskInstanceState.UPSTREAM_FAILED):
         raise AirflowFailException(f"`{plan_task_id}` ended as {state}. Mend the cause, then clear it with downstream.")
+
+
+def note_cleared_run(context: Context) -> None:
+    """Tells a sensor before the plan task not to wait a second time. The note lasts until that task starts again."""
+    context["ti"].xcom_push(_CLEARED, {"try_number": context["ti"].try_number})
+
+
+def has_cleared_run(context: Context, plan_task_id: str) -> bool:
+    return _pull(context, plan_task_id, _CLEARED) is not None
 
 
 def _head(document: dict[str, Any]) -> dict[str, Any]:

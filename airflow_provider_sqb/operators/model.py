@@ -43,4 +43,4 @@ class SqbModelOperator(SqbOperator):
         plan = handover.receive_step(context, self.plan_task_id, self.model)
         if not plan.models:
             raise AirflowSkipException(f"The plan has no work for `{self.model}`.")
-        return build(self.workspace, plan, self.log)[self.model]
+        return build(self, context, plan)[self.model]

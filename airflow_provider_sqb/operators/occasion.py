@@ -55,6 +55,12 @@ def for_this_run(task: SqbOperator, context: Context, own: Request, form: Form) 
     return structs.replace(wanted, restate=restatement)
 
 
+def asks_for_work(context: Context, form_prefix: str | None) -> bool:
+    """Whether the run asks for models to be built though nothing has made them stale."""
+    form = Form() if form_prefix is None else read_form(context["params"], form_prefix)
+    return context["dag_run"].run_type == "backfill" or structs.replace(form, select=()) != Form()
+
+
 def token(context: Context) -> str:
     """The same for every try of a task.
 

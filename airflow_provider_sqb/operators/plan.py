@@ -67,7 +67,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         try:
             plan = self._plan(context)
             document = handover.publish(context, plan)
-            self._settle(plan, crew.stranded(plan, handover.task_states(context)))
+            self._settle(context, plan, crew.stranded(plan, handover.task_states(context)))
         except (Exception, AirflowTaskTimeout) as error:
             self._keep_failure_visible(context, crew, error)
             raise
@@ -83,14 +83,14 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         form = Form() if self.form_prefix is None else read_form(context["params"], self.form_prefix)
         return prepare(self, context, for_this_run(self, context, own, form))
 
-    def _settle(self, plan: Plan, stranded: list[str]) -> None:
+    def _settle(self, context: Context, plan: Plan, stranded: list[str]) -> None:
         if not stranded:
             return
         problem = f"No task of this run is left to build: {', '.join(stranded)}."
         if not self.catch_up:
             raise SqbError(f"{problem} Give each a task or narrow `select`, then clear this task with downstream.")
         self.log.info("%s Building here instead.", problem)
-        build(self.workspace, part_of(plan, with_prerequisites(plan, stranded)), self.log)
+        build(self, context, part_of(plan, with_prerequisites(plan, stranded)))
 
     def _keep_failure_visible(self, context: Context, crew: Crew, error: BaseException) -> None:
         """A run takes its state from its last tasks, so it stays green if this task is cleared alone and fails.
@@ -104,6 +104,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
             return
         self.log.error("%s", str(error))
         self.log.error("Clearing the whole run, which would otherwise stay green.")
+        handover.note_cleared_run(context)
         raise _clear_run(context) from None
 
 

@@ -69,7 +69,7 @@ class SqbRestateOperator(SqbOperator):
         request = self.workspace.restating(self._restatement(context))
         plan = prepare(self, context, structs.replace(request, budget=self.budget))
         if self.run:
-            return build(self.workspace, plan, self.log, self.threads)
+            return build(self, context, plan, self.threads)
         self.log.info("Recorded as owed. The project's next run builds it.")
         return handover.summary(plan)
 

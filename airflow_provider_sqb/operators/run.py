@@ -59,7 +59,7 @@ class SqbRunOperator(SqbOperator):
         self.threads = threads
 
     def perform(self, context: Context) -> dict[str, dict[str, Any]]:
-        return build(self.workspace, self._plan(context), self.log, self.threads)
+        return build(self, context, self._plan(context), self.threads)
 
     def _plan(self, context: Context) -> Plan:
         if not self.plan_task_id:

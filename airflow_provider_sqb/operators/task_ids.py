@@ -4,10 +4,10 @@ import re
 import zlib
 from collections.abc import Collection
 
-PLAN, RUN, FINISH = "plan", "run", "finish"
+WAIT, PLAN, RUN, FINISH = "wait_for_sources", "plan", "run", "finish"
 
 # Airflow keeps the last two for itself in every task group.
-_RESERVED = frozenset({PLAN, FINISH, "upstream_join_id", "downstream_join_id"})
+_RESERVED = frozenset({WAIT, PLAN, FINISH, "upstream_join_id", "downstream_join_id"})
 # Airflow allows 250 characters, with the ids of the enclosing groups, and makes a log folder of each id.
 _LONGEST = 120
 _VALID = re.compile(r"[\w-]+(\.[\w-]+)*")

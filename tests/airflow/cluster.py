@@ -22,17 +22,33 @@ SERVICES: Mapping[str, Sequence[str]] = {
     "api-server": (),
     "dag-processor": (),
     "scheduler": ("--skip-serve-logs",),  # The log server would listen on every interface.
+    "triggerer": ("--skip-serve-logs",),
 }
 PATIENCE_SECONDS = 240
 """How long to wait before calling it a hang. No test depends on anything being faster."""
 
 
 class Cluster:
-    def __init__(self, home: Path, client: httpx.Client, processes: dict[str, subprocess.Popen[bytes]]) -> None:
+    def __init__(self, home: Path, client: httpx.Client, start: Callable[[str], subprocess.Popen[bytes]]) -> None:
         self.home = home
         self.dags = home / "dags"
         self._client = client
-        self._processes = processes
+        self._start = start
+        self._processes: dict[str, subprocess.Popen[bytes]] = {}
+
+    def start(self, service: str) -> None:
+        self._processes[service] = self._start(service)
+
+    @contextmanager
+    def without(self, service: str) -> Iterator[None]:
+        """Kills a service, and starts it again."""
+        process = self._processes.pop(service)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        try:
+            yield
+        finally:
+            self.start(service)
 
     def wait_for(self, what: str, probe: Callable[[], T | None]) -> T:
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -56,9 +72,21 @@ class Cluster:
         assert response.is_success, response.text
         return response.json()
 
+    def wait_for_dag(self, dag_id: str) -> None:
+        self.wait_for(f"{dag_id} to be parsed", lambda: self._client.get(f"/api/v2/dags/{dag_id}").is_success)
+
+    def runs(self, dag_id: str, at_least: int = 0) -> list["DagRun"]:
+        """Oldest first."""
+
+        def listed() -> list[dict[str, Any]]:
+            return self.api("GET", f"/dags/{dag_id}/dagRuns?order_by=id")["dag_runs"]
+
+        self.wait_for(f"run {at_least} of {dag_id}", lambda: len(listed()) >= at_least)
+        return [DagRun(self, dag_id, run["dag_run_id"]) for run in listed()]
+
     def trigger(self, dag_id: str, **conf: Any) -> "DagRun":
         """Starts a run, once the DAG processor has found the DAG."""
-        self.wait_for(f"{dag_id} to be parsed", lambda: self._client.get(f"/api/v2/dags/{dag_id}").is_success)
+        self.wait_for_dag(dag_id)
         run = self.api("POST", f"/dags/{dag_id}/dagRuns", logical_date=None, conf=conf)
         return DagRun(self, dag_id, run["dag_run_id"])
 
@@ -87,6 +115,10 @@ class DagRun:
         self.cluster.wait_for(f"{self.dag_id} to end", lambda: self._get("")["state"] in ("success", "failed"))
         return self._get("")["state"]
 
+    def causes(self) -> list[dict[str, Any]]:
+        """The extras of the asset events that started it."""
+        return [event["extra"] for event in self._get("/upstreamAssetEvents")["asset_events"]]
+
     def clear(self, *task_ids: str) -> None:
         """Clears these tasks and nothing downstream."""
         path = f"/dags/{self.dag_id}/clearTaskInstances"
@@ -110,12 +142,12 @@ def running(home: Path, database_url: str, services: Mapping[str, Sequence[str]]
     with _process(home, environment, "db", "migrate") as migration:
         assert migration.wait() == 0, (home / "db.log").read_text()
     with ExitStack() as stack:
-        processes = {
-            name: stack.enter_context(_process(home, environment, name, *arguments))
-            for name, arguments in services.items()
-        }
         client = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False))
-        cluster = Cluster(home, client, processes)
+        cluster = Cluster(
+            home, client, lambda name: stack.enter_context(_process(home, environment, name, *services[name]))
+        )
+        for name in services:
+            cluster.start(name)
         cluster.sign_in()
         yield cluster
 
@@ -123,7 +155,7 @@ def running(home: Path, database_url: str, services: Mapping[str, Sequence[str]]
 @contextmanager
 def _process(home: Path, environment: dict[str, str], *arguments: str) -> Iterator[subprocess.Popen[bytes]]:
     """In a process group of its own, so that its children end with it."""
-    with (home / f"{arguments[0]}.log").open("wb") as log:
+    with (home / f"{arguments[0]}.log").open("ab") as log:
         process = subprocess.Popen(
             [sys.executable, "-m", "airflow", *arguments],
             env=environment,
@@ -162,6 +194,8 @@ def _environment(home: Path, database_url: str, port: int) -> dict[str, str]:
         "database__sql_alchemy_conn": f"postgresql+psycopg://{address}",
         "database__sql_alchemy_conn_async": f"postgresql+psycopg_async://{address}",
         "scheduler__scheduler_idle_sleep_time": 0.3,
+        "triggerer__job_heartbeat_sec": 1,
+        "triggerer__triggerer_health_check_threshold": 5,  # How soon a new triggerer takes over from a killed one.
     }
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("AIRFLOW", "_AIRFLOW"))}
     own = {f"AIRFLOW__{name.upper()}": str(value) for name, value in settings.items()}

@@ -28,6 +28,12 @@ class Run:
     tries: dict[str, int]
     xcoms: dict[tuple[str, str], Any]
     log: str
+    events: list[tuple[str, dict[str, Any]]]
+    """The URI and extra of each asset event."""
+
+    @property
+    def announced(self) -> list[str]:
+        return sorted(extra["model"] for _, extra in self.events)
 
     def having(self, state: str) -> set[str]:
         return {task_id for task_id, found in self.states.items() if found == state}
@@ -87,6 +93,7 @@ class Runner:
             tries={task.task_id: task.try_number for task in tasks},
             xcoms=_xcoms(run),
             log="\n".join(self.messages),
+            events=_events(run),
         )
 
     def _hear(self, logger: object, level: str, entry: dict[str, Any]) -> dict[str, Any]:
@@ -102,6 +109,16 @@ def _xcoms(run: Any) -> dict[tuple[str, str], Any]:
     with create_session() as session:
         rows = session.scalars(select(XComModel).filter_by(dag_id=run.dag_id, run_id=run.run_id))
         return {(row.task_id, row.key): row.value for row in rows}
+
+
+def _events(run: Any) -> list[tuple[str, dict[str, Any]]]:
+    from airflow.models.asset import AssetEvent
+    from airflow.utils.session import create_session
+    from sqlalchemy import select
+
+    with create_session() as session:
+        rows = session.scalars(select(AssetEvent).filter_by(source_dag_id=run.dag_id, source_run_id=run.run_id))
+        return [(row.asset.uri, row.extra) for row in rows]
 
 
 @pytest.fixture(scope="session")

@@ -75,6 +75,15 @@ class Project:
         return sum(record.kind == "build" for record in self.workspace().history(model))
 
 
+def with_events(project: Project, extra: str = "0") -> Project:
+    """Adds raw.events, with a row on each of five days, and `daily`, which is partitioned by day."""
+    days = "select date '2026-05-31' + i::int as dt, i::int as n from generate_series(1, 5) g(i)"
+    project.sql(f"create table raw.events as {days}")
+    header = "MODEL (materialized incremental, incremental_strategy delete_insert, grain day, partition_column dt);"
+    project.write(daily=f"{header} select dt, sum(n + {extra}) as n from raw.events group by dt")
+    return project
+
+
 def write_dag(folder: Path, body: str, project: Project) -> Path:
     """A DAG file named after its new DAG id. `body` can use `ID` and `PROJECT`."""
     dag_id = f"dag_{uuid.uuid4().hex[:12]}"

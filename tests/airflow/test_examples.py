@@ -1,9 +1,12 @@
 """The DAGs in example_dags, run from a copy."""
 
+import asyncio
+import runpy
 import shutil
 from pathlib import Path
 
 import pytest
+from airflow.sdk import DAG
 
 from airflow_provider_sqb import Workspace
 
@@ -12,11 +15,41 @@ pytestmark = pytest.mark.airflow
 EXAMPLES = Path(__file__).parents[2] / "example_dags"
 
 
-def test_the_shop_is_ingested_and_then_quiet(runner):
+@pytest.fixture
+def dags(runner):
     leftovers = shutil.ignore_patterns("*.duckdb*", ".sqb", "__pycache__")
     shutil.copytree(EXAMPLES, runner.folder, dirs_exist_ok=True, ignore=leftovers)
-    dags = {dag.dag_id: dag for dag in map(runner.load_file, runner.folder.glob("*.py"))}
-    assert set(dags) == {"shop", "shop_ingest", "shop_restate"}
+    values = (value for path in runner.folder.glob("*.py") for value in runpy.run_path(str(path)).values())
+    found = {value.dag_id: value for value in values if isinstance(value, DAG)}
+    ends = ("", "_ingest", "_restate", "_load", "_on_asset", "_report", "_on_watcher")
+    assert set(found) == {f"shop{end}" for end in ends}
+    return found
+
+
+def test_a_load_refreshes_the_shop_by_its_asset_or_by_a_watcher(runner, dags):
+    def scheduled_on(dag_id):
+        condition = dags[dag_id].timetable.asset_condition
+        return {asset.uri: asset for asset in getattr(condition, "objects", [condition])}
+
+    assert runner.run(dags["shop_ingest"]).state == "success"
+    ((loaded, _),) = runner.run(dags["shop_load"]).events
+    assert loaded in scheduled_on("shop_on_asset")
+    assert scheduled_on("shop_report").keys() <= dict(runner.run(dags["shop_on_asset"]).events).keys()
+    assert runner.run(dags["shop_report"]).returned("report") == ["2026-06-05"]
+
+    shop = Workspace(runner.folder / "shop")
+    shop.query("insert into raw.orders values (99, 1, 1, 1, 'paid', '2026-06-01')")
+    (watched,) = scheduled_on("shop_on_watcher").values()
+
+    async def first_event():
+        return await asyncio.wait_for(anext(watched.watchers[0].trigger.run()), 120)
+
+    assert list(asyncio.run(first_event()).payload["moved"]) == ["raw.orders"]
+    assert "daily_revenue" in runner.run(dags["shop_on_watcher"]).announced
+    assert shop.query("select orders from analytics.daily_revenue where ordered_on = '2026-06-01'")[1] == [(3,)]
+
+
+def test_the_shop_is_ingested_and_then_quiet(runner, dags):
     shop = Workspace(runner.folder / "shop")
 
     def days():

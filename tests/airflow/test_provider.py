@@ -19,7 +19,7 @@ def test_airflow_lists_the_provider(airflow_cli):
 
 def test_the_modules_it_names_exist():
     info = get_provider_info()
-    for entry in (*info["hooks"], *info["operators"]):
+    for entry in (*info["hooks"], *info["operators"], *info["sensors"], *info["triggers"]):
         for module in entry["python-modules"]:
             import_module(module)
 

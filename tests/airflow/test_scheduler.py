@@ -11,7 +11,7 @@ import pytest
 from support import postgres
 
 from .cluster import Cluster, running
-from .projects import CHAIN, Project, connection_fields, write_dag
+from .projects import CHAIN, Project, connection_fields, with_events, write_dag
 
 pytestmark = [pytest.mark.airflow, pytest.mark.scheduler, pytest.mark.xdist_group("scheduler")]
 
@@ -126,9 +126,66 @@ def test_a_cleared_model_is_not_built_twice_and_no_log_holds_the_password(cluste
     run.clear("d")
     assert run.wait() == "success"
     assert (project.rows("d"), project.builds("d")) == ([1], 1)
+    assert cluster.api("GET", f"/assets/events?source_dag_id={run.dag_id}")["total_entries"] == 1
     for said in ("first run", "select n from raw.d", "built 1 row in", "already built"):
         assert said in run.log("d")
     assert "swordfish" not in run.log()
+
+
+def test_a_deferred_sensor_waits_once_even_if_plan_clears_the_run(cluster, project):
+    project.build()
+    body = "dag = SqbDag(ID, project_dir=PROJECT, select='d', wait_for_sources=dict(deferrable=True, poke_interval=1))"
+    run = cluster.trigger(deploy(cluster, project, body))
+    run.wait_for_task("wait_for_sources", "deferred")
+    project.sql("insert into raw.d values (2)")
+    assert (run.wait(), project.rows("d")) == ("success", [1, 2])
+
+    project.write(d="select n / 0 as n from raw.d")
+    run.clear("plan")
+    assert run.wait() == "failed"
+    assert run.states() == {"wait_for_sources": "success", "plan": "success", "d": "failed", "finish": "failed"}
+
+
+WATCHED = """
+place = {"project_dir": PROJECT, "conn_id": "watched"}
+dag = SqbDag(ID, select="daily", refresh_on="watchers", watcher_args={"poke_interval": 0.5}, **place)
+with DAG(f"{ID}_reader", schedule=sqb_asset("daily", **place)):
+    EmptyOperator(task_id="read")
+"""
+
+
+def test_a_late_row_starts_one_run_and_a_row_that_lands_during_it_the_next(cluster, project):
+    def land(day):
+        project.sql(f"insert into raw.events values ('2026-06-0{day}', 10)")
+
+    def totals():
+        return [n for (n,) in project.sql("select n from analytics.daily order by dt")]
+
+    def moved(run):
+        return [cause["payload"]["moved"]["raw.events"]["partitions"] for cause in run.causes()]
+
+    with_events(project, ZERO_AT_GATE).build()
+    project.sql("update analytics.daily set n = 0")  # So that a day which is written again shows.
+    cluster.api("POST", "/connections", connection_id="watched", **connection_fields(project.url))
+    dag_id = deploy(cluster, project, WATCHED)
+    cluster.wait_for_dag(dag_id)
+
+    with closed_gate(project) as held:
+        land(2)
+        cluster.wait_for("the first run to reach the gate", held)
+        (first,) = cluster.runs(dag_id)
+        land(4)
+    assert (first.wait(), moved(first)) == ("success", [["2026-06-02"]])
+    assert (cluster.runs(dag_id, 2)[1].wait(), totals()) == ("success", [0, 12, 0, 14, 0])
+
+    with cluster.without("triggerer"):
+        land(1)
+    assert (cluster.runs(dag_id, 3)[2].wait(), totals()) == ("success", [11, 12, 0, 14, 0])
+    assert [len(run.causes()) for run in cluster.runs(dag_id)] == [1, 1, 1]
+    heard = [cause["partitions"] for run in cluster.runs(f"{dag_id}_reader", 3) for cause in run.causes()]
+    assert heard == [["2026-06-02"], ["2026-06-04"], ["2026-06-01"]]
+    assert "watermark cannot" not in (cluster.home / "triggerer.log").read_text()
+    cluster.api("PATCH", f"/dags/{dag_id}", is_paused=True)
 
 
 def test_parallel_tasks_share_a_duckdb_file(cluster, tmp_path, duckdb_url):

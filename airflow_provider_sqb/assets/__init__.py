@@ -1,0 +1,1 @@
+"""Sources and models as Airflow assets."""

@@ -1,0 +1,89 @@
+"""The assets that a project reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from airflow.sdk import Asset
+
+from airflow_provider_sqb.assets.uris import prefix_of, uri_of
+from airflow_provider_sqb.errors import UsageError, did_you_mean
+from airflow_provider_sqb.hooks.sqb import SqbHook
+from airflow_provider_sqb.operators.dag_file import dag_file
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.compiler.graph import Graph
+
+
+class ModelAsset(Asset):
+    """As an outlet of one of this package's tasks, it gets an event only if the task built the model."""
+
+
+class ProjectAssets:
+    """Names the assets of a selection of models. It opens no connection, and looks none up."""
+
+    def __init__(self, hook: SqbHook, select: tuple[str, ...] = (), exclude: tuple[str, ...] = ()) -> None:
+        self._hook, self._select, self._exclude = hook, select, exclude
+        self._workspace = hook.workspace()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """Airflow copies tasks, which need not copy the project."""
+        return self
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self._workspace.graph
+
+    @cached_property
+    def selected(self) -> Collection[str]:
+        """In topological order."""
+        return dict.fromkeys(self.graph.select(self._select, self._exclude))
+
+    def of(self, name: str) -> Asset | None:
+        """None for what is no relation and was given no `asset`: a function, or a file."""
+        if node := self.graph.nodes.get(name):
+            return None if node.kind == "function" else ModelAsset(uri=uri_of(self._prefix, node.relation))
+        source = self.graph.sources[name]
+        uri = source.settings.asset or (source.relation and uri_of(self._prefix, source.relation))
+        return Asset(uri=uri) if uri else None
+
+    def outlets(self, models: Iterable[str]) -> list[Asset]:
+        return self._each(models)
+
+    def inlets(self, models: Iterable[str]) -> list[Asset]:
+        """What these models read from outside the selection: sources, and tables that another DAG builds."""
+        found, pending = set[str](), list(models)
+        while pending:
+            node = self.graph.nodes[pending.pop()]
+            outside = {name for name in node.parents if name not in self.selected} - found
+            found |= {*node.sources, *outside}
+            pending += (name for name in outside if not self.graph.nodes[name].holds_rows)
+        return self._each(sorted(found))
+
+    def _each(self, names: Iterable[str]) -> list[Asset]:
+        """Several sources may share one asset."""
+        return list({asset.uri: asset for asset in map(self.of, names) if asset is not None}.values())
+
+    @cached_property
+    def _prefix(self) -> str:
+        return prefix_of(self._workspace.config, self._hook.target, self._hook.conn_id)
+
+
+def sqb_asset(name: str, *, project_dir: str | Path, conn_id: str | None = None, target: str | None = None) -> Asset:
+    """The asset of a model, to schedule a DAG on, or of a source, for its ingest to emit.
+
+    :param name: A model's, seed's or source's name.
+    :param project_dir: The project's folder, relative to the DAG file.
+    :param conn_id: As given to the DAG that builds the project.
+    :param target: As given to the DAG that builds the project.
+    """
+    assets = ProjectAssets(SqbHook(dag_file().parent / project_dir, conn_id=conn_id, target=target))
+    known = [*assets.graph.nodes, *assets.graph.sources]
+    if name not in known:
+        raise UsageError(f"There is no model or source `{name}`. {did_you_mean(name, known, 'See `sqb graph`.')}")
+    if (asset := assets.of(name)) is None:
+        raise UsageError(f"`{name}` is no table or view, so it has no asset. A source can set `asset` in sqb.toml.")
+    return asset

@@ -1,0 +1,50 @@
+"""The schedule that `refresh_on` stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal, get_args
+
+from airflow.sdk import DAG, Asset, AssetAny, AssetOrTimeSchedule, AssetWatcher
+
+from airflow_provider_sqb.assets.project import ProjectAssets
+from airflow_provider_sqb.errors import UsageError
+
+RefreshOn = Literal["assets", "watchers"]
+
+
+def check_refresh_on(refresh_on: RefreshOn | None, watcher_args: Mapping[str, Any] | None) -> None:
+    if refresh_on not in (None, *get_args(RefreshOn)):
+        raise UsageError(
+            f"`{refresh_on}` is not a value of `refresh_on`. Use one of: {', '.join(get_args(RefreshOn))}."
+        )
+    if watcher_args is not None and refresh_on != "watchers":
+        raise UsageError('`watcher_args` goes with `refresh_on="watchers"`. Set that, or remove it.')
+
+
+def source_assets(assets: ProjectAssets) -> list[Asset]:
+    if found := assets.inlets(assets.selected):
+        return found
+    raise UsageError('The selected models read nothing that has an asset. Give a source an `asset`, or use "watchers".')
+
+
+def watched_asset(dag_id: str, trigger_arguments: Mapping[str, Any]) -> Asset:
+    """One of the DAG's own, since a source that has moved for these models may be current for another DAG's."""
+    from airflow_provider_sqb.triggers.source_snapshot import SqbSourceSnapshotTrigger
+
+    watcher = AssetWatcher(name=f"{dag_id}.sources", trigger=SqbSourceSnapshotTrigger(**trigger_arguments))
+    return Asset(name=f"{dag_id}.sources", uri=f"sqb-watcher://{dag_id}/sources", watchers=[watcher])
+
+
+def on_any(assets: list[Asset], dag_arguments: Mapping[str, Any]) -> AssetAny | AssetOrTimeSchedule:
+    """A run for an event of any of the assets, and at the times of the DAG's own `schedule`."""
+    if dag_arguments.get("schedule") is None:
+        return AssetAny(*assets)
+    # Airflow's own reading of the schedule, with its time zone and its settings for data intervals.
+    timing = {key: dag_arguments[key] for key in ("schedule", "start_date", "default_args") if key in dag_arguments}
+    timetable: Any = DAG("backstop", max_active_runs=1, catchup=False, **timing).timetable
+    if getattr(timetable, "asset_condition", None):
+        raise UsageError(
+            "With `refresh_on`, `schedule` is the backstop. Give a cron expression, interval or timetable."
+        )
+    return AssetOrTimeSchedule(timetable=timetable, assets=AssetAny(*assets))

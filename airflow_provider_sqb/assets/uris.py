@@ -1,0 +1,68 @@
+"""The URI of a relation. It comes from the project's files alone, so that every Airflow process gets the same."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
+
+from airflow_provider_sqb.warehouses.registry import DEFAULT_URL
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL
+
+    from airflow_provider_sqb.project.config import Config
+    from airflow_provider_sqb.relation import Relation
+
+_POSTGRES = ("postgres", "postgresql")
+_DEFAULT_SCHEMAS = {"duckdb": "main"} | dict.fromkeys(_POSTGRES, "public")
+
+
+def prefix_of(config: Config, target_name: str | None, conn_id: str | None) -> str:
+    """What the URIs of a target's relations start with. `conn_id` is as the DAG file gives it, not yet rendered."""
+    target = config.target(target_name, conn_id=conn_id)
+    if target.asset_prefix:
+        return target.asset_prefix.rstrip("/")
+    if target.conn_id is None and (address := _address(target.url or DEFAULT_URL, config.root)):
+        return address
+    if target.conn_id and "{" not in target.conn_id:
+        return f"sqb://{_quoted(target.conn_id)}"
+    only = next(iter(config.targets)) if len(config.targets) == 1 else "default"
+    return f"sqb://{_quoted(config.name)}.{_quoted(target_name or config.default_target or only)}"
+
+
+def uri_of(prefix: str, relation: Relation) -> str:
+    scheme = prefix.partition("://")[0]
+    catalog = "" if scheme in _POSTGRES else relation.catalog  # There it can only be the prefix's own database.
+    parts = (catalog, relation.schema or _DEFAULT_SCHEMAS.get(scheme, "default"), relation.name)
+    return "/".join([prefix, *(_quoted(part) for part in parts if part)])
+
+
+def _address(text: str, root: Path) -> str | None:
+    """A URL without its credentials and options. None if it depends on the environment."""
+    from sqlalchemy import make_url
+    from sqlalchemy.exc import ArgumentError
+
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        return None
+    if not url.database or "${" in f"{url.host}{url.database}":
+        return None
+    if url.get_backend_name() == "duckdb" and not url.database.startswith(("~", ":", "md:", "motherduck:")):
+        # Python versions disagree on how to write a URI with no host.
+        return f"duckdb://localhost{quote(Path(os.path.normpath(root / url.database)).as_posix())}"
+    return _postgres_address(url) if url.get_backend_name() in _POSTGRES else None
+
+
+def _postgres_address(url: URL) -> str | None:
+    """As the PostgreSQL provider's `create_asset` writes it."""
+    if not url.host or "@" in url.host or "@" in str(url.database):  # An @ is what is left of a misread password.
+        return None
+    host = f"[{url.host}]" if ":" in url.host else url.host
+    return f"postgres://{host}:{url.port or 5432}/{_quoted(str(url.database))}"
+
+
+def _quoted(part: str) -> str:
+    return quote(part, safe="$")

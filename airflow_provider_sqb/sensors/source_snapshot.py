@@ -1,0 +1,141 @@
+"""A task that waits for sources to move."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from airflow.sdk import BaseSensorOperator, PokeReturnValue, conf
+from msgspec import structs
+
+from airflow_provider_sqb.errors import SqbError
+from airflow_provider_sqb.operators import handover
+from airflow_provider_sqb.operators.base import SqbOperator, as_task_failure
+from airflow_provider_sqb.operators.occasion import asks_for_work
+from airflow_provider_sqb.operators.selection import Selectors
+from airflow_provider_sqb.triggers.watch import Duration, Require, Sighting, Watch
+
+if TYPE_CHECKING:
+    from airflow.sdk import Context
+
+
+class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
+    """Waits until sources have moved past what models last consumed. Returns each one's token, partitions and readers.
+
+    Other arguments are `BaseSensorOperator`'s. `soft_fail` skips on a timeout, and never hides an error.
+
+    :param sources: Names or globs of sources. Default: all that the selected models read. Templated.
+    :param select: Selectors of the models that must be behind. Default: all.
+    :param exclude: Selectors of the models to leave out.
+    :param require: Whether `any` of the sources must have moved, or `all`.
+    :param settle: How long the sources must then stay unchanged, so that a load of many commits is seen whole.
+    :param settle_limit: The longest wait for that. Default: ten times `settle`.
+    :param deferrable: Wait in the triggerer. Default: Airflow's `[operators] default_deferrable`.
+    :param plan_task_id: The full id of the `SqbPlanOperator` that follows. A run that gives that task work of its own,
+        by the trigger form or as a backfill, then does not wait.
+    """
+
+    template_fields: Sequence[str] = (*SqbOperator.template_fields, "sources")
+
+    def __init__(
+        self,
+        *,
+        project_dir: str | Path,
+        conn_id: str | None = None,
+        target: str | None = None,
+        sources: Selectors = None,
+        select: Selectors = None,
+        exclude: Selectors = None,
+        require: Require = "any",
+        settle: Duration = 0,
+        settle_limit: Duration | None = None,
+        deferrable: bool = conf.getboolean("operators", "default_deferrable", fallback=False),
+        plan_task_id: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.project_dir, self.conn_id, self.target = project_dir, conn_id, target
+        self.sources = sources
+        self.select = select
+        self.exclude = exclude
+        self.require: Require = require
+        self.settle = settle
+        self.settle_limit = settle_limit
+        self.deferrable = deferrable
+        self.plan_task_id = plan_task_id
+        self._watch(None)  # Bad arguments fail the parse. `sources` is not rendered yet.
+
+    def perform(self, context: Context) -> Any:
+        if self._need_not_wait(context):
+            self.log.info("This run has work whatever the sources do, so it does not wait.")
+            return {}
+        if not self.deferrable:
+            return BaseSensorOperator.execute(self, context)
+        return self._moved_already() or self._defer()
+
+    def poke(self, context: Context) -> PokeReturnValue:
+        """The settle time passes inside one poke, since a rescheduled task remembers nothing."""
+        watch = self._watch(self.sources)
+        sighting = self._look(watch)
+        for pause in watch.pauses() if watch.is_met(sighting, {}) else ():
+            time.sleep(pause)
+            before, sighting = sighting, self._look(watch)
+            if sighting.tokens == before.tokens:
+                break
+        return PokeReturnValue(watch.is_met(sighting, {}), sighting.report({}))
+
+    def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
+        if "error" in event:
+            raise SqbError(event["error"])
+        self.log.info("Moved: %s.", ", ".join(event["moved"]))
+        return event["moved"]
+
+    def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        with as_task_failure():  # Outside the sensor's own handling, where `soft_fail` would make a skip of it.
+            return super().resume_execution(next_method, next_kwargs, context)
+
+    def _need_not_wait(self, context: Context) -> bool:
+        if self.plan_task_id is None:
+            return False
+        form_prefix = getattr(self.dag.get_task(self.plan_task_id), "form_prefix", None)
+        return asks_for_work(context, form_prefix) or handover.has_cleared_run(context, self.plan_task_id)
+
+    def _moved_already(self) -> dict[str, Any] | None:
+        """Saves the trip to the triggerer, if there is no settle time to spend there."""
+        watch = self._watch(self.sources)
+        if watch.settle:
+            return None
+        try:
+            sighting = self._look(watch)
+        except SqbError as error:
+            if not error.retryable:
+                raise
+            self.log.warning("%s", str(error))
+            return None
+        return sighting.report({}) if watch.is_met(sighting, {}) else None
+
+    def _defer(self) -> NoReturn:
+        from airflow_provider_sqb.triggers.source_snapshot import SqbSourceSnapshotTrigger
+
+        trigger = SqbSourceSnapshotTrigger(
+            project_dir=self.workspace.config.root,
+            conn_id=self.conn_id,
+            target=self.target,
+            poke_interval=self.poke_interval,
+            once=True,
+            **structs.asdict(self._watch(self.sources)),
+        )
+        self.defer(trigger=trigger, method_name="execute_complete", timeout=timedelta(seconds=self.timeout))
+
+    def _watch(self, sources: Selectors) -> Watch:
+        return Watch.of(sources, self.select, self.exclude, self.require, self.settle, self.settle_limit)
+
+    def _look(self, watch: Watch) -> Sighting:
+        sighting = watch.look(self.workspace)
+        self.log.info("%s", "; ".join(f"{status.name}: {status.state}" for status in sighting.statuses))
+        for problem in sighting.problems:
+            self.log.warning("%s", problem)
+        return sighting

@@ -1,0 +1,1 @@
+"""What waits for data in the triggerer."""

@@ -1,0 +1,147 @@
+"""Waits in the triggerer for sources to move."""
+
+from __future__ import annotations
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from airflow.triggers.base import BaseEventTrigger, TriggerEvent
+
+from airflow_provider_sqb.errors import SqbError, UsageError
+from airflow_provider_sqb.hooks.sqb import SqbHook
+from airflow_provider_sqb.operators.dag_file import dag_file
+from airflow_provider_sqb.operators.selection import Selectors
+from airflow_provider_sqb.triggers.threads import off_loop
+from airflow_provider_sqb.triggers.watch import Duration, Require, Sighting, Watch, seconds
+from airflow_provider_sqb.triggers.watermark import Watermark
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.workspace import Workspace
+
+DELIVERY_SECONDS = 5.0
+"""The triggerer stores an event a moment after it is yielded, and does not say when. The watermark must come second."""
+
+
+class SqbSourceSnapshotTrigger(BaseEventTrigger):
+    """Fires once for each change of sources that models have yet to consume. The payload is `{"moved": {...}}`.
+
+    :param project_dir: The project's folder, relative to the DAG file. The triggerer needs it at the same path.
+    :param conn_id: A connection of type `postgres` or `duckdb`. Default: the target's `conn_id` or `url`.
+    :param target: A target in sqb.toml. Default: its `default_target`.
+    :param sources: Names or globs of sources. Default: all that the selected models read.
+    :param select: Selectors of the models that must be behind. Default: all.
+    :param exclude: Selectors of the models to leave out.
+    :param require: Whether `any` of the sources must have moved, or `all`.
+    :param settle: How long the sources must then stay unchanged.
+    :param settle_limit: The longest wait for that. Default: ten times `settle`.
+    :param poke_interval: The time between looks.
+    :param once: For a deferred task: end after one event, which is `{"error": ...}` if waiting cannot help.
+    """
+
+    def __init__(
+        self,
+        *,
+        project_dir: str | Path,
+        conn_id: str | None = None,
+        target: str | None = None,
+        sources: Selectors = None,
+        select: Selectors = None,
+        exclude: Selectors = None,
+        require: Require = "any",
+        settle: Duration = 0,
+        settle_limit: Duration | None = None,
+        poke_interval: Duration = 60,
+        once: bool = False,
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        if conn_id and "{{" in conn_id:
+            raise UsageError("A watcher belongs to no run, so its `conn_id` cannot be a template. Give the id itself.")
+        self.project_dir, self.conn_id, self.target = str(dag_file().parent / project_dir), conn_id, target
+        self.watch = Watch.of(sources, select, exclude, require, settle, settle_limit)
+        self.poke_interval = seconds("poke_interval", poke_interval)
+        self.once = once
+        self._workspace: Workspace | None = None
+        self._problems: list[str] = []
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        timing = {"poke_interval": self.poke_interval, "once": self.once}
+        return f"{type(self).__module__}.{type(self).__qualname__}", self._subject() | timing
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        mark = self._watermark()
+        await mark.load()
+        while True:
+            try:
+                sighting = await self._settled(mark)
+            except Exception as error:
+                if self.once and not (isinstance(error, SqbError) and error.retryable):
+                    yield _event(error=_safe_message(error))
+                    return
+                self._warn([f"{_safe_message(error)} Still watching."])
+                sighting = None
+            if sighting:
+                yield _event(moved=sighting.report(mark.tokens))
+                if self.once:
+                    return
+                mark.advance(sighting)
+                await asyncio.sleep(DELIVERY_SECONDS)
+            await mark.save()
+            await asyncio.sleep(self.poke_interval)
+
+    async def cleanup(self) -> None:
+        """Stops a scan that is still running on its thread."""
+        if self._workspace is not None:
+            await off_loop(self._workspace.cancel)
+
+    async def _settled(self, mark: Watermark) -> Sighting | None:
+        """The sources once they have moved and come to rest. None if they have not moved."""
+        sighting = await self._look(mark)
+        if not self.watch.is_met(sighting, mark.tokens):
+            return None
+        for pause in self.watch.pauses():
+            await asyncio.sleep(pause)
+            before, sighting = sighting, await self._look(mark)
+            if sighting.tokens == before.tokens:
+                break
+        return sighting if self.watch.is_met(sighting, mark.tokens) else None
+
+    async def _look(self, mark: Watermark) -> Sighting:
+        sighting = await off_loop(self._look_blocking, slow=True)
+        self._warn(sighting.problems)
+        mark.forget_current(sighting)
+        return sighting
+
+    def _look_blocking(self) -> Sighting:
+        """Reads the project and the connection anew, since a watcher outlives deploys and passwords."""
+        self._workspace = SqbHook(self.project_dir, conn_id=self.conn_id, target=self.target).workspace()
+        return self.watch.look(self._workspace)
+
+    def _warn(self, problems: list[str]) -> None:
+        """Each when it starts, and not at every look."""
+        for problem in problems:
+            if problem not in self._problems:
+                self.log.warning("%s", problem)
+        self._problems = problems
+
+    def _subject(self) -> dict[str, Any]:
+        """What is watched, in JSON's types."""
+        watch: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.watch))
+        return {"project_dir": self.project_dir, "conn_id": self.conn_id, "target": self.target} | watch
+
+    def _watermark(self) -> Watermark:
+        """Under a key of its own, as an asset may have several watchers. Airflow 3.2 has no store."""
+        key = f"sqb.{hashlib.sha256(msgspec.json.encode(self._subject())).hexdigest()[:16]}"
+        return Watermark(getattr(self, "asset_state_store", None), key, self.log)
+
+
+def _event(**payload: Any) -> TriggerEvent:
+    return TriggerEvent(payload)  # type: ignore[no-untyped-call]
+
+
+def _safe_message(error: Exception) -> str:
+    """Only our own errors are known to hold no secret."""
+    return str(error) if isinstance(error, SqbError) else f"Observing the sources raised {type(error).__name__}."
