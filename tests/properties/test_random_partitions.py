@@ -2,6 +2,7 @@
 
 import pytest
 
+from airflow_provider_sqb.partitions.axis import Axis
 from properties.partitions.history import history
 from properties.partitions.play import play
 from properties.play import MissError
@@ -17,6 +18,15 @@ def test_a_whole_run_equals_a_build_from_scratch(seed, tmp_path):
         play(events, tmp_path)
     except MissError as miss:
         pytest.fail(report(seed, events, miss, tmp_path, play=play), pytrace=False)
+
+
+def test_ignoring_declared_windows_leaves_a_stale_table(monkeypatch, tmp_path):
+    cover = Axis.cover
+    monkeypatch.setattr(Axis, "cover", lambda axis, spans, back=0, ahead=0: cover(axis, spans, back=back))
+    declaring = (events for events in map(history, range(20, 70)) if any("window (" in str(e) for e in events))
+    with pytest.raises(MissError, match="stale table"):
+        for events in declaring:
+            play(events, tmp_path)
 
 
 def test_a_seed_always_gives_the_same_history():

@@ -66,6 +66,9 @@ class _Author:
             yield self._edit() if self.dice.chance(0.25) else self._change()
             if interrupted and self.dice.chance(0.75):
                 yield self._partial_run()
+        if self.dice.chance(0.2):
+            yield Run(stop_after_batch=1)
+            yield self._change()
         yield Run()
 
     def _partitioned(self) -> list[str]:

@@ -81,7 +81,7 @@ def draw(dice: Dice, parents: list[str]) -> Recipe:
         grain=dice.weighted({"day": 6, "week": 2.5, "month": 1.5}),
         strategy=dice.choice(STRATEGIES),
         keyed=dice.chance(0.5),
-        batch_size=dice.weighted({None: 6, 1: 0.5, 2: 1, 5: 2}),
+        batch_size=dice.weighted({None: 4, 1: 1, 2: 2, 5: 1.5}),
         declares=dice.chance(0.8),
     )
 

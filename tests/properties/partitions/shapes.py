@@ -58,6 +58,7 @@ KEEPING = (
 MOVING = (
     _summed(2, day="t.day + 2", looks_back=2),
     _summed(1, day="t.day - 1"),
+    Shape(1, _rows(day="t.day + 5").replace(" from", ", t.day as origin from")),
     _summed(0.5, day="coalesce(t.day, date '2026-03-01')"),
     _summed(0.5, day="case when t.v > 3 then t.day end"),
     Shape(1.5, _rows(v="sum({v})", day="max(t.day)", rest="group by 2"), "k"),
