@@ -85,15 +85,23 @@ class Reach:
 
     def place_of(self, node: Node, axis: Axis, arrival: Reached) -> Spans | None:
         """The partitions of a model that a change reaches. None if nothing confines it."""
-        window, before, fold = node.windows.get(arrival.through), arrival.before, self.columns.fold
-        extents = [extent for extent in before.within if extent.line == axis.line] if before else []
-        if window and extents:
-            parent = self.graph.nodes.get(arrival.through)
-            wanted = fold((parent and parent.settings.ordered_by) or axis.column)
-            chosen = next((extent for extent in extents if extent.column == wanted), extents[0])
-            return axis.cover(chosen.spans, ahead=window - 1)
-        spans = arrival.change.extent(fold(axis.column), axis.line)
+        window = node.windows.get(arrival.through)
+        if window and (spans := self._along_window(axis, arrival)) is not None:
+            return axis.cover(spans, ahead=window - 1)
+        spans = arrival.change.extent(self.columns.fold(axis.column), axis.line)
         return None if spans is None else axis.cover(spans)
+
+    def _along_window(self, axis: Axis, arrival: Reached) -> Spans | None:
+        """A window is declared on the input's partition column, or else its namesake of the model's.
+
+        If the input has neither, any column that confines the change may be meant.
+        """
+        parent, fold = self.graph.nodes.get(arrival.through), self.columns.fold
+        names = {fold(name).lower() for name in self.columns.of(arrival.through) or ()}
+        wanted = ((parent and parent.settings.ordered_by) or axis.column).lower()
+        extents = [extent for extent in (arrival.before.within if arrival.before else ()) if extent.line == axis.line]
+        meant = [extent.spans for extent in extents if wanted not in names or extent.column.lower() == wanted]
+        return Spans.union(meant) if meant else None
 
     def margin(self, node: Node, axis: Axis, source: str) -> int | None:
         """How far from a partition the source rows behind it may lie. None if anywhere.

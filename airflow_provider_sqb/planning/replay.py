@@ -100,9 +100,9 @@ class Replay:
         self.advances = True
         spans = self.axis.cover(spans) if self.partitioned else spans
         self.spans |= spans
-        # An expiry that rewrites history here is no longer one that readers may let pass.
-        changes = tuple(structs.replace(c, cause="data") if c.cause == "expiry" else c for c in changes)
-        self.changes += (change if spans == EVERYTHING else self.placed(change, spans) for change in changes)
+        self.changes += (
+            change if spans == EVERYTHING else self.placed(change, spans) for change in map(_passed_on, changes)
+        )
 
     def placed(self, change: Change, spans: Spans) -> Change:
         return change.confined(Extent(self.column, self.axis.line, spans))
@@ -210,3 +210,10 @@ class Replay:
             why = why_untied(self.reach.columns.lineage(self.node), arrival.through, arrival.before)
             return f"{why}. If it reads a fixed span, declare it: `window ({arrival.through} N)`"
         return arrival.widened
+
+
+def _passed_on(change: Change) -> Change:
+    """An expiry that rewrites history is no longer one to let pass. A restatement may mend any row that it rewrites."""
+    if change.cause == "expiry":
+        return structs.replace(change, cause="data")
+    return Change("restatement") if change.cause == "restatement" else change

@@ -317,3 +317,25 @@ def test_a_step_planned_again_still_does_the_interval_that_it_was_asked_for(site
     assert site.workspace.run(plan).exit_code == 3
     site.workspace.run(site.workspace.replan(plan.only("base")))
     assert site.value("select sum(pages) from analytics.base") == 10
+
+
+def test_a_window_never_follows_another_column_than_its_own(site):
+    site.build(
+        base=BASE,
+        mid=VIEW + "select day + 5 as day, day as origin, pages from base",
+        reader=partitioned("select day + 1 as day, pages from mid", extra="window (mid 2)"),
+    )
+    site.sql(f"update raw.visits set pages = 90 where day = '{DAY}'")
+    site.settle()
+
+
+def test_readers_hear_of_all_that_a_restatement_rewrites(site):
+    site.build(
+        base=BASE,
+        monthly=partitioned("select day, pages from base", "month"),
+        reader=partitioned("select day, pages from monthly"),
+    )
+    site.sql("update analytics.monthly set pages = 0 where day = '2026-03-04'")
+    site.run(full_refresh=True, select=("reader",))
+    run(site, restate(site, "base", partitions=DAY))
+    assert site.wrong() == {}
