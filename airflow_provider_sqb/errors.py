@@ -56,6 +56,10 @@ class StateMovedError(SqbError):
     exit_code = 3
 
 
+class UnforeseenError(StateMovedError):
+    """An earlier step of the same plan changed more than the plan expected. The runner plans this one again."""
+
+
 class OverBudgetError(SqbError):
     """A plan costs more than the request allows. Nothing was written."""
 

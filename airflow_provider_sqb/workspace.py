@@ -121,7 +121,9 @@ class Workspace:
             raise UsageError("A run needs at least one thread.")
         with self.held():
             started = start(self._warehouse, plan)
-            return run_plan(self._warehouse, started, threads or min(4, os.cpu_count() or 1), listener or Listener())
+            return run_plan(
+                self._warehouse, started, threads or min(4, os.cpu_count() or 1), listener or Listener(), self.replan
+            )
 
     def restating(self, restatement: Restatement) -> Request:
         """A request for what is restated and everything downstream. Preparing or running it records the debt."""

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.errors import SqbError, StateMovedError
+from airflow_provider_sqb.errors import SqbError, StateMovedError, UnforeseenError
 from airflow_provider_sqb.execution.drift import drifted
 from airflow_provider_sqb.execution.progress import Progress
 from airflow_provider_sqb.execution.summary import Summary
@@ -30,7 +30,7 @@ class Checkpoint:
         self.store = Store(warehouse, tx, plan.namespace)
         self.key, self.began = step.work.mark.work, time.monotonic()
         self.head = self.store.lock(step.name)
-        marks = self.work.inputs | self.work.awaits
+        marks = self.work.awaits | self.work.inputs
         self.inputs = self.store.heads(marks.keys() - self.work.sources.keys(), hold=True)
         self.inputs |= self.store.heads(self.work.sources)
         heads = self.inputs | {step.name: self.head}
@@ -54,8 +54,12 @@ class Checkpoint:
         based = self.continues or (self.head.built.seq if self.head.built else 0) == work.base
         if not based or (self.head.shadow and self.head.shadow.work not in (self.key, work.shadow)):
             raise moved
-        if waiting := [parent for parent in work.awaits if not self.progress.is_done(parent)]:
+        replanned = any(work.inputs.get(parent, mark) != mark for parent, mark in work.awaits.items())
+        before = Progress(self.store, self.plan.plan_id, self.inputs, work.awaits) if replanned else self.progress
+        if waiting := [parent for parent in work.awaits if not before.is_done(parent)]:
             raise SqbError(f"`{name}` must follow {', '.join(waiting)}, which this plan has not built. Run that first.")
+        if not self.continues and any(map(self.progress.surprised, work.inputs.keys() - work.sources.keys())):
+            raise UnforeseenError(f"State moved: an input of `{name}` changed more than was planned. Plan again.")
 
     def remaining(self) -> Spans:
         own = (owed.spans for owed in self.head.owed if owed.work == self.key and owed.spans)

@@ -38,7 +38,7 @@ def _seen(warehouse: Warehouse, tx: Transaction, probe: Probe, recorded: Snapsho
     if probe.relation is None:
         return of_files(warehouse, tx, probe.files or "")
     observer, axis, margin = Observer(warehouse, tx, probe.relation, stored=probe.stored), recorded.axis, probe.margin
-    if axis is None or observer.columns != recorded.columns:
+    if axis is None or not recorded.packed or observer.columns != recorded.columns:
         return observer.contents()
     read = EVERYTHING if margin is None else axis.cover(written.mapped(lambda a: a - margin, lambda b: b + margin))
     return observer.contents(axis, read & recorded.scanned)

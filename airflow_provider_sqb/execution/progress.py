@@ -26,6 +26,11 @@ class Progress:
         work = self._marks[name].work
         return any(r.done and (r.work == work or r.plan_id == self._plan_id) for r in self.later(name))
 
+    def surprised(self, name: str) -> bool:
+        """Whether this very plan changed an input in another way than it foresaw."""
+        work = self._marks[name].work
+        return any(r.changes and r.plan_id == self._plan_id and r.work != work for r in self.later(name))
+
     def accounted_for(self, name: str) -> int:
         """An input's last record that the plan foresaw. What another run added after it is still owed."""
         mark = self._marks[name]

@@ -1,8 +1,11 @@
 """Runs a plan's steps on threads, each as soon as those before it are done."""
 
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from graphlib import TopologicalSorter
+from threading import Lock
 
+from airflow_provider_sqb.errors import SqbError, UnforeseenError
 from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
 from airflow_provider_sqb.execution.step import run_step
 from airflow_provider_sqb.execution.threads import cancelling
@@ -10,19 +13,35 @@ from airflow_provider_sqb.planning.plan import Plan, Step
 from airflow_provider_sqb.warehouses.base import Warehouse
 
 
-def run_plan(warehouse: Warehouse, plan: Plan, threads: int, listener: Listener) -> RunResult:
+def run_plan(
+    warehouse: Warehouse, plan: Plan, threads: int, listener: Listener, replan: Callable[[Plan], Plan]
+) -> RunResult:
     """After a failure, the model's readers are blocked and every other branch goes on."""
     steps = {step.name: step for step in plan.models}
     order = TopologicalSorter({name: [p for p in step.depends_on if p in steps] for name, step in steps.items()})
     order.prepare()
     outcomes: dict[str, Outcome] = {}
+    planning = Lock()
     running: set[Future[Outcome]] = set()
 
     def attempt(step: Step) -> Outcome:
         if any(outcomes[name].status in ("failed", "blocked") for name in step.depends_on if name in steps):
             return Outcome(step.name, "blocked")
         listener.started(step)
-        return run_step(warehouse, plan, step, listener)
+        outcome = run_step(warehouse, plan, step, listener)
+        return again(step) if isinstance(outcome.error, UnforeseenError) else outcome
+
+    def again(step: Step) -> Outcome:
+        try:
+            with planning:
+                fresh = replan(plan.only(step.name))
+        except SqbError as error:
+            return Outcome(step.name, "failed", error=error)
+        return (
+            run_step(warehouse, fresh, fresh.models[0], listener)
+            if fresh.models
+            else Outcome(step.name, "already_done")
+        )
 
     with ThreadPoolExecutor(threads, "sqb") as pool, cancelling(warehouse, pool):
         while order.is_active():

@@ -35,7 +35,10 @@ def _look(warehouse: Warehouse, tx: Transaction, source: Source, situation: Situ
     if settings.snapshot == "none":
         return Sighting()
     if settings.query:
-        return Sighting(structs.replace(by_query(tx, settings.query), columns=entry.columns if entry else ()))
+        found = structs.replace(by_query(tx, settings.query), columns=entry.columns if entry else ())
+        axis = situation.source_axes.get(source.name) if settings.retention else None
+        ends = Observer(warehouse, tx, entry.relation).ends(axis) if entry and axis else None
+        return Sighting(structs.replace(found, axis=axis, ends=ends))
     if source.files:
         return Sighting(of_files(warehouse, tx, source.files), Probe(files=source.files))
     return (

@@ -13,7 +13,7 @@ from airflow_provider_sqb.execution.writing.rebuild import write_rebuild
 from airflow_provider_sqb.execution.writing.whole import write_whole
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.planning.plan import Plan, Step
-from airflow_provider_sqb.state.axes import Misfit
+from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -53,12 +53,17 @@ def _batch(warehouse: Warehouse, plan: Plan, step: Step, tx: Transaction) -> Wri
 
 def _write(job: Job, checkpoint: Checkpoint) -> Written:
     work, head, mode = job.work, checkpoint.head, job.work.portion.mode
-    if mode == "whole" and (work.portion.keeps or (job.settings.partitioned and job.settings.batch_size)):
+    if mode == "whole" and (
+        work.portion.keeps or work.portion.keeps_older or (job.settings.partitioned and job.settings.batch_size)
+    ):
         return write_rebuild(job, head.shadow, checkpoint.blank_shadow(job.query_axis))
     if head.shadow:
         job.tx.write(job.sql.drop("table", head.shadow.relation))
     if not checkpoint.continues:
         job.move()
+        if work.new_key and mode != "whole":
+            columns = job.columns(work.relation)
+            job.check_rows(work.relation, axis_of(job.settings, columns), job.key(columns))
     if mode == "partitions":
         return write_partitions(job, checkpoint.remaining())
     if mode == "cursor":

@@ -45,8 +45,8 @@ def _whole_query(node: Node, work: Work, axis: Axis | None, sql: Statements) -> 
 
 def _portion(node: Node, work: Work, axis: Axis, upsert: Upsert, empty: bool) -> Iterator[str]:
     sql, settings, portion = upsert.sql, node.settings, work.portion
-    if settings.partitioned or portion.keeps:
-        spans = ~portion.keeps if portion.keeps else portion.spans
+    if portion.mode != "cursor":
+        spans = ~portion.keeps if portion.mode == "whole" else portion.spans
         yield sql.stage(partition_query(sql, work.query, axis, spans))
         yield from upsert.statements(ranges.within(sql, axis, spans))
     else:
@@ -62,7 +62,9 @@ def cursor_range(sql: Statements, work: Work, axis: Axis, high: str | None) -> C
     lookback = durations.distance(settings.lookback)
     replays = portion.back is not None and portion.back >= lookback
     exclusive = settings.incremental_strategy == "append" and not replays
-    return CursorRange(sql, axis, work.cursor_inputs, high, max(lookback, portion.back or 0), exclusive, portion.spans)
+    return CursorRange(
+        sql, axis, work.cursor_inputs, high, max(lookback, portion.back or 0), exclusive, portion.spans, portion.keeps
+    )
 
 
 def cursor_clear(taken: CursorRange, work: Work) -> str | None:

@@ -97,6 +97,9 @@ def _protected(node: Node, draft: Draft) -> Iterator[Mistake]:
             f"S203: `{node.name}` is protected by `full_refresh false`, and would be rebuilt in full because {cause}."
             " Keep its history with `--forward-only` or a narrower replay key, or remove the protection.",
         )
+    elif cause := draft.decisions[node.name].needs_consent:
+        remedy = "Run it with `--full-refresh`, which drops history that its inputs no longer have."
+        yield Mistake(node.path, 1, f"`{node.name}` can only be rebuilt in full, because {cause}. {remedy}")
 
 
 def _misfits(node: Node, draft: Draft) -> Iterator[Mistake]:

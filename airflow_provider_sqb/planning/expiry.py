@@ -1,25 +1,38 @@
 """The history that an incremental model keeps because its sources no longer have the rows."""
 
+from typing import NamedTuple
+
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
+from airflow_provider_sqb.planning.reach import Reached
 from airflow_provider_sqb.planning.replay import Replay
 from airflow_provider_sqb.planning.staleness import Staleness
 
 
-def kept_history(replay: Replay, stale: Staleness) -> Spans:
-    """Less what a restatement, or a change in those very partitions, asks for."""
+class Kept(NamedTuple):
+    spans: Spans = NOTHING
+    older: bool = False
+    """Some expiry cannot be placed, so it keeps whatever is older than all that it computes."""
+
+
+def kept_history(replay: Replay, stale: Staleness) -> Kept:
+    """Less what a restatement asks for, or the very source that lost the rows brings back."""
     node, reach = replay.node, replay.reach
-    kept = NOTHING
-    everything_restated = any(owed.reason == "restated" and owed.spans is None for owed in stale.debts)
-    for arrival in reach.expired(node):
-        if reach.moves(node, arrival) or (
-            everything_restated and not reach.graph.sources[arrival.origin].settings.retention
-        ):
-            continue
-        place = replay.place_of(arrival)
-        unplaced = (e.spans for e in (arrival.before.within if arrival.before else ()) if e.line == replay.axis.line)
-        kept |= replay.axis.cover(next(unplaced, NOTHING)) if place is None else place
-    if not kept:
-        return kept
-    places = (replay.place_of(each.arrival) for each in stale.demands if each.arrival and each.trigger == "data")
-    owed = (replay.axis_spans(each.spans, each.axis) for each in stale.debts)
-    return kept - Spans.union(each for each in (*places, *owed) if each and each != EVERYTHING)
+    all_restated = any(owed.reason == "restated" and owed.spans is None for owed in stale.debts)
+    expired = [
+        arrival
+        for arrival in reach.expired(node)
+        if not reach.moves(node, arrival)
+        and (reach.graph.sources[arrival.origin].settings.retention or not all_restated)
+    ]
+    if not expired:
+        return Kept()
+
+    def releases(arrival: Reached) -> bool:
+        from_same = arrival.origin in reach.graph.nodes or any(arrival.origin == each.origin for each in expired)
+        return arrival.change.cause == "restatement" or (arrival.change.cause == "data" and from_same)
+
+    places = [replay.place_of(arrival) for arrival in expired]
+    asked = [replay.place_of(each.arrival) for each in stale.demands if each.arrival and releases(each.arrival)]
+    asked += (replay.axis_spans(each.spans, each.axis) for each in stale.debts)
+    released = Spans.union(each for each in asked if each and each != EVERYTHING)
+    return Kept(Spans.union(filter(None, places)) - released, None in places)

@@ -24,6 +24,8 @@ class Move:
     """What state should hold from now on."""
     changes: tuple[Change, ...] = ()
     expired: Spans = NOTHING
+    returned: Spans = NOTHING
+    """Partitions that had vanished, and have rows again."""
 
 
 def move(
@@ -37,6 +39,7 @@ def move(
     changed = differing(old, new) if reached is None else reached
     expired = _expired(old, new, changed, settings)
     gone = old.gone if new.axis is None or new.axis.along(old.axis) else NOTHING
+    returned = NOTHING if changed == EVERYTHING else gone & (changed - expired)
     if changed != EVERYTHING:
         changed -= expired
         gone -= changed
@@ -44,7 +47,8 @@ def move(
         [_change("data", changed, new, fold), _change("expiry", expired, new, fold), _reshaped(old, new, fold)]
     )
     stamp = digest(old.stamp, changes, new.token) if changes else old.stamp
-    return Move(structs.replace(new, gone=gone | expired, stamp=stamp), changes, expired - gone)
+    axis = new.axis or (old.axis if gone else None)  # what expired is still to be found along it
+    return Move(structs.replace(new, axis=axis, gone=gone | expired, stamp=stamp), changes, expired - gone, returned)
 
 
 def differing(old: Snapshot, new: Snapshot) -> Spans:
@@ -76,17 +80,19 @@ def _reshaped(old: Snapshot, new: Snapshot, fold: Fold) -> Change:
 def _expired(old: Snapshot, new: Snapshot, changed: Spans, settings: SourceSettings) -> Spans:
     """The oldest partitions, if they vanished. Under a retention, whatever shrank or returned before its horizon."""
     axis = new.axis
-    if axis is None or old.axis != axis or old.ends is None:
+    if axis is None or old.axis is None or not axis.along(old.axis) or old.ends is None:
         return NOTHING
-    vanished = Spans.between(old.ends[0], new.ends[0] if new.ends else axis.ceiling(old.ends[1] + 1))
+    vanished = Spans.between(
+        old.ends[0], old.axis.floor(new.ends[0]) if new.ends else old.axis.ceiling(old.ends[1] + 1)
+    )
     if old.packed:
-        vanished -= old.scanned - _partitions(old.tallies, axis)
+        vanished -= old.scanned - _partitions(old.tallies, old.axis)
     if not settings.retention:
         return vanished
     latest = max(old.ends[1], new.ends[1] if new.ends else -OPEN)
     past = Spans.between(end=axis.ceiling(axis.earlier(latest, durations.distance(settings.retention)) + 1))
-    after = new.tallies
-    shrunk = _partitions((s for s, (count, _) in old.tallies.items() if after.get(s, (0, 0))[0] < count), axis)
+    before, after = (each.tallies if old.axis == axis else {} for each in (old, new))
+    shrunk = _partitions((s for s, (count, _) in before.items() if after.get(s, (0, 0))[0] < count), axis)
     return (vanished | (shrunk & new.scanned) | (old.gone & changed if changed != EVERYTHING else NOTHING)) & past
 
 

@@ -8,17 +8,18 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
-from airflow_provider_sqb.partitions.keys import key_ranges
-from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, OPEN, Spans
-from airflow_provider_sqb.planning.expiry import kept_history
+from airflow_provider_sqb.partitions.spans import EVERYTHING, NULL, OPEN, Spans
+from airflow_provider_sqb.planning.expiry import Kept, kept_history
 from airflow_provider_sqb.planning.reach import Reach
-from airflow_provider_sqb.planning.replay import EXPIRED, Replay
+from airflow_provider_sqb.planning.replay import EXPIRED, Replay, kept_note
 from airflow_provider_sqb.planning.scope import Scope
 from airflow_provider_sqb.planning.situation import Situation
 from airflow_provider_sqb.planning.staleness import Staleness
 from airflow_provider_sqb.planning.work import Portion
 from airflow_provider_sqb.state.changes import Cause, Change, merged
 from airflow_provider_sqb.state.records import Outdated, Shadow
+
+_MISFIT = "its table lacks a column that its cursor, partitions or key now go by"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Decision:
     notes: list[str] = field(default_factory=list)
     forbidden: str | None = None
     """The cause, if it is a full rebuild that the model is protected from."""
+    needs_consent: str | None = None
+    """The cause, if it is a full rebuild that would drop history unasked."""
 
 
 class Decider:
@@ -44,15 +47,27 @@ class Decider:
             return self._whole(node, stale)
         replay = Replay(node, head.built, axis, self.reach, self.request) if head.built and axis else None
         recreated = node.name in self.scope.recreated
-        kept = kept_history(replay, stale) if replay and not recreated else NOTHING
+        kept = kept_history(replay, stale) if replay and not recreated else Kept()
         if stale.resumed and head.shadow:
             decision = self._resumed(node, stale, head.shadow)
         elif replay is None or recreated or (self.request.full_refresh and node.name in self.scope.forced):
-            cause = "--recreate names it" if recreated else f"its table has no usable `{node.settings.ordered_by}`"
+            cause = "--recreate names it" if recreated else _MISFIT
             decision = Decision(Portion(), _anything(stale), axis, forbidden=self._forbidden(node, stale, cause))
+            decision = (
+                decision if replay or recreated or self.request.full_refresh else self._misfit(node, stale, decision)
+            )
         else:
-            decision = self._replayed(replay, stale, kept)
-        return _keeping(decision, kept) if kept and decision.portion.mode == "whole" else decision
+            decision = self._replayed(replay, stale, kept.spans)
+        return _keeping(decision, kept) if (kept.spans or kept.older) and decision.portion.mode == "whole" else decision
+
+    def _misfit(self, node: Node, stale: Staleness, decision: Decision) -> Decision:
+        """Only a full build can mend it, and that may cost history which the model means to keep."""
+        settings = node.settings
+        if not (stale.old and stale.old.settings.keeps_rows and self.situation.last_built(node)):
+            return decision
+        replays = (settings.replay_on_change or ("full" if settings.partitioned else "forward")) == "full"
+        safe = replays and not self.request.forward_only and not self.reach.expired(node)
+        return decision if safe else replace(decision, needs_consent=_MISFIT)
 
     def _replayed(self, replay: Replay, stale: Staleness, kept: Spans) -> Decision:
         node = replay.node
@@ -139,11 +154,10 @@ def _anything(stale: Staleness) -> tuple[Change, ...]:
     return merged([Change(_cause(stale)), *stale.changes])
 
 
-def _keeping(decision: Decision, kept: Spans) -> Decision:
-    keys = ", ".join(list(key_ranges(kept, decision.axis))[:5]) if decision.axis else ""
-    note = f"It keeps the partitions whose source rows have expired ({keys}). Only a restatement of them deletes them."
-    portion = structs.replace(decision.portion, keeps=kept, leaves=(Outdated(EXPIRED, kept),))
-    return replace(decision, portion=portion, notes=[*decision.notes, note])
+def _keeping(decision: Decision, kept: Kept) -> Decision:
+    leaves = (Outdated(EXPIRED, kept.spans),)
+    portion = structs.replace(decision.portion, keeps=kept.spans, keeps_older=kept.older, leaves=leaves)
+    return replace(decision, portion=portion, notes=[*decision.notes, kept_note(kept.spans, decision.axis)])
 
 
 def _retyped(stale: Staleness) -> list[Change]:

@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from airflow_provider_sqb.analysis.flows import Lineage
+from msgspec import structs
+
+from airflow_provider_sqb.analysis.flows import ALL, ROWS, Lineage
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.partitions.axis import Axis, kind_of
 from airflow_provider_sqb.partitions.paths import follow
@@ -86,22 +88,26 @@ class Reach:
     def place_of(self, node: Node, axis: Axis, arrival: Reached) -> Spans | None:
         """The partitions of a model that a change reaches. None if nothing confines it."""
         window = node.windows.get(arrival.through)
-        if window and (spans := self._along_window(axis, arrival)) is not None:
+        if window and (spans := self._along_window(node, axis, arrival)) is not None:
             return axis.cover(spans, ahead=window - 1)
         spans = arrival.change.extent(self.columns.fold(axis.column), axis.line)
         return None if spans is None else axis.cover(spans)
 
-    def _along_window(self, axis: Axis, arrival: Reached) -> Spans | None:
-        """A window is declared on the input's partition column, or else its namesake of the model's.
+    def _along_window(self, node: Node, axis: Axis, arrival: Reached) -> Spans | None:
+        """A window is declared on the input's column that the model's partitions come from.
 
-        If the input has neither, any column that confines the change may be meant.
+        If they come from elsewhere, it is that input's partition column, or its namesake of the model's.
         """
-        parent, fold = self.graph.nodes.get(arrival.through), self.columns.fold
-        names = {fold(name).lower() for name in self.columns.of(arrival.through) or ()}
-        wanted = ((parent and parent.settings.ordered_by) or axis.column).lower()
-        extents = [extent for extent in (arrival.before.within if arrival.before else ()) if extent.line == axis.line]
-        meant = [extent.spans for extent in extents if wanted not in names or extent.column.lower() == wanted]
-        return Spans.union(meant) if meant else None
+        name, parent, fold = arrival.through, self.graph.nodes.get(arrival.through), self.columns.fold
+        lineage, extents = self.columns.lineage(node), arrival.before.within if arrival.before else ()
+        flow = lineage.columns.get(fold(axis.column))
+        meant = {column for read, column in flow.reads if read == name and column != ROWS} if flow else set()
+        if not meant:
+            read = lineage.read_from(name) or set(map(fold, self.columns.of(name) or ()))
+            guesses = (fold(axis.column), fold((parent and parent.settings.ordered_by) or ""))
+            meant = next(({guess} for guess in guesses if guess in read), {e.column for e in extents} & read)
+        found = [extent.spans for extent in extents if extent.column in meant and extent.line == axis.line]
+        return Spans.union(found) if found and len(found) == len(meant) else None
 
     def margin(self, node: Node, axis: Axis, source: str) -> int | None:
         """How far from a partition the source rows behind it may lie. None if anywhere.
@@ -146,6 +152,7 @@ class Reach:
                 columns = lineage.reach(name, reached.change.columns)
                 if columns is None or columns:
                     change = Change(reached.change.cause, None if columns is None else tuple(sorted(columns)))
+                    change = structs.replace(change, fed=_fed(lineage, name, reached.change))
                     change = self._placed(change, lineage, name, reached.change)
                     lost = reached.change.within and not change.within
                     why = f"in `{node.name}`, {why_untied(lineage, name, reached.change)}" if lost else reached.widened
@@ -183,6 +190,17 @@ class Reach:
                 return None
             columns |= reached
         return columns
+
+
+def _fed(lineage: Lineage, name: str, change: Change) -> tuple[str, ...] | None:
+    if change.cause != "data" or not lineage.complete or name not in lineage.inputs:
+        return None
+
+    def moved(read: str, column: str) -> bool:
+        return read == name and (change.fed is None or column in (*change.fed, ALL))
+
+    fed = tuple(column for column, flow in lineage.columns.items() if any(moved(*read) for read in flow.reads))
+    return None if len(fed) == len(lineage.columns) or not fed else fed
 
 
 def why_untied(lineage: Lineage, name: str, change: Change) -> str:

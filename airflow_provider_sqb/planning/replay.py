@@ -1,13 +1,14 @@
 """How much of an incremental model its changes make it write again, under its replay keys."""
 
 from dataclasses import dataclass, field
+from itertools import islice
 
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
-from airflow_provider_sqb.partitions.keys import parse_interval
+from airflow_provider_sqb.partitions.keys import key_ranges, parse_interval
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, OPEN, Spans
 from airflow_provider_sqb.planning.reach import Reach, Reached, why_untied
 from airflow_provider_sqb.planning.request import Request
@@ -49,6 +50,11 @@ class Replay:
             self._write(self._at_least(self.interval()), Change("data"))
         elif forced or stale.due or self._cursor_changed(stale):
             self._write(self._window("forward"), Change("data"))
+        if stale.due and self.node.facts.reads_clock and self.spans != EVERYTHING:
+            self.leaves.append(Outdated("an earlier reading of the clock", ~self.spans))
+            self.notes.append(
+                "Earlier history keeps the time at which it was built. `--full-refresh` computes it anew."
+            )
         if self.spans and self.request.min_intervals and not (self.request.start or self.request.end):
             self._write(self._at_least(self._latest()), Change("data"))
 
@@ -69,9 +75,15 @@ class Replay:
 
     def portion(self, kept: Spans) -> Portion:
         spans = self.spans - kept
+        if self.spans & kept:
+            self.notes.append(kept_note(self.spans & kept, self.axis))
         if not self.partitioned:
             return Portion(
-                mode="cursor" if self.advances else "nothing", spans=spans, back=self.back, leaves=tuple(self.leaves)
+                mode="cursor" if self.advances else "nothing",
+                spans=spans,
+                back=self.back,
+                keeps=kept,
+                leaves=tuple(self.leaves),
             )
         leaves = (
             structs.replace(left, spans=left.spans - spans)
@@ -81,6 +93,7 @@ class Replay:
             mode="partitions" if spans else "nothing",
             spans=spans,
             known=self._known(spans),
+            keeps=kept,
             leaves=tuple(left for left in leaves if left.spans),
         )
 
@@ -136,12 +149,12 @@ class Replay:
 
     def _brings_new_rows(self, demand: Demand) -> bool:
         """For a cursor model, rows that change where its cursor comes from are its ordinary work."""
-        arrival = demand.arrival
-        return (
-            not self.partitioned
-            and demand.change.cause == "data"
-            and bool(arrival and self.reach.feeds(self.node, arrival.through))
-        )
+        arrival, fed = demand.arrival, demand.change.fed
+        if self.partitioned or demand.change.cause != "data" or arrival is None:
+            return False
+        if (listed := self.node.cursor_inputs.get(arrival.through)) and arrival.before:
+            return arrival.before.fed is None or listed.lower() in map(str.lower, arrival.before.fed)
+        return self.reach.feeds(self.node, arrival.through) and (fed is None or self.column in fed)
 
     def _late_rows(self, demand: Demand, stale: Staleness) -> None:
         """Rows that are known to have changed behind the cursor are history, which its replay key governs."""
@@ -210,6 +223,11 @@ class Replay:
             why = why_untied(self.reach.columns.lineage(self.node), arrival.through, arrival.before)
             return f"{why}. If it reads a fixed span, declare it: `window ({arrival.through} N)`"
         return arrival.widened
+
+
+def kept_note(kept: Spans, axis: Axis | None) -> str:
+    keys = f" ({', '.join(islice(key_ranges(kept, axis), 5))})" if axis and kept else ""
+    return f"It keeps the history whose source rows have expired{keys}. Only a restatement of it deletes it."
 
 
 def _passed_on(change: Change) -> Change:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
-from msgspec import structs
-
 from airflow_provider_sqb.analysis.flows import Behaviour
 from airflow_provider_sqb.compiler.graph import Node, Source
 from airflow_provider_sqb.errors import SqbError
@@ -87,12 +85,12 @@ class Situation:
         return entry if built and brought and portable and built.relation != node.relation else None
 
     def axis(self, node: Node) -> Axis | None:
-        """Of an incremental model whose table has the column that its settings name."""
+        """Of an incremental model whose table has the columns that its settings name."""
         entry = self.last_built(node)
         if entry is None or entry.kind != "table" or not node.settings.keeps_rows:
             return None
         try:
-            return axis_of(structs.replace(node.settings, unique_key=()), entry.columns)
+            return axis_of(node.settings, entry.columns)
         except Misfit:
             return None
 

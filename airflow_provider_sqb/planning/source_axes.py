@@ -65,6 +65,9 @@ def _axis(source: Source, uses: list[_Use], situation: Situation, columns: Colum
     entry = situation.catalog.get(source.relation) if source.relation else None
     known = {columns.fold(column.name): column for column in entry.columns} if entry else {}
     votes = Counter(use.column for use in sorted(uses) if use.column in known)
+    last = situation.head(source.name).snapshot
+    if last and last.axis and (recorded := columns.fold(last.axis.column)) in votes:
+        votes = Counter([recorded])  # another column would forget which partitions have expired
     name = source.settings.partition_column or next((name for name, _ in votes.most_common(1)), "")
     column = known.get(columns.fold(name)) or known.get(name.lower())
     if column is None or (kind := kind_of(column.type)) is None:

@@ -133,6 +133,7 @@ class StepMaker:
             sources={name: self._probe(node, name, decision) for name in inputs if name not in self.graph.nodes},
             changes=decision.changes,
             compare=decision.compare,
+            new_key=bool(node.settings.key and stale.old and stale.old.settings.key != node.settings.key),
             settles=settles,
         )
 

@@ -40,6 +40,11 @@ def _source(name: str, draft: Draft) -> Iterator[str]:
             f"The oldest partitions of `{name}` are gone ({_some(list(key_ranges(found.expired, axis)))}),"
             " and incremental readers keep theirs. Set its `retention` if they expire, or restate them to delete them."
         )
+    if found.returned and axis:
+        yield (
+            f"`{name}` has rows again where they had vanished ({_some(list(key_ranges(found.returned, axis)))})."
+            " Readers compute those anew, in place of what they kept. A `retention` would pass such rows over."
+        )
     if sighting.snapshot and not axis and (settings.retention or settings.snapshot_window):
         yield f"`{name}` has no partitions, so `retention` and `snapshot_window` do nothing. Set `partition_column`."
 

@@ -33,7 +33,9 @@ class Portion(Struct, frozen=True, kw_only=True, omit_defaults=True):
     leaves: tuple[Outdated, ...] = ()
     """History that a change reaches, and that the model's policy keeps."""
     keeps: Spans = NOTHING
-    """The partitions that a whole rebuild takes from the old table."""
+    """History whose source rows have expired. No step deletes it, and a whole rebuild takes it from the old table."""
+    keeps_older: bool = False
+    """The same for whatever is older than all that a whole rebuild computes, where no tie says which that is."""
     resumes: bool = False
     """It goes on with the rebuild that an earlier run began."""
 
@@ -68,6 +70,8 @@ class Work(Struct, frozen=True, kw_only=True, omit_defaults=True):
     changes: tuple[Change, ...] = ()
     compare: bool = False
     """Nothing known calls for this build, so it records a change only if the rows turn out to differ."""
+    new_key: bool = False
+    """The rows that the table already has were not written under this `unique_key`."""
     settles: tuple[str, ...] = ()
 
 

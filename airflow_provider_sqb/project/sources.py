@@ -29,6 +29,8 @@ class SourceSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Each with the key to blame."""
         if (needed := _NEEDS.get(self.snapshot)) and not getattr(self, needed):
             yield "snapshot", f'`snapshot = "{self.snapshot}"` needs a `{needed}`. Add it.'
+        if self.retention and self.snapshot == "none":
+            yield "retention", 'Under `snapshot = "none"` nothing shows what expires. Choose another snapshot.'
         for key, method in _ONLY_WITH.items():
             if getattr(self, key) and self.snapshot != method:
                 yield key, f'`{key}` goes with `snapshot = "{method}"`. Set that, or remove it.'

@@ -25,6 +25,8 @@ class Change(Struct, frozen=True, omit_defaults=True):
     """None if rows came or went, which changes every column."""
     within: tuple[Extent, ...] = ()
     """With none, it may be anywhere."""
+    fed: tuple[str, ...] | None = None
+    """The columns whose values come from where it began. None for all. A dimension does not feed a fact's time."""
 
     def extent(self, column: str, line: Line) -> Spans | None:
         return next((e.spans for e in self.within if e.column == column and e.line == line), None)
@@ -43,7 +45,7 @@ def merged(changes: Iterable[Change]) -> tuple[Change, ...]:
     """The same changes, with those that differ only in their spans made one."""
     groups: dict[str, list[Change]] = {}
     for change in filter(None, changes):
-        shape = (change.cause, change.columns, [(extent.column, extent.line) for extent in change.within])
+        shape = (change.cause, change.columns, change.fed, [(extent.column, extent.line) for extent in change.within])
         groups.setdefault(repr(shape), []).append(change)
     return tuple(_one(groups[shape]) for shape in sorted(groups))
 

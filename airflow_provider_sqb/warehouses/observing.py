@@ -5,6 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from airflow_provider_sqb import clock
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import WarehouseError
 from airflow_provider_sqb.partitions.axis import Axis, kind_of
@@ -36,21 +37,25 @@ class Observer:
         rows = self.tx.rows(f"SELECT CAST({bucket} AS TEXT), {self._tally} {self._from}{where} GROUP BY {bucket}")
         token, tallies = total([(count, int(hashes)) for _, count, hashes in rows]), dict[int, Tally]()
         for text, count, hashes in rows:
-            if (start := _start_of(text, axis)) is None:
-                return Snapshot(token, self.columns) if spans == EVERYTHING else self.contents()
-            before = tallies.get(start, (0, 0))
-            tallies[start] = (before[0] + count, before[1] + int(hashes))
-        starts = [start for start in tallies if abs(start) != OPEN]
-        return Snapshot(token, self.columns, axis, pack(tallies), spans, (min(starts), max(starts)) if starts else None)
+            if (start := _start_of(text, axis)) is not None:
+                before = tallies.get(start, (0, 0))
+                tallies[start] = (before[0] + count, before[1] + int(hashes))
+        keyed = total(list(tallies.values())) == token  # a value that is no key leaves only the token to compare
+        if not keyed and spans != EVERYTHING:
+            return self.contents(axis)
+        far, starts = _far_future(axis), [start for start in tallies if abs(start) != OPEN]
+        starts = [start for start in starts if start < far] or starts
+        ends = (min(starts), max(starts)) if starts else None
+        return Snapshot(token, self.columns, axis, pack(tallies) if keyed else None, spans, ends)
 
     def recent(self, axis: Axis, window: int, last: Snapshot | None) -> Snapshot:
         """The window reaches back from where the last snapshot ended too, so that a long pause skips nothing."""
-        ends = self._ends(axis)
+        ends = self.ends(axis)
         latest = [each[1] for each in (ends, last.ends if last and last.axis == axis else None) if each]
         if not latest:
             return self.contents(axis)
         found = self.contents(axis, axis.cover(Spans.between(axis.earlier(min(latest), window))) | NULL)
-        return structs.replace(found, ends=ends) if found.axis else found
+        return structs.replace(found, ends=ends) if found.packed else found
 
     def highest(self, column: Column, axis: Axis | None, last: Snapshot | None) -> tuple[Snapshot, Spans | None]:
         """A snapshot by column, and the partitions of the rows past the last one, if they can be told.
@@ -67,7 +72,7 @@ class Observer:
             return digest(column.name, text, tied)
 
         high = self.tx.value(f"SELECT CAST(max({name}) AS TEXT) {self._from}")
-        found = Snapshot(token(high), self.columns, axis, ends=self._ends(axis) if axis else None, high=high)
+        found = Snapshot(token(high), self.columns, axis, ends=self.ends(axis) if axis else None, high=high)
         if not (axis and last and last.high and high) or last.token == found.token or last.columns != self.columns:
             return found, None
         if self.tx.value(f"SELECT {literal(high)} < {literal(last.high)}"):
@@ -77,16 +82,26 @@ class Observer:
         known = rows and all(_start_of(text, axis) is not None for (text,) in rows)
         return found, ranges.partitions_at((text for (text,) in rows), axis) if known else None
 
-    def _ends(self, axis: Axis) -> tuple[int, int] | None:
+    def ends(self, axis: Axis) -> tuple[int, int] | None:
         found = extent(self.tx, self.sql, self.relation, axis)
         return found and (axis.floor(found[0]), axis.floor(found[1]))
 
 
 def extent(tx: Transaction, sql: Statements, relation: Relation, axis: Axis) -> tuple[int, int] | None:
-    """A relation's lowest and highest places."""
+    """A relation's lowest and highest places. Outliers in the far future count only if there is nothing else."""
     ends = ", ".join(f"CAST({end}({sql.name(axis.column)}) AS TEXT)" for end in ("min", "max"))
-    lowest, highest = map(axis.read, tx.rows(f"SELECT {ends} FROM {sql.relation(relation)}")[0])
-    return None if lowest is None or highest is None else (lowest, highest)
+    query = f"SELECT {ends} FROM {sql.relation(relation)}"
+    lowest, highest = map(axis.read, tx.rows(query)[0])
+    if lowest is None or highest is None:
+        return None
+    if lowest < (far := _far_future(axis)) <= highest:
+        highest = axis.read(tx.rows(f"{query} WHERE {ranges.within(sql, axis, Spans.between(end=far))}")[0][1])
+    return lowest, lowest if highest is None else highest
+
+
+def _far_future(axis: Axis) -> int:
+    """One mistyped or sentinel date must not become the latest partition, from which everything counts back."""
+    return axis.floor(int(clock.now().timestamp()) + 366 * 86400) if axis.line == "time" else OPEN
 
 
 def _start_of(bucket: str | None, axis: Axis) -> int | None:

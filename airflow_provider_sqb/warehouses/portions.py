@@ -61,6 +61,7 @@ class CursorRange:
     back: int = 0
     exclusive: bool = False
     replay: Spans = NOTHING
+    keeps: Spans = NOTHING
 
     @property
     def _start(self) -> str | None:
@@ -86,7 +87,9 @@ class CursorRange:
             )
         if self.replay:
             terms.append(ranges.within(self.sql, self.axis, self.replay))
-        return f"({ranges.any_of(terms)}) AND {column} <= {self._cap}" if self._cap else ranges.any_of(terms)
+        limits = [f"{column} <= {self._cap}"] if self._cap else []
+        limits += [ranges.within(self.sql, self.axis, ~self.keeps)] if self.keeps else []
+        return " AND ".join(f"({test})" for test in (ranges.any_of(terms), *limits)) if limits else ranges.any_of(terms)
 
     def query(self, query: str) -> str:
         query = _bounded(query, **self._bounds()) if has_bounds(query) else query

@@ -19,11 +19,14 @@ def write_partitions(job: Job, remaining: Spans) -> Written:
     batch = spans = next_batch(remaining, work.portion.known, axis, size)
     staged = first = stage(job, partition_query(job.sql, work.query, axis, spans), axis)
     # A key that the table has in another partition either moved here or is a duplicate. Staging both tells.
-    while others := _other_homes(job, staged, axis, spans):
+    while others := (homes := _other_homes(job, staged, axis, spans)) - work.portion.keeps:
         unstage(job)
         spans |= others
         staged = stage(job, partition_query(job.sql, work.query, axis, spans), axis)
-    for statement in replace(staged.upsert, key=()).statements(ranges.within(job.sql, axis, spans)):
+    # Expired partitions cannot be staged, so those lose just the keys that have left them.
+    for statement in (staged.upsert if homes else replace(staged.upsert, key=())).statements(
+        ranges.within(job.sql, axis, spans)
+    ):
         job.tx.write(statement)
     unstage(job)
 
@@ -37,7 +40,7 @@ def write_partitions(job: Job, remaining: Spans) -> Written:
         remaining=left,
         batches_left=batch_count(left & work.portion.known, axis, size) if left else 0,
         changes=merged([*(placed(change, batch) for change in work.changes), *first.converted]),
-        unforeseen=merged([*first.unforeseen, placed(Change("data"), spans - work.portion.spans)]),
+        unforeseen=merged([*first.unforeseen, placed(Change("data"), (spans | homes) - work.portion.spans)]),
     )
 
 

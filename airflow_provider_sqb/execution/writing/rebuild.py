@@ -8,6 +8,7 @@ from airflow_provider_sqb.partitions.batches import batch_count, next_batch
 from airflow_provider_sqb.partitions.spans import EVERYTHING, OPEN, Spans
 from airflow_provider_sqb.state.records import Shadow
 from airflow_provider_sqb.warehouses import ranges
+from airflow_provider_sqb.warehouses.observing import extent
 from airflow_provider_sqb.warehouses.portions import filtered, partition_query
 
 
@@ -24,18 +25,27 @@ def write_rebuild(job: Job, begun: Shadow | None, blank: Shadow) -> Written:
         batches = batch_count(left & shadow.known, shadow.axis, job.settings.batch_size)
         return Written(rows, batch, left, batches, shadow=structs.replace(shadow, remaining=left))
     job.move()
-    if work.portion.keeps:
-        _carry_over(job, shadow)
+    if kept := _kept(job, shadow):
+        _carry_over(job, shadow, kept)
     job.warehouse.swap_in(job.tx, work.relation, shadow.relation, work.found, job.own)
     finish_table(job)
-    return Written(rows, ~work.portion.keeps)
+    return Written(rows, ~kept)
 
 
-def _carry_over(job: Job, shadow: Shadow) -> None:
+def _kept(job: Job, shadow: Shadow) -> Spans:
+    portion = job.work.portion
+    if not portion.keeps_older:
+        return portion.keeps
+    ends = extent(job.tx, job.sql, shadow.relation, shadow.axis)
+    oldest = OPEN if ends is None else shadow.axis.floor(ends[0]) if job.settings.partitioned else ends[0]
+    return portion.keeps | Spans.between(end=oldest)
+
+
+def _carry_over(job: Job, shadow: Shadow, spans: Spans) -> None:
     """Brings the kept partitions from the old table, in the columns that both have. A new row wins its key."""
     sql, old = job.sql, {column.name for column in job.columns(job.work.relation)}
     names = ", ".join(sql.name(column.name) for column in job.columns(shadow.relation) if column.name in old)
-    table, kept = sql.relation(shadow.relation), ranges.within(sql, shadow.axis, job.work.portion.keeps)
+    table, kept = sql.relation(shadow.relation), ranges.within(sql, shadow.axis, spans)
     job.tx.write(f"DELETE FROM {table} WHERE {kept}")
     key = [sql.name(name) for name in job.key(job.columns(shadow.relation)) if name in old]
     match = " AND ".join(sql.same(f"sqb_old.{name}", f"sqb_new.{name}") for name in key)
