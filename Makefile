@@ -18,7 +18,7 @@ demo: $(VENV)/.installed
 	@$(BIN)/sqb demo
 
 test: dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 quick: dev
 	$(BIN)/pytest -n auto -m "not airflow and not scheduler and not packaging" $(ARGS)
