@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -102,5 +103,8 @@ def test_no_password_reaches_a_log_an_xcom_or_the_state(
     state = [project.sql(f"select * from _sqb.{name}") for (name,) in tables]
     assert any(state)
     assert "swordfish" not in refused + accepted + repr(state)
-    files = [path for root in (Path(os.environ["AIRFLOW_HOME"]), project.root) for path in root.rglob("*")]
+    # Another process makes a copy: closing Airflow's SQLite files here would drop this one's locks, and corrupt them.
+    home = Path(tempfile.mkdtemp(dir=project.root.parent))
+    subprocess.run(["cp", "-R", os.environ["AIRFLOW_HOME"], home], check=True)
+    files = [path for root in (home, project.root) for path in root.rglob("*")]
     assert [path for path in files if path.is_file() and b"swordfish" in path.read_bytes()] == []
