@@ -3,13 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+QUICK := tests/project $(patsubst %,tests/engine/test_%.py,staleness steps lineage partitions)
 
 .PHONY: help demo test quick lint format dev
 
 help:
 	@echo "make demo     run the example project through Airflow"
 	@echo "make test     run every test; ARGS='-k name' goes to pytest"
-	@echo "make quick    run the tests that start no Airflow and build no wheel"
+	@echo "make quick    run the core tests, on DuckDB, in under a minute"
 	@echo "make lint     check style, types and the direction of imports"
 	@echo "make format   fix what ruff can"
 	@echo "make dev      only install, into $(VENV)"
@@ -21,7 +22,7 @@ test: dev
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 quick: dev
-	$(BIN)/pytest -n auto -m "not airflow and not scheduler and not packaging" $(ARGS)
+	$(BIN)/pytest -n auto -k "not postgres" $(QUICK) $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
