@@ -24,7 +24,7 @@ def by_hand(
     statements = list(sql.move(work.found or "table", work.moves_from, work.relation) if work.moves_from else ())
     if signature := node.definition.signature:
         statements.append(sql.create_function(work.relation, signature, work.query))
-    elif work.portion.mode == "whole" and not work.portion.keeps:
+    elif work.portion.mode == "whole" and not (work.portion.keeps or work.portion.keeps_older):
         statements += sql.replace(node.kind, work.relation, _whole_query(node, work, axis, sql), work.found, reshaped)
     elif axis and work.portion.mode != "nothing":
         statements += _portion(node, work, axis, Upsert(sql, work.relation, columns, node.settings.key), empty)
@@ -47,8 +47,12 @@ def _portion(node: Node, work: Work, axis: Axis, upsert: Upsert, empty: bool) ->
     sql, settings, portion = upsert.sql, node.settings, work.portion
     if portion.mode != "cursor":
         spans = ~portion.keeps if portion.mode == "whole" else portion.spans
+        clear, column = ranges.within(sql, axis, spans), sql.name(axis.column)
+        if portion.keeps_older:
+            oldest = f"(SELECT min({column}) FROM {sql.relation(sql.stage_table)})"
+            clear = f"({clear}) AND ({column} >= {oldest} OR {column} IS NULL)"
         yield sql.stage(partition_query(sql, work.query, axis, spans))
-        yield from upsert.statements(ranges.within(sql, axis, spans))
+        yield from upsert.statements(clear)
     else:
         high = None if empty else f"(SELECT max({sql.name(axis.column)}) FROM {sql.relation(work.relation)})"
         taken = cursor_range(sql, work, axis, high)

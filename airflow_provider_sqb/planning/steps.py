@@ -40,7 +40,11 @@ class StepMaker:
         count = counted.count(portion.known) if counted else None
         edited = stale.own in ("query_changed", "checksum_changed") or (stale.own == "renamed" and bool(stale.diff))
         cost = {"nothing": 0, "cursor": _PARTITION_COST, "partitions": min(1, _PARTITION_COST * (count or 1))}
-        names = self.columns.lineage(node).names if portion.mode != "whole" or portion.keeps else None
+        names = (
+            self.columns.lineage(node).names
+            if portion.mode != "whole" or portion.keeps or portion.keeps_older
+            else None
+        )
         return Step(
             name=node.name,
             materialized=node.materialized,

@@ -120,6 +120,14 @@ def test_a_reader_that_shifts_its_dates_keeps_what_expired(site, keys):
     assert site.rows("select min(day), sum(pages) from analytics.shifted") == [(OLDEST + timedelta(1), 30)]
 
 
+def test_the_plans_own_sql_keeps_an_expiry_that_it_cannot_place(site):
+    source(site, 'partition_column = "day"')
+    site.build(shifted=partitioned("select day + 1 as day, pages from raw.visits"))
+    site.sql(EXPIRE)
+    site.sql(f"begin; {'; '.join(site.steps(full_refresh=True)['shifted'].sql.statements)}; commit")
+    assert site.rows("select min(day), sum(pages) from analytics.shifted") == [(OLDEST + timedelta(1), 30)]
+
+
 def test_a_key_that_returns_leaves_the_rest_of_its_expired_partition(site):
     site.build(keyed=KEYED)
     site.sql("delete from raw.visits where day < '2026-03-02'")
