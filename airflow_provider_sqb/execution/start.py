@@ -1,4 +1,4 @@
-"""What a run writes before its first step: schemas, the state tables, snapshots, debts and amendments."""
+"""What a run writes before its first step: schemas, the state tables, snapshots, debts, amendments and marks."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from airflow_provider_sqb.execution.metrics import record_metrics
 from airflow_provider_sqb.execution.showing import point
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.planning.plan import Plan
-from airflow_provider_sqb.planning.work import Amendment, Debt, Observation, Pending
+from airflow_provider_sqb.planning.work import Advance, Amendment, Debt, Observation, Pending
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace, Record
@@ -36,6 +36,8 @@ def start(backend: Backend, plan: Plan) -> Plan:
             _pass_on(store, debt, plan)
         for amendment in plan.pending.amendments:
             _record_amendment(store, amendment, plan.plan_id)
+        for advance in plan.pending.advances:
+            _record_advance(store, advance)
         if not plan.promotes:  # a promotion records them once it has succeeded
             record_metrics(store, plan.pending.metrics)
 
@@ -135,3 +137,11 @@ def _record_amendment(store: Store, amendment: Amendment, plan_id: str) -> None:
         built = structs.replace(head.built, definition=definition.digest, definition_seq=seq)
         record = Record(name=head.name, seq=seq, kind="amendment", at=now, plan_id=plan_id, definition=definition)
         store.append(structs.replace(head, built=built), record)
+
+
+def _record_advance(store: Store, advance: Advance) -> None:
+    """It changes what no plan decides, so it leaves no record."""
+    head = store.lock(advance.name)
+    if head.built and head.built.seq == advance.base:
+        marks = {name: max(seq, advance.marks.get(name, seq)) for name, seq in head.built.marks.items()}
+        store.save(structs.replace(head, built=structs.replace(head.built, marks=marks)))

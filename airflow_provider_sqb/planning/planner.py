@@ -6,6 +6,7 @@ from msgspec import structs
 
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import ProjectError
+from airflow_provider_sqb.planning.advances import advances
 from airflow_provider_sqb.planning.audits import AuditPlanner
 from airflow_provider_sqb.planning.checks import mistakes
 from airflow_provider_sqb.planning.cost import cost_of
@@ -67,6 +68,7 @@ def make_plan(draft: Draft, sql: Statements, prods: Mapping[str, Head] | None = 
             amendments,
             pointers=views,
             versioned=situation.versioned,
+            advances=tuple(advances(draft)),
         ),
     )
 

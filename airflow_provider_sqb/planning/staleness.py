@@ -45,6 +45,8 @@ class Staleness:
     functions: set[str] = field(default_factory=set)
     declined: set[str] = field(default_factory=set)
     """Restated inputs that it does not follow."""
+    touched: bool = False
+    """A change reaches its rows, even one that it lets pass."""
     due: bool = False
     """Its `rebuild` policy calls for it."""
     resumed: Reason | None = None
@@ -178,6 +180,7 @@ class Assessor:
             if called:
                 stale.functions.add(arrival.through)
                 stale.causes.add("code")
+            stale.touched = node.holds_rows
             if node.holds_rows and not self.reach.moves(node, arrival):
                 stale.declined |= {arrival.origin} if cause == "restatement" else set()
             elif node.holds_rows:

@@ -186,6 +186,14 @@ class Amendment(Struct, frozen=True):
     definition: Definition
 
 
+class Advance(Struct, frozen=True):
+    """Later marks for a build that nothing before them touches."""
+
+    name: str
+    base: int
+    marks: dict[str, int]
+
+
 class Pointer(Struct, frozen=True):
     """A view to make, or with no `shown` to drop, though no step builds its model."""
 
@@ -215,6 +223,7 @@ class Pending(Struct, frozen=True):
     """Then `gc` must know of the run."""
     metrics: dict[str, Metric | None] = {}
     """Those to record, and with None those to forget."""
+    advances: tuple[Advance, ...] = ()
 
     @property
     def records(self) -> int:
@@ -222,4 +231,4 @@ class Pending(Struct, frozen=True):
         return len(self.observations) + len(self.debts) + len(self.amendments)
 
     def __bool__(self) -> bool:
-        return bool(self.observations or self.debts or self.amendments or self.versioned or self.metrics)
+        return bool(self.records or self.versioned or self.metrics or self.advances)

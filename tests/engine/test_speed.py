@@ -9,6 +9,8 @@ import sys
 import pytest
 
 from airflow_provider_sqb.compiler import spreading
+from airflow_provider_sqb.planning import advances
+from airflow_provider_sqb.state.store import Store
 from support.site import CHAIN
 
 
@@ -125,3 +127,41 @@ def test_an_edit_to_a_huge_query_is_followed_by_column(duck, query):
     duck.build(huge=query, reached="select c0 from huge", spared="select shopper from huge")
     assert duck.build(huge=query.replace("+ 0", "- 1")) == {"huge", "reached"}
     assert duck.rows("select min(c0) from analytics.reached") == [(0,)]
+
+
+def test_a_plan_does_not_read_again_what_touched_no_idle_model(site, monkeypatch):
+    monkeypatch.setattr(advances, "MOST_BEHIND", 2)
+    site.build(
+        staged="MODEL (materialized view); select shopper, pages from raw.visits",
+        total="select sum(pages) as pages from staged",
+        levels="select shopper, level + 0 as level from raw.shoppers",
+        names="select shopper from levels",
+        left_out="select sum(level) as level from levels",
+    )
+    site.write(left_out=None)  # Its marks must stay where they are.
+    for n in range(1, 9):
+        site.sql(f"insert into raw.visits values ('2026-03-05', 1, {n}, null)")
+        site.write(levels=f"select shopper, level + {n} as level from raw.shoppers")
+        assert site.run() == {"total", "levels"}
+
+    read, records = {}, Store.records
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "records", lambda store, keys: read.update(records(store, keys)) or read)
+        assert site.planned() == set()
+    assert len(read) <= 2 * 2  # Of the 16 that the view and `names` have let pass.
+
+    site.write(left_out="select sum(level) as level from levels")
+    assert site.planned() == {"left_out"}
+    site.sql("insert into raw.shoppers values (4, 'bern', 1)")
+    site.settle()
+
+
+def test_a_reader_that_a_selection_leaves_behind_stays_stale_however_long(site, monkeypatch):
+    monkeypatch.setattr(advances, "MOST_BEHIND", 0)
+    site.build(**CHAIN)
+    for n in range(3):
+        site.sql(f"insert into raw.visits values ('2026-03-05', 1, {n}, null)")
+        site.run(exclude=("daily",))
+        site.run(scope="changed")
+    assert site.planned() == {"daily", "total"}
+    site.settle()
