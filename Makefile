@@ -23,7 +23,9 @@ help:
 demo: $(VENV)/.installed
 	@$(BIN)/sqb demo
 
+# Tests start many processes, each of which would compile the package again under PYTHONDONTWRITEBYTECODE.
 test: dev dbt
+	@$(BIN)/python -m compileall -q airflow_provider_sqb
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 quick: dev

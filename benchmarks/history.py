@@ -12,7 +12,7 @@ from workload import EDIT, QUIET, Project, expect_planned
 from airflow_provider_sqb import Request, Workspace
 
 MODELS = 4
-ROUNDS = 7
+ROUNDS = 15
 NOISE = 1.1  # Two timings of the same work differ by about this much.
 
 
