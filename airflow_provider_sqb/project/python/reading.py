@@ -93,13 +93,23 @@ def _reached(tree: ast.Module, function: Function, marked: dict[Function, Any]) 
         kept += more
 
 
-def _bare(statement: ast.stmt, marked: dict[Function, tuple[Role, ast.expr]]) -> str:
+def _bare(statement: ast.stmt, marked: dict[Function, tuple[Role, ast.expr]]) -> object:
     """Less a node's docstring and decorator, whose settings count by themselves."""
     if isinstance(statement, Function) and statement in marked:
         ours, statement = marked[statement][1], copy.copy(statement)
         statement.decorator_list = [each for each in statement.decorator_list if each is not ours]
         statement.body = statement.body[ast.get_docstring(statement) is not None :] or [ast.Pass()]
-    return ast.unparse(statement)
+    return _shape(statement)
+
+
+def _shape(node: object) -> object:
+    """The same under every Python. The text of `unparse` is not, and new versions add fields that are mostly empty."""
+    if isinstance(node, list):
+        return list(map(_shape, node))
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    fields = {name: _shape(value) for name, value in ast.iter_fields(node) if value is not None and value != []}
+    return type(node).__name__, fields
 
 
 def _imports(path: str, tree: ast.Module) -> Iterator[str]:
