@@ -65,9 +65,11 @@ def identities(store: Store, audits: Sequence[AuditWork]) -> dict[str, str]:
 def checked(
     audits: Sequence[AuditWork], results: Iterable[AuditResult], known: Mapping[str, str], seq: int
 ) -> dict[str, Checked]:
-    definitions = {audit.name: audit.definition for audit in audits}
+    works = {audit.name: audit for audit in audits}
+    ran = ((works[each.name], each) for each in results)
     return {
-        each.name: Checked(definitions[each.name], known[each.name], each.status, each.rows, seq) for each in results
+        work.name: Checked(work.definition, known[work.name], each.status, each.rows, seq, work.text)
+        for work, each in ran
     }
 
 

@@ -19,6 +19,8 @@ class AuditWork(Struct, frozen=True, kw_only=True, omit_defaults=True):
     severity: Severity = "error"
     definition: str
     """A digest, which covers the views that it reads through."""
+    text: str = ""
+    """The same of the SQL as it is written, which no upgrade of the analysis changes."""
     others: tuple[str, ...] = ()
     """The models and sources whose new rows call for it again. Its owner's are audited as they are written."""
     declared: Audit | None = None

@@ -15,23 +15,28 @@ from airflow_provider_sqb.planning.plan import Step
 from airflow_provider_sqb.planning.scope import Scope
 from airflow_provider_sqb.planning.situation import Situation
 from airflow_provider_sqb.project.quality import Declared
+from airflow_provider_sqb.state.quality import Checked
 from airflow_provider_sqb.state.records import Head
 from airflow_provider_sqb.warehouses.statements import Statements
 
 
-def audit_work(audit: AuditNode, graph: Graph, sql: Statements) -> AuditWork:
+def audit_work(audit: AuditNode, graph: Graph, sql: Statements, last: Checked | None) -> AuditWork:
     declared, file, subject = audit.declared, audit.file, _subject(audit)
     behind = graph.behind(audit.inputs)
     views = {name: each.fingerprint for name in behind if (each := graph.nodes.get(name)) and not each.holds_rows}
     contract = None
     if subject and not (declared or file):
         contract = {name: Declared(type=each.type) for name, each in graph.nodes[subject].settings.columns.items()}
+    written = [each.definition for each in (file, *(graph.nodes[name] for name in sorted(views))) if each]
+    text = digest(declared, audit.severity, contract, written)
+    meaning = digest(declared, file and file.fingerprint, audit.severity, contract, views)
     work = AuditWork(
         name=audit.name,
         path=audit.path,
         line=audit.line,
         severity=audit.severity,
-        definition=digest(declared, file and file.fingerprint, audit.severity, contract, views),
+        definition=last.definition if last and last.text == text else meaning,
+        text=text,
         others=tuple(sorted(behind - views.keys() - {audit.owner})),
     )
     if file:
@@ -71,9 +76,10 @@ class AuditPlanner:
             covered = step and step.work.portion.mode == "whole" and step.name not in unsure
             if covered or not all(map(self._is_there, audit.inputs)):
                 continue
-            work, head = audit_work(audit, self.graph, self.sql), self.situation.head(audit.task)
-            identity = work.identity({name: self.ledger.version(name) for name in work.others})
+            head = self.situation.head(audit.task)
             last = head.audits.get(audit.name) or self.prods.get(audit.task, head).audits.get(audit.name)
+            work = audit_work(audit, self.graph, self.sql, last)
+            identity = work.identity({name: self.ledger.version(name) for name in work.others})
             behind, subject = self.graph.behind(audit.inputs), _subject(audit)
             loaders = [name for name, source in fills.items() if source in behind]
             if last and last.identity == identity and last.status != "failed" and not (every or loaders):

@@ -189,7 +189,10 @@ class StepMaker:
             compare=decision.compare and not place.ready,
             new_key=bool(node.settings.key and stale.old and stale.old.settings.key != node.settings.key),
             settles=settles,
-            audits=tuple(audit_work(audit, self.graph, self.sql) for audit in self.graph.audits_of.get(node.name, ())),
+            audits=tuple(
+                audit_work(audit, self.graph, self.sql, self.situation.head(node.name).audits.get(audit.name))
+                for audit in self.graph.audits_of.get(node.name, ())
+            ),
             pre_hooks=self._hooks(node, node.settings.pre_hooks, place.relation),
             post_hooks=self._hooks(node, node.settings.post_hooks, place.relation),
             calls=node.calls,

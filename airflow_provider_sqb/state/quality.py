@@ -16,6 +16,7 @@ class Checked(Struct, frozen=True, array_like=True):
     status: Verdict
     rows: int
     seq: int
+    text: str = ""
 
 
 class ColumnProfile(Struct, frozen=True, omit_defaults=True):
