@@ -5,7 +5,6 @@ Airflow runs in child processes: it reads its settings once, on import, and unde
 
 import json
 import os
-import secrets
 import shutil
 import subprocess
 import sys
@@ -63,7 +62,6 @@ class Sandbox:
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(INHERITED_SETTINGS)}
         return inherited | {
             "AIRFLOW_HOME": str(self.root / "airflow_home"),
-            "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(32),  # `dag.test()` needs one on Airflow 3.2.
             "AIRFLOW__CORE__DAGS_FOLDER": str(self.dag_file.parent),
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
             "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",  # The default asks DNS.
