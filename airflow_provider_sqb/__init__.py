@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.dag_factory import SqbDag as SqbDag
     from airflow_provider_sqb.dag_factory import SqbTaskGroup as SqbTaskGroup
     from airflow_provider_sqb.errors import SqbError as SqbError
+    from airflow_provider_sqb.execution.results import Listener as Listener
     from airflow_provider_sqb.hooks.sqb import SqbHook as SqbHook
     from airflow_provider_sqb.operators.diff import SqbDiffOperator as SqbDiffOperator
     from airflow_provider_sqb.operators.finish import SqbFinishOperator as SqbFinishOperator
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 _MODULES = {
+    "Listener": "execution.results",
     "Plan": "planning.plan",
     "Request": "planning.request",
     "Restatement": "planning.request",

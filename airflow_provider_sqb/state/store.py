@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterable
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec import json, structs
+from msgspec import DecodeError, json, structs
 from sqlalchemy import ColumnElement, Insert, Table, and_, bindparam, or_, select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.schema import CreateTable
@@ -17,6 +17,8 @@ from airflow_provider_sqb.state.records import Head, Namespace, Record
 from airflow_provider_sqb.state.tables import FORMAT, SCHEMA, heads, leases, log, metadata, state_format
 from airflow_provider_sqb.warehouses.database import Database
 from airflow_provider_sqb.warehouses.transaction import Transaction
+
+T = TypeVar("T")
 
 _HEAD, _RECORD = json.Decoder(Head), json.Decoder(Record)
 _MOST_PARAMETERS = 30_000
@@ -35,9 +37,14 @@ class Store:
     def exists(self) -> bool:
         if not self._database.has_table(self._tx, Relation(SCHEMA, state_format.name)):
             return False
-        ((version,),) = self._run(select(state_format.c.version))
+        version = max((version for (version,) in self._run(select(state_format.c.version))), default=None)
+        if version is None:
+            raise SqbError(f"State is damaged: its table `{state_format.name}` is empty. Restore it from a backup.")
         if version > FORMAT:
-            raise SqbError(f"State has format {version}, and this release reads up to {FORMAT}. Upgrade the package.")
+            raise SqbError(
+                f"State has format {version}, from a newer release, and this one reads up to {FORMAT}. "
+                "Nothing was changed. Upgrade airflow-provider-sqb here."
+            )
         return True
 
     def create(self, *, outside: bool) -> None:
@@ -61,7 +68,7 @@ class Store:
     def environments(self, *, dropped: bool = False) -> dict[str, Activity]:
         """Those that have run. Prod is among them if it is virtual."""
         query = select(heads.c.environment, heads.c.body).where(self._target(heads), heads.c.name == ACTIVITY)
-        found = ((name, _HEAD.decode(body).activity) for name, body in self._run(query))
+        found = ((name, _read(_HEAD, body).activity) for name, body in self._run(query))
         return {
             name: activity
             for name, activity in sorted(found, key=lambda pair: pair[0])
@@ -71,7 +78,7 @@ class Store:
     def copy_log(self, other: "Store") -> None:
         """Takes another environment's records for its own."""
         for (body,) in self._run(select(log.c.body).where(other._ours(log))):
-            self._log(_RECORD.decode(body))
+            self._log(_read(_RECORD, body))
 
     def erase(self) -> None:
         """All but the environment's activity."""
@@ -120,7 +127,7 @@ class Store:
         self.save(structs.replace(head, seq=records[-1].seq))
 
     def records(self, keys: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Record]:
-        found = map(_RECORD.decode, self._bodies(_READ_LOG, (self.id(*key) for key in keys)))
+        found = (_read(_RECORD, body) for body in self._bodies(_READ_LOG, (self.id(*key) for key in keys)))
         return {(record.name, record.seq): record for record in found}
 
     def history(self, name: str | None, limit: int) -> list[Record]:
@@ -129,7 +136,7 @@ class Store:
         parts = [and_(log.c.name == each, log.c.seq > first, log.c.seq <= last) for each, first, last in logs]
         query = select(log.c.body).where(self._ours(log), *([or_(*parts)] if parts else []))
         newest = query.order_by(log.c.recorded_at.desc(), log.c.seq.desc()).limit(limit)
-        return [_RECORD.decode(body) for (body,) in self._run(newest)]
+        return [_read(_RECORD, body) for (body,) in self._run(newest)]
 
     def _log(self, record: Record) -> None:
         row = self._row(self.id(record.name, record.seq), record)
@@ -165,4 +172,11 @@ class Store:
 
 
 def _by_name(bodies: Iterable[str]) -> dict[str, Head]:
-    return {head.name: head for head in map(_HEAD.decode, bodies)}
+    return {head.name: head for head in (_read(_HEAD, body) for body in bodies)}
+
+
+def _read(decoder: json.Decoder[T], body: str) -> T:
+    try:
+        return decoder.decode(body)
+    except DecodeError as error:
+        raise SqbError(f"State is damaged: a row cannot be read ({error}). Restore it from a backup.") from None

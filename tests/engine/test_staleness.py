@@ -190,10 +190,3 @@ def test_two_targets_in_one_database_keep_their_own_state(site):
     other = Workspace(site.root, schema="trial")
     assert len(other.run(other.prepare()).outcomes) == 4
     assert other.plan().models == site.plan().models == ()
-
-
-def test_state_from_a_newer_release_is_refused(site):
-    site.build(**CHAIN)
-    site.sql("update _sqb.format set version = 99")
-    with pytest.raises(SqbError, match=r"format 99.*Upgrade"):
-        site.plan()

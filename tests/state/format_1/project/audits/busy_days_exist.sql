@@ -1,0 +1,1 @@
+select day from busy except select day from visits

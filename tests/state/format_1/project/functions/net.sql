@@ -1,0 +1,2 @@
+FUNCTION (arguments (gross integer), returns integer);
+gross - 1
