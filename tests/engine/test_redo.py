@@ -180,3 +180,26 @@ def test_an_unrecorded_rename_keeps_its_history_under_whichever_name_follows(fil
     assert ids(filed, name) == [1, 2, 3, 4, 5, 7, 8, 9]
     assert filed.rows("select table_name from information_schema.tables where table_schema = 'analytics'") == [(name,)]
     assert filed.planned() == set()
+
+
+def test_a_merge_that_is_done_again_keeps_a_key_that_has_left_its_source(filed):
+    filed.build(seen=cursored(SEEN), total="select sum(id) as ids from seen")
+    filed.sql("update raw.visits set seen_at = '2026-03-05 09:00' where pages = 2")
+    unrecorded(filed, "seen")
+    filed.sql(f"delete from raw.visits where pages = 2; {ARRIVAL}")
+    filed.run()
+    assert ids(filed, "seen") == [1, 2, 3, 4, 5, 7, 8, 9]
+    assert filed.value("from analytics.total") == 39
+    assert filed.planned() == set()
+
+
+@pytest.mark.parametrize("edited", ["seen", "visits"])
+def test_a_merge_that_is_done_again_drops_the_keys_of_a_reverted_edit(filed, edited):
+    models = {"visits": SEEN, "seen": cursored("select id, changed from visits")}
+    models[edited] += " where id < 9"
+    filed.build(**models)
+    filed.sql(ARRIVAL)
+    filed.write(**{edited: models[edited].replace("< 9", "< 99")})
+    unrecorded(filed, "seen")
+    filed.write(**models)
+    filed.settle()

@@ -9,6 +9,7 @@ from airflow_provider_sqb.partitions.spans import NOTHING, NULL, OPEN, Spans
 from airflow_provider_sqb.planning.queries import cursor_cap, cursor_clear, cursor_range
 from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.changes import Change
+from airflow_provider_sqb.state.records import Intent
 from airflow_provider_sqb.warehouses.portions import CursorRange
 
 
@@ -33,7 +34,7 @@ def write_cursor(job: Job) -> Written:
     unforeseen = (*staged.unforeseen, *([Change("data")] if surprise else []))
     replayed = work.portion.spans | (NOTHING if work.portion.back is None else spans - NULL)
     merge = job.settings.incremental_strategy == "merge"
-    upsert = replace(staged.upsert, clear=_clear(job, taken, again=redone is not None), merge=merge)
+    upsert = replace(staged.upsert, clear=_clear(job, taken, undoes=_undoes(job, redone)), merge=merge)
     publish(job, staged, upsert, Announcement(replayed, axis, unforeseen, by_cursor=True, high=text))
     fresh = (
         spans - Spans.between(end=high - taken.back + 1) | work.portion.spans
@@ -52,12 +53,17 @@ def _cap(job: Job, axis: Axis, kind: str) -> str | None:
     return sql.cast("NULL", kind) if text is None else sql.from_text(text, axis.kind, kind)
 
 
-def _clear(job: Job, taken: CursorRange, *, again: bool) -> str | None:
+def _undoes(job: Job, redone: Intent | None) -> bool:
+    """A row with a key may have replaced an older one. So it stays, unless it came of an edit that may be gone."""
+    return redone is not None and (not job.settings.key or any(each.cause == "code" for each in redone.owed.changes))
+
+
+def _clear(job: Job, taken: CursorRange, *, undoes: bool) -> str | None:
     """Whatever lies past the old highest value can only be from the write that is done again."""
     column = job.sql.name(taken.axis.column)
     nulls = not job.settings.key and job.has_null(job.stage_table, taken.axis.column)
     clear = cursor_clear(taken, job.work, "TRUE" if nulls else "FALSE")
-    if not again:
+    if not undoes:
         return clear
     past = f"{column} > {taken.high}" if taken.high else f"{column} IS NOT NULL"
     return f"({clear}) OR {past}" if clear else past
