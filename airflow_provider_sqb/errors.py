@@ -88,6 +88,10 @@ class TransientError(WarehouseError):
     retryable = True
 
 
+class InDoubtError(TransientError):
+    """A commit got no answer, so it may have landed."""
+
+
 class ConflictError(TransientError):
     """A transaction clashed with another and was rolled back."""
 

@@ -9,7 +9,7 @@ from traceback import format_exception_only
 from msgspec import structs
 
 from airflow_provider_sqb import clock
-from airflow_provider_sqb.errors import PythonError, SqbError, WarehouseError
+from airflow_provider_sqb.errors import InDoubtError, PythonError, SqbError, WarehouseError
 from airflow_provider_sqb.execution.audit_step import verdicts
 from airflow_provider_sqb.execution.auditing import AuditError
 from airflow_provider_sqb.execution.batch import run_batch
@@ -36,12 +36,7 @@ def run_step(backend: Backend, plan: Plan, step: Step, listener: Listener) -> Ou
     except (WarehouseError, Misfit, PythonError) as error:
         audits = error.results if isinstance(error, AuditError) else ()
         _note_failure(backend, plan, step, error, audits)
-        state = f"after {len(batches)} of its batches, where it will resume" if batches else "and is as it was"
-        if error.retryable and not (backend.together or isinstance(error, PythonError)):
-            state = "and the next run writes it again"
-        elif not backend.together and _is_unsettled(backend, plan, step):
-            state = "and may be partly written, which the next run makes good"
-        ending = "failed" if step.work.is_action else f"failed, {state}"
+        ending = "failed" if step.work.is_action else f"failed, {_aftermath(backend, plan, step, error, len(batches))}"
         failure = type(error)(f"{step.work.path}:{step.work.line}: `{step.name}` {ending}: {error}")
         failure.__cause__ = _safe_cause(backend, error)
     except SqbError as error:
@@ -59,6 +54,16 @@ def run_step(backend: Backend, plan: Plan, step: Step, listener: Listener) -> Ou
         audits,
         batches[-1].result if batches else None,
     )
+
+
+def _aftermath(backend: Backend, plan: Plan, step: Step, error: SqbError, batches: int) -> str:
+    if isinstance(error, InDoubtError):
+        return "though its commit may have landed, which the next run finds out"
+    if error.retryable and not (backend.together or isinstance(error, PythonError)):
+        return "and the next run writes it again"
+    if not backend.together and _is_unsettled(backend, plan, step):
+        return "and may be partly written, which the next run makes good"
+    return f"after {batches} of its batches, where it will resume" if batches else "and is as it was"
 
 
 def _safe_cause(backend: Backend, error: SqbError) -> BaseException | None:

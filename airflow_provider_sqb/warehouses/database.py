@@ -14,7 +14,14 @@ from urllib.parse import quote, quote_plus
 from sqlalchemy import URL, Connection, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from airflow_provider_sqb.errors import ConflictError, TransientError, UnreachableError, UsageError, WarehouseError
+from airflow_provider_sqb.errors import (
+    ConflictError,
+    InDoubtError,
+    TransientError,
+    UnreachableError,
+    UsageError,
+    WarehouseError,
+)
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.transaction import Log, Transaction
 
@@ -82,6 +89,7 @@ class Database(ABC):
                 self.interrupt(transaction)
 
     def _attempt(self, action: Callable[[Transaction], T], log: Log | None, tag: str) -> T:
+        committing = False
         try:
             with self._connect() as connection, connection.begin():
                 transaction = self._active[id(connection)] = self.transaction(connection, self._check, log, tag)
@@ -91,12 +99,16 @@ class Database(ABC):
                     self._check()
                 finally:
                     del self._active[id(connection)]
+                committing = True
             return result
         except DBAPIError as error:
-            cause = error.orig or error
-            raise self.classify(cause)(self._without_secrets(cause)) from None
+            raise self._sorted(error.orig or error, committing) from None
         except self.driver_errors() as error:
-            raise self.classify(error)(self._without_secrets(error)) from None
+            raise self._sorted(error, committing) from None
+
+    def _sorted(self, error: BaseException, committing: bool) -> WarehouseError:
+        kind = self.classify(error)
+        return (InDoubtError if committing and kind is TransientError else kind)(self._without_secrets(error))
 
     def _connect(self) -> Connection:
         try:
