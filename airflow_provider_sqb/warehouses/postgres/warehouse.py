@@ -7,6 +7,7 @@ from pathlib import Path
 from sqlalchemy import URL, Engine, create_engine
 from sqlalchemy.exc import DBAPIError
 
+from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import ConflictError, TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Column, Relation
@@ -21,6 +22,9 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 _CONFLICTS = ("40001", "40P01")
 _PASSING = ("08", "25006", "25P03", "53", "55P03", "57", "58")
 _CHECK_CLIENT = "SET LOCAL client_connection_check_interval = '1s'"
+_END_HOLDER = """
+SELECT pg_terminate_backend(pid) FROM pg_locks
+WHERE locktype = 'advisory' AND granted AND classid = '{}' AND objid = '{}' AND objsubid = 1"""
 
 
 class Postgres(Warehouse):
@@ -50,6 +54,19 @@ class Postgres(Warehouse):
             with suppress(DBAPIError), tx.connection.begin_nested():
                 tx.execute(_CHECK_CLIENT)
                 self._can_check_client = True
+        if tx.tag:
+            tx.execute(f"SELECT pg_advisory_xact_lock({_lock_of(tx.tag)})")
+
+    def abort(self, tag: str) -> None:
+        """A dead worker's COMMIT may still be on its way. Its transaction is ended, or else waited for."""
+        lock = _lock_of(tag)
+
+        def end(tx: Transaction) -> None:
+            with suppress(DBAPIError), tx.connection.begin_nested():  # another role's session may not be ours to end
+                tx.execute(_END_HOLDER.format(*divmod(lock, 2**32)))
+            tx.execute(f"SELECT pg_advisory_xact_lock({lock})")
+
+        self.atomically(end)
 
     def interrupt(self, tx: Transaction) -> None:
         tx.driver.cancel_safe(timeout=5)
@@ -130,7 +147,7 @@ class Postgres(Warehouse):
         if found == "table":
             self._refill(Reshaper(tx, self.sql, own), relation, built)
         elif found:
-            self.replace(tx, "table", relation, f"SELECT * FROM {self.sql.relation(built)}", found, own)
+            self.replace(tx, "table", relation, self.sql.all_of(built), found, own)
             tx.write(self.sql.drop("table", built))
         else:
             super().swap_in(tx, relation, built, None, own)
@@ -170,3 +187,8 @@ class Postgres(Warehouse):
         for key in keys:
             if list(key) not in (columns[: len(key)] for columns in catalog.indexes(tx, quoted)):
                 tx.write(f"CREATE INDEX ON {quoted} ({', '.join(map(self.sql.name, key))})")
+
+
+def _lock_of(tag: str) -> int:
+    """The advisory lock that a transaction with this tag holds."""
+    return int(digest(tag)[:15], 16)
