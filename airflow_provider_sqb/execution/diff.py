@@ -52,7 +52,7 @@ class Differ:
 
     def diff(self, names: Collection[str] | None) -> Diff:
         """With None, all of them."""
-        ours, prods = self.backend.with_store(self.namespace, self._heads)
+        ours, prods = self.backend.for_reading().with_store(self.namespace, self._heads)
         return Diff(environment=self.namespace.environment, models=tuple(self._models(ours, prods, names)))
 
     def _heads(self, store: Store) -> tuple[dict[str, Head], dict[str, Head]]:

@@ -36,6 +36,7 @@ def survey_environment(
     refresh: bool,
 ) -> Situations:
     """`prod` has seen no source yet. Without `refresh`, a source that can be pinned stays as the environment has it."""
+    backend = backend.for_reading()
     warehouse, environment = backend.warehouse, namespace.environment
 
     def stored(store: Store) -> Situations:
@@ -68,7 +69,7 @@ def survey_environment(
         routines = {*prod.routines, *(warehouse.routines(tx, functions) if functions else ())}
         return replace(found, ours=replace(found.ours, catalog=catalog, routines=routines))
 
-    with ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
+    with warehouse.held(), ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
         found = pool.submit(backend.then, namespace, stored, with_catalog).result()
         names = observed_sources(scope)
         pinned = {} if refresh else {n: s for n in set(names) - found.seeded if (s := _pinned(graph, found.ours, n))}

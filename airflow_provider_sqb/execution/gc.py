@@ -35,7 +35,8 @@ class Collector:
     """What the project reads. A removed model's table may be among them."""
 
     def collect(self, *, dry_run: bool) -> Collected:
-        garbage, doomed = self.backend.with_store(self.namespace, partial(self._doom, dry_run=dry_run))
+        backend = self.backend.for_reading() if dry_run else self.backend
+        garbage, doomed = backend.with_store(self.namespace, partial(self._doom, dry_run=dry_run))
         kept = list(garbage.kept())
         there = self._there(doomed, kept, dry_run=dry_run)
         refusals = {} if dry_run else self._drop(there)

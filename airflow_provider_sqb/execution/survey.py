@@ -41,9 +41,8 @@ def survey(
     observe: bool = True,
 ) -> Situation:
     """State comes first and sources second, so a snapshot is never older than the record it is compared with."""
-    warehouse = backend.warehouse
-
-    stored = partial(_stored, graph, scope, namespace, overwrite)
+    backend = backend.for_reading()
+    warehouse, stored = backend.warehouse, partial(_stored, graph, scope, namespace, overwrite)
 
     def read() -> Situation:
         if only is not None and not any(needs_warehouse(graph.sources[name]) for name in only):
@@ -54,7 +53,7 @@ def survey(
         return replace(situation, source_axes=source_axes(graph, situation, warehouse.sql))
 
     names = (observed_sources(scope) if only is None else only) if observe else ()
-    with ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
+    with warehouse.held(), ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
         situation = pool.submit(read).result()
         seen = pool.map(lambda name: sight(warehouse, graph.sources[name], situation), names)
         situation = replace(situation, sightings={**dict(zip(names, seen, strict=True)), **situation.sightings})

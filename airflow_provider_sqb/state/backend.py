@@ -39,6 +39,11 @@ class Backend:
     def state_file(self) -> Path | None:
         return self.states.path if isinstance(self.states, SQLite) else None
 
+    def for_reading(self) -> "Backend":
+        """With it, a warehouse that is not there yet is not created."""
+        warehouse = self.warehouse.for_reading()
+        return Backend(warehouse, warehouse if self.together else self.states)
+
     @contextmanager
     def held(self) -> Iterator[None]:
         with self.warehouse.held(), self.states.held():

@@ -37,6 +37,10 @@ class Warehouse(Database):
         """Around other work, while it is held. An engine may open itself meanwhile."""
         return nullcontext()
 
+    def for_reading(self) -> "Warehouse":
+        """Itself, unless it is a file that opening would create. Then an empty one stands in."""
+        return self
+
     def abort(self, tag: str) -> None:
         """Stops the statements of a dead worker's transaction, on an engine that would let them finish."""
 

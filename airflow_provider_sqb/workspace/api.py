@@ -265,7 +265,7 @@ class Workspace(Planner):
 
     def history(self, name: str | None = None, *, limit: int = 50) -> list[Record]:
         """The newest records, of one model or source or of all."""
-        return self._backend.with_store(
+        return self._backend.for_reading().with_store(
             self.namespace, lambda store: store.history(name, limit) if store.exists() else []
         )
 

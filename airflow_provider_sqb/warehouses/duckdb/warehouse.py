@@ -19,6 +19,7 @@ from airflow_provider_sqb.warehouses.duckdb.transaction import DuckDBTransaction
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _PASSING = (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.ConnectionException)
+_HOSTED = re.compile(r"\w\w+:")
 _CATALOG = """
 SELECT database_name, schema_name, table_name, table_oid IN (SELECT view_oid FROM duckdb_views()),
        list(column_name ORDER BY column_index), list(data_type ORDER BY column_index)
@@ -40,9 +41,9 @@ class DuckDB(Warehouse):
         database = url.database or ":memory:"
         if database.startswith(":memory:"):
             raise UsageError("An in-memory DuckDB would lose every build. Name a file: duckdb:///warehouse.duckdb")
-        if not re.match(r"\w\w+:", database):
+        if not _HOSTED.match(database):
             url = url.set(database=str(root / Path(database).expanduser()))
-        return create_engine(url, poolclass=QueuePool, pool_size=0, pool_reset_on_return=None)
+        return _pooled(url)
 
     @contextmanager
     def opening(self) -> Iterator[None]:
@@ -51,6 +52,12 @@ class DuckDB(Warehouse):
             if Path(self.engine.url.database or "").is_file():
                 pool.submit(lambda: self.engine.connect().close())
             yield
+
+    def for_reading(self) -> Warehouse:
+        database = self.engine.url.database or ""
+        if _HOSTED.match(database) or Path(database).exists() or not Path(database).parent.is_dir():
+            return self
+        return DuckDB(_pooled(self.engine.url.set(database=":memory:")), self.root)
 
     def is_busy(self, message: str) -> bool:
         # DuckDB has no error class or code for these.
@@ -133,3 +140,7 @@ class DuckDB(Warehouse):
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         # One hash of a row combines its columns by XOR, which a sum does not mix well enough.
         return "hash(hash(sqb_row))"
+
+
+def _pooled(url: URL) -> Engine:
+    return create_engine(url, poolclass=QueuePool, pool_size=0, pool_reset_on_return=None)
