@@ -107,7 +107,7 @@ class Auditor:
         if not count:
             return AuditResult(audit.name, "passed")
         result = self.tx.execute(f"SELECT * {source} LIMIT {_SAMPLES}")
-        names = [name.removeprefix("sqb_") if name == "sqb_times" else name for name in result.keys()]  # noqa: SIM118
+        names = ["times" if name == "sqb_times" else name for name in result.keys()]  # noqa: SIM118
         samples = tuple(
             ", ".join(f"{n} = {_shown(value)}" for n, value in zip(names, row, strict=True)) for row in result
         )

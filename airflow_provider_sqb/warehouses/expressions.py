@@ -67,6 +67,10 @@ class Expressions:
         """Equality under which NULL matches NULL."""
         return f"{one} IS NOT DISTINCT FROM {other}"
 
+    def survives(self, value: str, reported: str, stored: str) -> str:
+        """A test that a value is neither rounded nor cut by a column of another type."""
+        return self.same(self.cast(self.cast(value, stored), reported), value)
+
     def modulo(self, value: str, divisor: int) -> str:
         return f"({value} % {divisor})"
 

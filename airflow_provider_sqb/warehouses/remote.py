@@ -75,7 +75,7 @@ class RemoteWarehouse(Warehouse):
             return super().replace(tx, kind, relation, query, found, own, axis)
         aside = self.sql.stage_for(self.sql.stage_for(relation))
         rows = self.stage(tx, aside, query)
-        super().replace(tx, kind, relation, f"SELECT * FROM {self.sql.relation(aside)}", found, own, axis)
+        super().replace(tx, kind, relation, self.sql.all_of(aside), found, own, axis)
         tx.write(self.sql.drop("table", aside))
         return rows
 
@@ -89,7 +89,7 @@ class RemoteWarehouse(Warehouse):
         axis: Axis | None = None,
     ) -> None:
         """A copy, since a reader could find no table between two renames."""
-        self.replace(tx, "table", relation, f"SELECT * FROM {self.sql.relation(built)}", found, own, axis)
+        self.replace(tx, "table", relation, self.sql.all_of(built), found, own, axis)
         tx.write(self.sql.drop("table", built))
 
     def alter(

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from airflow_provider_sqb.analysis.flows import Behaviour
@@ -18,16 +18,10 @@ def defined_functions(rows: Iterable[Sequence[Any]], names: Collection[str]) -> 
     for name, behaviour, body in rows:
         known[name.lower()].append((behaviour, body))
 
-    def words_behind(name: str) -> set[str]:
-        found, queue = {name}, [name]
-        while queue:
-            new = {word for _, body in known[queue.pop()] for word in _WORDS.findall((body or "").lower())} - found
-            found |= new
-            queue += new & known.keys()
-        return found
+    bodies = {name: ";".join(body or "" for _, body in each) for name, each in known.items()}
 
     def function(name: str) -> Function:
-        words = words_behind(name)
+        words = words_behind(name, bodies, _WORDS)
         behind = [each for word in words & known.keys() for each in known[word]]
         volatile = any(map(_VOLATILE.fullmatch, words)) or any(behaviour == "volatile" for behaviour, _ in behind)
         shapes = sorted({behaviour for behaviour, _ in known[name]} - {"scalar", "volatile"})
@@ -36,3 +30,13 @@ def defined_functions(rows: Iterable[Sequence[Any]], names: Collection[str]) -> 
         return Function(shapes[-1] if shapes else "volatile" if volatile else "scalar", True, text)
 
     return {name: function(name) for name in names if name in known}
+
+
+def words_behind(name: str, bodies: Mapping[str, str | None], words: re.Pattern[str]) -> set[str]:
+    """A function's name, the words of its body, and those of each function among them."""
+    found, queue = {name}, [name]
+    while queue:
+        new = set(words.findall((bodies[queue.pop()] or "").lower())) - found
+        found |= new
+        queue += new & bodies.keys()
+    return found

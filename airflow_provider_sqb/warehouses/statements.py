@@ -93,7 +93,7 @@ class Statements(Expressions):
     def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
         if old.schema == new.schema:
             return [f"ALTER {kind.upper()} {self.relation(old)} RENAME TO {self.name(new.name)}"]
-        return [self.create(kind, new, f"SELECT * FROM {self.relation(old)}"), self.drop(kind, old)]
+        return [self.create(kind, new, self.all_of(old)), self.drop(kind, old)]
 
     def drop(self, kind: Kind, relation: Relation) -> str:
         return f"DROP {kind.upper()} IF EXISTS {self.relation(relation)}"

@@ -108,7 +108,7 @@ def _require_room(job: Job, query: str, columns: Sequence[Column], old: Sequence
         name, kept = sql.name(column.name), stored.get(column.name.lower(), column.type)
         if kept == column.type or kind_of(column.type) in (None, "text") or kind_of(kept) in (None, "text"):
             continue
-        same = sql.same(sql.cast(sql.cast(name, kept), column.type), name)
+        same = sql.survives(name, column.type, kept)
         if lost := job.tx.rows(f"SELECT {name} FROM (\n{query}\n) AS sqb_rows WHERE NOT ({same}) LIMIT 1"):
             raise Misfit(f"`{lost[0][0]}` does not fit `{column.name}`, which is {kept}. Widen the source's column.")
 

@@ -100,7 +100,7 @@ def _fit(job: Job, live: Sequence[Column], staged: Sequence[Column]) -> _Fit:
 def _require_lossless(job: Job, column: Column, stored_type: str) -> None:
     """A staged column is converted to the table's type, unless that would round or cut a value."""
     sql, name = job.sql, job.sql.name(column.name)
-    differs = f"NOT ({sql.same(sql.cast(sql.cast(name, stored_type), column.type), name)})"
+    differs = f"NOT ({sql.survives(name, column.type, stored_type)})"
     if lost := job.tx.rows(f"SELECT {name} FROM {sql.relation(job.stage_table)} WHERE {differs} LIMIT 1"):
         raise Misfit(
             f"`{column.name}` is now {column.type}, and `{lost[0][0]}` does not fit the table's {stored_type}."
