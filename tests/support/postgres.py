@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -52,19 +52,58 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
+class Server:
+    """`url` is its administrator's."""
+
+    def __init__(self, binaries: Path, folder: Path, settings: dict[str, str]) -> None:
+        self._binaries, self._folder, self._settings, self._account = binaries, folder, settings, _account()
+        if self._account:
+            os.chown(folder, self._account["user"], self._account["group"])
+        _initialise(binaries, folder, self._account)
+        self._start(free_port() for _ in range(START_ATTEMPTS))
+
+    def restart(self, how: signal.Signals) -> None:
+        """SIGINT is a fast shutdown. SIGQUIT is an immediate one, which the server recovers from as from a crash."""
+        self.stop(how)
+        self._start([self._port])
+
+    def stop(self, how: signal.Signals = signal.SIGQUIT) -> None:
+        self._process.send_signal(how)
+        self._process.wait()
+
+    def _start(self, ports: Iterable[int]) -> None:
+        """Tries the next port if another process took one first."""
+        log = self._folder / "server.log"
+        settings = [f"--{name}={value}" for name, value in self._settings.items()]
+        for port in ports:
+            command = [self._binaries / "postgres", "-D", "data", "-p", str(port), *settings]
+            with log.open("ab") as output:
+                self._process = subprocess.Popen(
+                    command, cwd=self._folder, stdout=output, stderr=output, **self._account
+                )
+            if _became_ready(self._process, self._folder / "data" / "postmaster.pid"):
+                self._port, self.url = port, f"postgresql://postgres@127.0.0.1:{port}/postgres"
+                return
+            self.stop()
+        raise RuntimeError(f"PostgreSQL did not start:\n{log.read_text()}")
+
+
+@contextmanager
+def running(binaries: Path, **settings: str) -> Iterator[Server]:
+    """Runs a new, empty server."""
+    with tempfile.TemporaryDirectory(prefix="sqb-postgres-") as name:
+        started = Server(binaries, Path(name), SETTINGS | settings)
+        try:
+            yield started
+        finally:
+            started.stop()
+
+
 @contextmanager
 def server(binaries: Path) -> Iterator[str]:
     """Runs a new, empty server and gives its administrator's URL."""
-    with tempfile.TemporaryDirectory(prefix="sqb-postgres-") as name:
-        folder, account = Path(name), _account()
-        if account:
-            os.chown(folder, account["user"], account["group"])
-        _initialise(binaries, folder, account)
-        process, url = _start(binaries, folder, account)
-        try:
-            yield url
-        finally:
-            _stop(process)
+    with running(binaries) as started:
+        yield started.url
 
 
 @contextmanager
@@ -102,21 +141,6 @@ def _initialise(binaries: Path, folder: Path, account: dict[str, Any]) -> None:
         raise RuntimeError(f"initdb failed:\n{done.stderr}")
 
 
-def _start(binaries: Path, folder: Path, account: dict[str, Any]) -> tuple[subprocess.Popen[bytes], str]:
-    """Starts the server, again if another process took the port first."""
-    log = folder / "server.log"
-    settings = [f"--{name}={value}" for name, value in SETTINGS.items()]
-    for _ in range(START_ATTEMPTS):
-        port = free_port()
-        command = [binaries / "postgres", "-D", "data", "-p", str(port), *settings]
-        with log.open("ab") as output:
-            process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output, **account)
-        if _became_ready(process, folder / "data" / "postmaster.pid"):
-            return process, f"postgresql://postgres@127.0.0.1:{port}/postgres"
-        _stop(process)
-    raise RuntimeError(f"PostgreSQL did not start:\n{log.read_text()}")
-
-
 def _became_ready(process: subprocess.Popen[bytes], pid_file: Path) -> bool:
     """Reads the server's own status line: a connection might reach whoever else has the port."""
     deadline = time.monotonic() + START_SECONDS
@@ -128,11 +152,6 @@ def _became_ready(process: subprocess.Popen[bytes], pid_file: Path) -> bool:
             pass
         time.sleep(0.02)
     return False
-
-
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    process.send_signal(signal.SIGQUIT)  # An immediate shutdown: the data is about to be deleted.
-    process.wait()
 
 
 def main(command: list[str]) -> int:
