@@ -6,9 +6,34 @@ MB = 2**20
 
 MOST_TEXT_BYTES = 10 * MB
 """Of a file that is read whole: SQL, a template, Python, TOML, YAML or JSON."""
+MOST_SEED_BYTES = 1024 * MB
+MOST_MANIFEST_BYTES = 1024 * MB
 MOST_FOLDER_DEPTH = 32
+MOST_FOLDERS = 50_000
+"""Below one folder of a project. One that links lead to twice counts twice."""
 MOST_SETTINGS_DEPTH = 32
 """Lists and groups inside each other, in a header, TOML, YAML or JSON."""
+MOST_YAML_VALUES = 1_000_000
+"""With its aliases written out. So written, it may not pass `MOST_TEXT_BYTES` either."""
+MOST_SEED_COLUMNS = 1_600
+MOST_SEED_NAME_BYTES = 63
+MOST_SEED_CELL = 10_000_000
+"""In characters."""
+
+# Templates
+
+MOST_TEMPLATE_STEPS = 1_000_000
+"""Turns of loops, calls and numbers of ranges, in one rendering."""
+MOST_TEMPLATE_LENGTH = 10_000_000
+"""Characters of a rendering, and characters or items of each value on the way."""
+MOST_TEMPLATE_DIGITS = 1_000
+
+# Partitions. A range of them costs the same whatever its length, so only counts have a limit.
+
+MOST_PARTITIONS = 1_000_000
+"""In a window, a batch, --min-intervals, or the list of keys that a Python model is given."""
+MOST_DAYS = 365_000
+"""In a duration."""
 
 # Queries. One that passes these still runs as it is written, and counts as reading every column.
 
@@ -19,8 +44,8 @@ MOST_TERM_TOKENS = 2_000
 """With no comma, AND, OR, arithmetic or clause between them."""
 MOST_JOINS = 1_000
 """Of one SELECT and those around it."""
-MOST_PARSED_PER_TOKEN = 50
-"""Nodes that the parser makes, with those that it discards as it backtracks."""
+MOST_PARSED, MOST_PARSED_PER_TOKEN = 50_000, 10
+"""Nodes that the parser makes, with those that it discards as it backtracks: so many, and more for each token."""
 MOST_QUERY_COLUMNS = 32_768
 MOST_TRACED_COLUMNS = 1_000_000
 """Of all the CTEs, subqueries, branches and joins of a model together."""
@@ -36,5 +61,7 @@ MOST_STEPS = 50_000
 MOST_BATCHES = 200_000
 """Of one step."""
 MOST_PLAN_BYTES = 500 * MB
+MOST_PRINTED_SEED_BYTES = 100 * MB
+"""Of a seed whose rows `--sql` writes out as statements."""
 MOST_XCOM_BYTES = 32 * MB
 """Of one step, when it travels to a task of its own."""

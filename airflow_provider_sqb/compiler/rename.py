@@ -24,7 +24,8 @@ from airflow_provider_sqb.compiler.mentions import BY_INPUT
 from airflow_provider_sqb.errors import ProjectError, SqbError, UsageError, did_you_mean
 from airflow_provider_sqb.project import json_layout
 from airflow_provider_sqb.project.config import CONFIG
-from airflow_provider_sqb.project.files import find_files, line_at, read_text
+from airflow_provider_sqb.project.files import line_at, read_text
+from airflow_provider_sqb.project.folders import find_files
 from airflow_provider_sqb.project.loader import Project
 from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.project.python.model import FOLDER

@@ -2,6 +2,8 @@
 
 import re
 
+from airflow_provider_sqb.limits import MOST_DAYS
+
 PATTERN = r"\d{1,12}[smhdw]?"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
@@ -12,3 +14,7 @@ def distance(text: str | None) -> int:
 
 def is_time(text: str) -> bool:
     return bool(re.search("[smhdw]$", text))
+
+
+def is_too_long(text: str) -> bool:
+    return bool(re.fullmatch(PATTERN, text)) and is_time(text) and distance(text) > MOST_DAYS * _SECONDS["d"]

@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec import structs
 
 from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.limits import MOST_PARTITIONS
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import NULL, OPEN, Range, Spans
 
@@ -18,7 +19,7 @@ _FORMS = "2026-06-20T13, 2026-06-20, 2026-W25 or 2026-06"
 
 
 def is_integer(text: str) -> bool:
-    return bool(re.fullmatch(r"-?\d{1,18}", text, re.ASCII))
+    return bool(re.fullmatch(r"-?\d{1,19}", text, re.ASCII)) and abs(int(text)) < OPEN - 1
 
 
 def parse_keys(text: str, axis: Axis) -> Spans:
@@ -46,7 +47,9 @@ def parse_interval(start: str | None, end: str | None, axis: Axis, written: str 
 def _range(text: str, axis: Axis) -> Range:
     if axis.line == "integer":
         if not is_integer(text):
-            raise UsageError(f"`{text}` is not a value of `{axis.column}`, which counts in integers. Give one.")
+            raise UsageError(
+                f"`{text}` is not a value of `{axis.column}`, which counts in integers. Give one of 64 bits."
+            )
         return int(text), int(text) + 1
     grain = next((grain for grain, form in _KEYS.items() if re.fullmatch(form, text, re.ASCII)), None)
     try:
@@ -59,9 +62,17 @@ def _range(text: str, axis: Axis) -> Range:
 
 
 def keys(spans: Spans, axis: Axis) -> list[str]:
+    """Of spans with no open end, to be shown."""
+    return list(key_ranges(spans, axis)) if axis.count(spans) > MOST_KEYS else every_key(spans, axis)
+
+
+def every_key(spans: Spans, axis: Axis) -> list[str]:
     """Of spans with no open end."""
-    if axis.count(spans) > MOST_KEYS:
-        return list(key_ranges(spans, axis))
+    if (count := axis.count(spans)) > MOST_PARTITIONS:
+        raise UsageError(
+            f"There are {count:,} partitions of `{axis.column}` to list, and the limit is {MOST_PARTITIONS:,}."
+            " Name fewer, or set a `batch_size` or a larger `grain`."
+        )
     each = (axis.key(axis.start(number)) for numbers in axis.numbers(spans) for number in numbers)
     return [*dict.fromkeys(each), *(["null"] if spans.null else [])]
 

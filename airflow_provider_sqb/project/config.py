@@ -1,22 +1,21 @@
 """Reads sqb.toml."""
 
 import os
-import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import quote
 
 from msgspec import Struct, structs
 
 from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError, UsageError, did_you_mean
 from airflow_provider_sqb.project.dbt.manifest import MANIFEST, PROJECT_FILE, read_manifest
 from airflow_provider_sqb.project.fields import Flag, Name, check_fields, expecting
-from airflow_provider_sqb.project.files import line_at, mistake, read_text
+from airflow_provider_sqb.project.files import read_text
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.project.settings import Settings
 from airflow_provider_sqb.project.sources import SourceSettings
+from airflow_provider_sqb.project.toml_files import line_of, parse_toml
+from airflow_provider_sqb.project.variables import expanded
 
 CONFIG = "sqb.toml"
 Table = Annotated[dict[str, Any], expecting("a table of keys, under a heading in brackets")]
@@ -42,10 +41,10 @@ class Target(Struct, frozen=True, kw_only=True):
         return f"Target(schema={self.schema!r})"
 
     def expanded_url(self) -> str | None:
-        return re.sub(r"\$\{(\w+)\}", _variable, self.url) if self.url else None
+        return expanded(self.url, "A url of the target") if self.url else None
 
     def expanded_state(self) -> str | None:
-        return re.sub(r"\$\{(\w+)\}", _variable, self.state) if self.state else None
+        return expanded(self.state, "A url of the target") if self.state else None
 
 
 class _Keys(Struct, frozen=True, kw_only=True):
@@ -90,7 +89,7 @@ class Config(Struct, frozen=True, kw_only=True):
         return f"Config(name={self.name!r})"
 
     def mistake(self, keys: tuple[str, ...], message: str) -> Mistake:
-        return Mistake(CONFIG, _line_of(self.text, keys), message)
+        return Mistake(CONFIG, line_of(self.text, keys), message)
 
     def target(
         self,
@@ -132,27 +131,27 @@ def load_config(root: Path) -> Config:
     def checked(given: Mapping[str, Any], struct: type, what: str, *heading: str) -> dict[str, Any]:
         def report(key: str, message: str) -> None:
             shown = f"`{key}` must be a text in quotes." if key in ("url", "state") and struct is Target else message
-            mistakes.append(Mistake(CONFIG, _line_of(text, (*heading, key)), shown))
+            mistakes.append(Mistake(CONFIG, line_of(text, (*heading, key)), shown))
 
         return check_fields(given, struct, what, report)
 
     def each(key: str, struct: type, what: str) -> dict[str, dict[str, Any]]:
         return {name: checked(table, struct, what, key, name) for name, table in getattr(keys, key).items()}
 
-    keys = _Keys(**checked(_parse(text), _Keys, f"a key of {CONFIG}"))
+    keys = _Keys(**checked(parse_toml(CONFIG, text), _Keys, f"a key of {CONFIG}"))
     manifest = (keys.manifest or (MANIFEST if (root / PROJECT_FILE).exists() else None)) if keys.dbt else None
     dialect, schema = _compiled_for(root, manifest) if manifest else (None, None)
     home: dict[str, Any] = {"schema": schema or Target().schema}
     targets = {name: Target(**home | fields) for name, fields in each("targets", Target, "a key of a target").items()}
     mistakes += (
-        Mistake(CONFIG, _line_of(text, ("targets", name, key)), m) for name, key, m in _target_conflicts(targets)
+        Mistake(CONFIG, line_of(text, ("targets", name, key)), m) for name, key, m in _target_conflicts(targets)
     )
     sources = {
         name: SourceSettings(**fields) for name, fields in each("sources", SourceSettings, "a key of a source").items()
     }
     for name, source in sources.items():
         mistakes += (
-            Mistake(CONFIG, _line_of(text, ("sources", name, key)), message) for key, message in source.conflicts()
+            Mistake(CONFIG, line_of(text, ("sources", name, key)), message) for key, message in source.conflicts()
         )
     return Config(
         root=root,
@@ -195,31 +194,3 @@ def _target_conflicts(targets: Mapping[str, Target]) -> Iterator[tuple[str, str,
         if (target.state or target.state_conn_id) and target.url and targets[first].url not in (None, target.url):
             message = f"Targets `{first}` and `{name}` would take each other's builds for their own."
             yield name, "state", f"{message} Give them another `state` or `schema` each."
-
-
-def _parse(text: str) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        place = re.search(r"at line (\d+)", str(error))
-        line = int(place[1]) if place else line_at(text, len(text.rstrip()))
-        raise mistake(CONFIG, line, f"This is not valid TOML: {error}. Check its quotes and brackets.") from None
-
-
-def _line_of(text: str, keys: tuple[str, ...]) -> int:
-    """tomllib keeps no positions, so look for each key of the path after the one before."""
-    at = 0
-    for key in keys:
-        pattern = rf"""^[^#\n]*?(?<![\w-])["']?({re.escape(key)})["']?\s*[=.\]]"""
-        if found := re.compile(pattern, re.MULTILINE).search(text, text.rfind("\n", 0, at) + 1):
-            at = found.start(1)
-    return line_at(text, at)
-
-
-def _variable(found: re.Match[str]) -> str:
-    name = found[1]
-    if name not in os.environ:
-        raise UsageError(f"A url of the target needs the environment variable {name}, which is not set. Set it.")
-    is_credential = "://" in found.string[: found.start()] and "@" in found.string[found.end() :]
-    is_password = is_credential and found.string[found.start() - 1] == ":"
-    return quote(os.environ[name], safe="%") if is_password else os.environ[name]

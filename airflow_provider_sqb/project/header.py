@@ -1,21 +1,25 @@
 """Parses the header that may open a file: `MODEL (key value, key [a, b], key (name value));`"""
 
 import re
+from collections.abc import Collection
 from typing import TypeAlias
 
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import ProjectError
-from airflow_provider_sqb.project.files import line_at, mistake
+from airflow_provider_sqb.limits import MOST_SETTINGS_DEPTH
+from airflow_provider_sqb.project.files import CURLY_QUOTES, INVISIBLE, lookalike, mistake
 
 Value: TypeAlias = "str | list[Value] | dict[str, Value]"
 
-_GAP = re.compile(r"(?:\s+|--[^\n]*|/\*.*?\*/)*", re.DOTALL)
+_GAP = re.compile(rf"(?:[\s{INVISIBLE}]+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _KEY = re.compile(r"\w[\w.$]*")
 _STRING = re.compile(r""""((?:[^"\\]|\\.|"")*+)"|'((?:[^'\\]|\\.|'')*+)'""", re.DOTALL)
 _CALL = re.compile(r"""(\w+)\s*(?=[(\["'])""")
 _ARGUMENT = re.compile(rf"\(\s*(?=(?:{_STRING.pattern})\s*\))", re.DOTALL)
-_MAX_DEPTH = 16
+_PLAIN_RUN = re.compile(r"[^;,()\[\]\n/-]+|.", re.DOTALL)
+_LATER_KEY = re.compile(r"""\s(\w+)(?=\s+\S|[(\["'])""")
+_AFTER_TYPE = ("nullable", "audits", "description")
 
 
 class Header(Struct, frozen=True):
@@ -26,8 +30,9 @@ class Header(Struct, frozen=True):
     """Where the rest of the file begins."""
 
 
-def parse_header(text: str, path: str, keyword: str = "MODEL") -> Header:
-    reader = _Reader(text, path)
+def parse_header(text: str, path: str, keyword: str = "MODEL", keys: Collection[str] = ()) -> Header:
+    """One of `keys` within an unquoted value is taken for a missing comma."""
+    reader = _Reader(text, path, keys)
     reader.peek()
     if text[reader.at : reader.at + len(keyword)].upper() != keyword:
         return Header()
@@ -44,11 +49,18 @@ def parse_header(text: str, path: str, keyword: str = "MODEL") -> Header:
 
 
 class _Reader:
-    def __init__(self, text: str, path: str) -> None:
-        self.text, self.path, self.at = text, path, 0
+    def __init__(self, text: str, path: str, keys: Collection[str]) -> None:
+        self.text, self.path, self.keys, self.at = text, path, keys, 0
+        self.counted, self.newlines = 0, 0
+
+    def line(self) -> int:
+        """Counts on from where it was last asked."""
+        self.newlines += self.text.count("\n", self.counted, self.at)
+        self.counted = self.at
+        return self.newlines + 1
 
     def fault(self, message: str) -> ProjectError:
-        return mistake(self.path, line_at(self.text, self.at), message)
+        return mistake(self.path, self.line(), message)
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self.text, self.at):
@@ -74,7 +86,7 @@ class _Reader:
             key = self.key(fold=depth == 1)
             if key in values:
                 raise self.fault(f"`{key}` is given twice. Keep one.")
-            lines[key] = line_at(self.text, self.at)
+            lines[key] = self.line()
             values[key] = self.value(depth, key)
             self.separator(")")
         return values
@@ -84,18 +96,25 @@ class _Reader:
             return self.string()
         if found := self.match(_KEY):
             return found[0].lower() if fold else found[0]
-        raise self.fault("Expected a key in the header. Write `key value, key value` and close it with `);`.")
+        remedy = lookalike(self.peek()) or "Write `key value, key value` and close it with `);`."
+        raise self.fault(f"Expected a key in the header. {remedy}")
 
     def value(self, depth: int, key: str) -> Value:
-        if depth > _MAX_DEPTH:
-            raise self.fault(f"The header nests more than {_MAX_DEPTH} deep. Check its brackets.")
+        if depth > MOST_SETTINGS_DEPTH:
+            raise self.fault(f"The header nests more than {MOST_SETTINGS_DEPTH} deep. Check its brackets.")
         if self.take("("):
             return self.pairs(depth + 1, {})
         if self.take("["):
             return self.items(depth + 1, key)
         if self.peek() in ("=", ":"):
             raise self.fault(f"`{self.peek()}` does not belong after `{key}`. Write `{key} value`.")
-        return self.string() if self.peek() in ("'", '"') else self.bare(key)
+        if self.peek() in ("'", '"'):
+            return self.string()
+        text = self.bare(key)
+        others = self.keys if depth == 1 else _AFTER_TYPE if key == "type" else ()
+        if later := next((word for word in _LATER_KEY.findall(text) if word.lower() in others), None):
+            raise self.fault(f"Expected `,` before `{later}` in the header. Add it, or put the whole value in quotes.")
+        return text
 
     def items(self, depth: int, key: str) -> list[Value]:
         items = []
@@ -124,17 +143,19 @@ class _Reader:
 
     def bare(self, key: str) -> str:
         """Unquoted text up to the end of its line or item, such as `3d` or `decimal(10, 2)`."""
-        text, depth = "", 0
+        pieces, depth = [], 0
         while (char := self.text[self.at : self.at + 1]) not in ("", ";") and (depth or char not in ",)]\n"):
             if self.text.startswith(("--", "/*"), self.at):
                 before = self.at
                 if not depth or (self.peek() and self.at == before):
                     break
-                text += " "
-                continue
-            depth += (char in "([") - (char in ")]")
-            text += char
-            self.at += 1
-        if not text.strip():
+                pieces.append(" ")
+            elif run := self.match(_PLAIN_RUN):
+                depth += (char in "([") - (char in ")]")
+                pieces.append(run[0])
+        text = "".join(pieces).strip().strip(INVISIBLE).strip()
+        if not text:
             raise self.fault(f"`{key}` has no value. Write `{key} value`.")
-        return text.strip()
+        if text[0] in CURLY_QUOTES:
+            raise self.fault(f"The header does not know the quotes after `{key}`. {lookalike(text)}")
+        return text

@@ -6,7 +6,7 @@ from zoneinfo import available_timezones
 
 from airflow_provider_sqb.errors import did_you_mean
 from airflow_provider_sqb.partitions import durations
-from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.project.settings import Settings, too_large
 
 _PARTITIONS = ("grain", "partition_column", "timezone", "batch_size", "window")
 _CURSOR = ("cursor", "cursor_inputs")
@@ -31,6 +31,7 @@ def conflicts(settings: Settings, stated: Collection[str]) -> Iterator[tuple[str
         yield "materialized", "An incremental model needs an `incremental_strategy`, such as delete_insert or merge."
     elif settings.keeps_rows:
         yield from _kind(settings)
+        yield from too_large(settings, "window", "batch_size", "lookback", *REPLAY_KEYS)
         if settings.incremental_strategy == "merge" and not settings.unique_key:
             yield "incremental_strategy", "`merge` needs a `unique_key`. Add one, such as `unique_key [id]`."
 

@@ -7,10 +7,11 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
-from airflow_provider_sqb.project.files import mistake, read_text
+from airflow_provider_sqb.partitions.axis import Kind, kind_of
+from airflow_provider_sqb.project.files import TOO_DEEP, line_at, mistake, nests_too_deeply, read_text, syntax_mistake
 
 SOURCES, MATERIALIZATIONS, INCREMENTAL = "sources.json", "materializations.json", "incremental.json"
 
@@ -31,6 +32,7 @@ class JsonLayout(Struct, frozen=True):
     sources: dict[str, tuple[str, ...]] = {}
     """Each source's columns."""
     mistakes: tuple[Mistake, ...] = ()
+    partition_kinds: dict[str, Kind] = {}
 
 
 class Place(Struct, frozen=True):
@@ -53,7 +55,7 @@ def read_json_layout(root: Path, folder: str) -> JsonLayout:
                 read(_open(root, paths[0], mistakes), layout)
         except ProjectError as error:
             mistakes += error.mistakes
-    return JsonLayout(layout.models, layout.sources, tuple(mistakes))
+    return structs.replace(layout, mistakes=tuple(mistakes))
 
 
 def layout_paths(root: Path, folder: str, name: str) -> list[str]:
@@ -137,8 +139,8 @@ class _Item(Struct, frozen=True):
         return None
 
     def count(self) -> str | None:
-        if type(self.value) is int and self.value > 0:
-            return str(self.value)
+        if type(self.value) in (int, float) and self.value > 0 and self.value % 1 == 0:
+            return str(int(self.value))
         self.refuse("It takes a whole number above 0.")
         return None
 
@@ -147,15 +149,36 @@ def _spelt(word: str, known: Collection[str]) -> str | None:
     return next((each for each in known if squashed(each) == squashed(word)), None)
 
 
-def _open(root: Path, path: str, mistakes: list[Mistake]) -> _Item:
-    text = read_text(root, path)
+def _parse(path: str, text: str) -> Any:
     try:
         value = json.loads(text)
+        json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
-        cause = f"This is not valid JSON: {error.msg.removesuffix(' at')}. Check its quotes, commas and brackets."
-        raise mistake(path, error.lineno, cause) from None
-    except (RecursionError, ValueError):
-        raise mistake(path, 1, "The file nests too deeply, or a number in it is too long. Check it.") from None
+        cause = f"This is not valid JSON: {error.msg.removesuffix(' at')}"
+        raise syntax_mistake(path, text, line_at(text, error.pos), cause, _remedy(text, error.pos)) from None
+    except RecursionError:
+        raise mistake(path, 1, TOO_DEEP) from None
+    except ValueError:
+        raise mistake(path, 1, "A number in the file is too long, or an escape is no character. Check it.") from None
+    if nests_too_deeply(value):
+        raise mistake(path, 1, TOO_DEEP)
+    return value
+
+
+def _remedy(text: str, at: int) -> str:
+    before, after = text[:at].rstrip(), text[at:]
+    if not text.strip():
+        return "The file is empty. Delete it, or write {}."
+    if after.startswith(("//", "/*", "#")):
+        return "Delete the comment, since JSON has none."
+    if re.match(r",\s*[}\]]", before[-1:] + after) or re.match(r",\s*[}\]]", after):
+        return "Delete the comma before the closing bracket."
+    return "Check its quotes, commas and brackets."
+
+
+def _open(root: Path, path: str, mistakes: list[Mistake]) -> _Item:
+    text = read_text(root, path)
+    value = _parse(path, text)
     lines: dict[Keys, int] = {}
     repeated: set[Keys] = set()
     for place in key_places(text):
@@ -184,6 +207,8 @@ def _incremental(file: _Item, layout: JsonLayout) -> None:
         for name, model in models.entries('{"events": {"grain": "Day"}}').items():
             settings = layout.models.setdefault(name, {"materialized": model.setting("incremental")})
             settings |= {key: item.setting(value) for key, item, value in _model(model) if value}
+            if (written := settings.pop("partition_type", None)) and (kind := kind_of(written[0])):
+                layout.partition_kinds[name] = kind
 
 
 def _model(model: _Item) -> Iterator[tuple[str, _Item, Any]]:
@@ -229,7 +254,7 @@ def _replace(replace: _Item, *, partitioned: bool) -> Iterator[tuple[str, _Item,
         if partitioned and not column and names and len(names) == 1:
             yield "partition_column", key, names[0]
     if kind := fields.get("partition_type"):
-        kind.choice(_TYPES)  # It is no setting: `partition_types` reads it, for plans with no warehouse.
+        yield "partition_type", kind, kind.choice(_TYPES)
 
 
 # A model's entry in the last file makes it incremental, unless the one before says otherwise.

@@ -1,5 +1,6 @@
-"""Finds a project's files, and checks that they fit together."""
+"""Reads a project's files, and checks that they fit together."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
@@ -7,18 +8,15 @@ from typing import Any, Protocol
 from msgspec import Struct, structs
 
 from airflow_provider_sqb.errors import Mistake, did_you_mean
+from airflow_provider_sqb.partitions.axis import Kind
 from airflow_provider_sqb.project.config import Config
-from airflow_provider_sqb.project.files import find_files
 from airflow_provider_sqb.project.json_layout import read_json_layout
+from airflow_provider_sqb.project.layout import find_layout
 from airflow_provider_sqb.project.model_files import FileReader, ModelFile, inside_models, python_file
 from airflow_provider_sqb.project.python.model import Module
 from airflow_provider_sqb.project.python.nodes import PythonNode, python_nodes
-from airflow_provider_sqb.project.schema_files import read_schema_files
+from airflow_provider_sqb.project.schema_files import Given, read_schema_files
 from airflow_provider_sqb.project.sources import SourceSettings
-
-_SUFFIXES = (".sql", ".sql.jinja")
-_YAML = (".yml", ".yaml")
-_OTHER_FOLDERS = ("seeds", "functions", "audits", "macros", "metrics", "python")
 
 
 class Readers(Protocol):
@@ -41,6 +39,8 @@ class Project(Struct, frozen=True):
     """Those beside the models and seeds."""
     notes: tuple[str, ...] = ()
     """Warnings for every plan."""
+    partition_kinds: dict[str, Kind] = {}
+    """By model, for when no warehouse can tell. They are no part of a definition."""
 
     @property
     def root(self) -> Path:
@@ -53,40 +53,35 @@ class Project(Struct, frozen=True):
 
 def load_project(config: Config, readers: Readers) -> Project:
     """The project, holding its mistakes so that they can be reported together with those in its SQL."""
-    mistakes = list(config.mistakes)
-    folder = "models" if (config.root / "models").is_dir() else ""
-    paths = find_files(config.root, folder, (*_SUFFIXES, *_YAML), skip=_OTHER_FOLDERS)
-    seeds = find_files(config.root, "seeds", (".csv", *_YAML))
-    yamls = [path for path in paths + seeds if _is_yaml(path)]
-    schemas = read_schema_files(config.root, yamls, readers.yaml, mistakes)
-    layout = read_json_layout(config.root, folder)
-    mistakes += layout.mistakes
-    given = {name: schemas.get(name, {}) | layout.models.get(name, {}) for name in schemas | layout.models}
+    root, mistakes = config.root, list(config.mistakes)
+    files = find_layout(root)
+    schemas = read_schema_files(root, files.yaml_files, readers.yaml, mistakes)
+    listed = read_json_layout(root, files.folder)
+    given = {name: schemas.get(name, {}) | listed.models.get(name, {}) for name in schemas | listed.models}
     reader = FileReader(config, given, readers.render, mistakes)
-    models = [reader.read(path, "model") for path in paths if not _is_yaml(path)]
-    models += (reader.read(p, "function") for p in find_files(config.root, "functions", _SUFFIXES))
-    models += (reader.seed(path) for path in seeds if not _is_yaml(path))
-    python = list(python_nodes(config.root, readers.module, mistakes))
-    models += (python_file(node) for node in python if node.code.role != "hook")
-    audits = [reader.read(path, "audit") for path in find_files(config.root, "audits", _SUFFIXES)]
-    mistakes += (*_duplicates(audits), *_duplicates([python_file(node) for node in python if node.code.role == "hook"]))
+    python = list(python_nodes(root, readers.module, mistakes))
+    hooks = [node for node in python if node.code.role == "hook"]
+    models = [
+        *(reader.read(path, "model") for path in files.models),
+        *(reader.read(path, "function") for path in files.functions),
+        *map(reader.seed, files.seeds),
+        *(python_file(node) for node in python if node.code.role != "hook"),
+    ]
+    audits = [reader.read(path, "audit") for path in files.audits]
     if not models:
-        mistakes.append(Mistake(folder or ".", 1, f"{config.root} holds no model. Add a .sql file, or run `sqb init`."))
-    mistakes += _duplicates(models)
-    mistakes += _unused_settings(config, models)
-    for name in given.keys() - {model.name for model in models if model.kind != "python"}:
-        remedy = did_you_mean(name, (model.name for model in models), "Remove its entry.")
-        mistakes += (
-            Mistake(path, line, f"There is no model `{name}`. {remedy}")
-            for _, path, line in list(given[name].values())[:1]
-        )
-    listed = {
-        name: structs.replace(config.sources.get(name, SourceSettings()), columns=c)
-        for name, c in layout.sources.items()
-    }
-    config = structs.replace(config, sources=config.sources | listed)
-    hooks = {node.name: node for node in python if node.code.role == "hook"}
-    return Project(config, tuple(models), tuple(mistakes), tuple(audits), hooks, tuple(yamls))
+        mistakes.append(Mistake(files.folder or ".", 1, f"{root} holds no model. Add a .sql file, or run `sqb init`."))
+    mistakes += (*_duplicates(models), *_duplicates(audits), *_duplicates(list(map(python_file, hooks))))
+    mistakes += (*listed.mistakes, *_unused_settings(config, models), *_unused_entries(given, models))
+    return Project(
+        _with_columns(config, listed.sources),
+        tuple(models),
+        tuple(mistakes),
+        tuple(audits),
+        {node.name: node for node in hooks},
+        tuple(files.yaml_files),
+        files.notes,
+        listed.partition_kinds,
+    )
 
 
 def load_dbt_project(config: Config, schema: str) -> Project:
@@ -104,8 +99,12 @@ def load_dbt_project(config: Config, schema: str) -> Project:
     return Project(structs.replace(config, seeds=translation.seeds()), tuple(models), mistakes, audits, notes=notes)
 
 
-def _is_yaml(path: str) -> bool:
-    return path.lower().endswith(_YAML)
+def _with_columns(config: Config, columns: dict[str, tuple[str, ...]]) -> Config:
+    listed = {
+        name: structs.replace(config.sources.get(name, SourceSettings()), columns=each)
+        for name, each in columns.items()
+    }
+    return structs.replace(config, sources=config.sources | listed)
 
 
 def _duplicates(models: list[ModelFile]) -> Iterator[Mistake]:
@@ -115,6 +114,13 @@ def _duplicates(models: list[ModelFile]) -> Iterator[Mistake]:
             yield Mistake(model.path, 1, f"`{model.name}` is also defined by {first.path}. Rename one of the files.")
 
 
+def _unused_entries(given: dict[str, Given], models: list[ModelFile]) -> Iterator[Mistake]:
+    for name in given.keys() - {model.name for model in models if model.kind != "python"}:
+        remedy = did_you_mean(name, (model.name for model in models), "Remove its entry.")
+        _, path, line = next(iter(given[name].values()))
+        yield Mistake(path, line, f"There is no model `{name}`. {remedy}")
+
+
 def _unused_settings(config: Config, models: list[ModelFile]) -> Iterator[Mistake]:
     for kind, tables in (("model", config.models), ("seed", config.seeds)):
         names = {model.name for model in models if model.kind == kind}
@@ -122,6 +128,6 @@ def _unused_settings(config: Config, models: list[ModelFile]) -> Iterator[Mistak
             remedy = did_you_mean(name, names, "Remove its table.")
             yield config.mistake((f"{kind}s", name), f"There is no {kind} `{name}`. {remedy}")
     for folder in config.path_defaults:
-        if not any((config.root / base / folder).exists() for base in ("models", "")):
+        if not any(os.path.lexists(config.root / base / folder) for base in ("models", "")):
             remedy = did_you_mean(folder, {inside_models(m.path.rpartition("/")[0])[:-1] for m in models}, "Remove it.")
             yield config.mistake(("path_defaults", folder), f"There is no folder `{folder}`. {remedy}")

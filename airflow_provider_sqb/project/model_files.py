@@ -1,5 +1,6 @@
 """Reads one file of a project, and layers its settings."""
 
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -18,6 +19,7 @@ from airflow_provider_sqb.project.python.nodes import PythonNode
 from airflow_provider_sqb.project.quality import Severity
 from airflow_provider_sqb.project.schema_files import Given
 from airflow_provider_sqb.project.settings import METADATA, Settings
+from airflow_provider_sqb.project.toml_files import line_of
 
 _PLAIN = Settings()
 
@@ -55,7 +57,8 @@ class ModelFile(Struct, frozen=True, kw_only=True):
 
 
 def _stem(path: str) -> str:
-    name = path.rpartition("/")[2]
+    """macOS may store an accent apart from its letter, which nobody's SQL does."""
+    name = unicodedata.normalize("NFC", path.rpartition("/")[2])
     return name[: -len(".sql.jinja")] if _is_template(path) else name.rpartition(".")[0]
 
 
@@ -93,7 +96,7 @@ class FileReader:
         return ModelFile(name=name, path=path, kind="seed", settings=Settings(**values), stated=stated)
 
     def _audit(self, path: str, text: str) -> ModelFile:
-        header = parse_header(text, path, "AUDIT")
+        header = parse_header(text, path, "AUDIT", _AuditKeys.__struct_fields__)
 
         def report(key: str, message: str) -> None:
             self.mistakes.append(Mistake(path, header.lines[key], message))
@@ -108,12 +111,13 @@ class FileReader:
         return self.model(_stem(path), path, text)
 
     def model(self, name: str, path: str, text: str) -> ModelFile:
-        header, config, known = parse_header(text, path), self.config, len(self.mistakes)
+        header = parse_header(text, path, "MODEL", Settings.__struct_fields__)
+        config, known = self.config, len(self.mistakes)
         beside = self.given.get(name, {})
         given = beside | {key: (value, path, header.lines[key]) for key, value in header.values.items()}
         if "columns" in beside and isinstance(own := header.values.get("columns"), dict):
             given["columns"] = (_both(beside["columns"][0], own), *given["columns"][1:])
-        places = {key: (CONFIG, config.mistake(("models", name, key), "").line) for key in config.models.get(name, ())}
+        places = {key: (CONFIG, line_of(config.text, ("models", name, key))) for key in config.models.get(name, ())}
         places |= {key: (file, line) for key, (_, file, line) in given.items()}
 
         def report(key: str, message: str) -> None:
@@ -172,15 +176,11 @@ def _defaults(config: Config, path: str) -> dict[str, Any]:
     """The project's defaults, then those of each folder above the file, the deepest last."""
     values = dict(config.defaults)
     for folder in sorted(config.path_defaults, key=lambda folder: len(inside_models(folder))):
-        if is_under(path, folder):
+        if inside_models(path).startswith(inside_models(folder)):
             values |= config.path_defaults[folder]
     return values
 
 
-def is_under(path: str, folder: str) -> bool:
-    """Whether a file is, or lies in, a path that is given with or without `models/`."""
-    return inside_models(path).startswith(inside_models(folder))
-
-
 def inside_models(path: str) -> str:
+    """The same for a path that is given with `models/` and without."""
     return f"{path.removeprefix('./').strip('/')}/".removeprefix("models/")

@@ -1,12 +1,13 @@
 """Reads the YAML files beside the models that declare their columns and audits."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from airflow_provider_sqb.errors import Mistake, ProjectError
-from airflow_provider_sqb.project.files import line_at, mistake, read_text
+from airflow_provider_sqb.project.files import mistake, read_text
 
 Given = dict[str, tuple[Any, str, int]]
 """Header keys, each with its value, file and line."""
@@ -14,11 +15,14 @@ Parse = Callable[[str, str], Any]
 
 _SECTIONS = ("models", "seeds")
 _SYNONYMS = {"tests": "audits", "data_tests": "audits", "data_type": "type"}
-_IS_SCHEMA = re.compile(rf"""^["']?({"|".join(_SECTIONS)})["']?\s*:""", re.MULTILINE)
+_IS_SCHEMA = re.compile(rf"""(?:^|\A\s*\{{\s*)["']?({"|".join(_SECTIONS)})["']?\s*:""", re.MULTILINE | re.IGNORECASE)
+_NO_CONTENT = re.compile(r"^(#|---).*", re.MULTILINE)
+_NAME_LINE = re.compile(r"""[-\s]*+(?:name:\s*+)?["']?(.*)""")
+_OF_AN_ENTRY = ("columns", "audits", "tests", "data_tests")
 
 
 def is_schema(text: str) -> bool:
-    return bool(_IS_SCHEMA.search(text))
+    return bool(_IS_SCHEMA.search(text) or _IS_SCHEMA.search(textwrap.dedent(_NO_CONTENT.sub("", text))))
 
 
 def read_schema_files(root: Path, paths: list[str], parse: Parse, mistakes: list[Mistake]) -> dict[str, Given]:
@@ -37,13 +41,25 @@ def read_schema_files(root: Path, paths: list[str], parse: Parse, mistakes: list
 
 
 def _entries(path: str, text: str, document: Any) -> Iterator[tuple[str, dict[str, Any], int]]:
-    at = 0
+    if not (isinstance(document, dict) and document.keys() & _SECTIONS):
+        raise mistake(path, 1, "No entry here would be read. Write `models:` in lower case, on a line of its own.")
+    lines, line = _name_lines(text), 0
+    for key in document.keys() & _OF_AN_ENTRY:
+        raise mistake(path, lines.get(key, [1])[-1], f"`{key}` belongs to no model here. Indent it under one.")
     for section in _SECTIONS:
         for name, keys in _by_name(document.get(section) or [], path, 1, section).items():
-            place = re.compile(rf"""^\W*(name:\W*)?{re.escape(name)}["':]*\s*$""", re.MULTILINE).search(text, at)
-            at = place.end() if place else 0
-            line = line_at(text, len(text[:at].rstrip()))
+            places = lines.get(name, [1])
+            line = next((each for each in places if each > line), places[0])
             yield name, _model(keys, path, line), line
+
+
+def _name_lines(text: str) -> dict[str, list[int]]:
+    """The lines that hold nothing but a name, as `- name: orders` and `orders:` do."""
+    found: dict[str, list[int]] = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if name := _NAME_LINE.match(line):
+            found.setdefault(name[1].rstrip("\"': \t"), []).append(number)
+    return found
 
 
 def _model(keys: dict[str, Any], path: str, line: int) -> dict[str, Any]:

@@ -1,9 +1,11 @@
 """A model's settings: the keys of its header, and of the defaults in sqb.toml."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from msgspec import Struct, structs
 
+from airflow_provider_sqb.limits import MOST_DAYS, MOST_PARTITIONS
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.project.fields import Flag, Name, Names, Text, expecting
 from airflow_provider_sqb.project.quality import Audits, Columns, Hooks
@@ -87,3 +89,14 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 _PLAIN = Settings()
+
+
+def too_large(settings: Struct, *keys: str) -> Iterator[tuple[str, str]]:
+    """Durations and counts of partitions, each with its key. The types do not say this, as state is read by them."""
+    for key in keys:
+        given = getattr(settings, key)
+        for value in given.values() if isinstance(given, dict) else [given]:
+            if isinstance(value, int) and value > MOST_PARTITIONS:
+                yield key, f"`{key}` is {value} partitions, and the limit is {MOST_PARTITIONS:,}. Give fewer."
+            elif isinstance(value, str) and durations.is_too_long(value.removeprefix("bounded-")):
+                yield key, f"`{key} {value}` is longer than the limit of {MOST_DAYS:,} days. Give a shorter time."

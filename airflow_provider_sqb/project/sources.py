@@ -1,16 +1,14 @@
 """What sqb.toml may say about a source."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
-from urllib.parse import quote
 
 from msgspec import Struct
 
-from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.project.fields import Name, Names
-from airflow_provider_sqb.project.settings import Distance
+from airflow_provider_sqb.project.settings import Distance, too_large
+from airflow_provider_sqb.project.variables import expanded
 
 _NEEDS = {"column": "column", "sql": "query", "iceberg": "catalog"}
 _ONLY_WITH = {
@@ -59,6 +57,7 @@ class SourceSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
             yield "catalog_properties", '`catalog_properties` must be a table, such as { uri = "${CATALOG_URI}" }.'
         if self.table and not re.fullmatch(r"[^.]+(\.[^.]+)+", self.table):
             yield "table", "`table` needs a namespace and a name, such as raw.visits."
+        yield from too_large(self, "lag_tolerance", "snapshot_window", "retention")
 
     def expanded_properties(self) -> dict[str, Any]:
         """As pyiceberg takes them: text under dotted keys, except that `auth` is a table."""
@@ -78,12 +77,4 @@ def _expanded(value: Any) -> Any:
         return {key: _expanded(each) for key, each in value.items()}
     if isinstance(value, list):
         return [_expanded(each) for each in value]
-    return re.sub(r"\$\{(\w+)\}", _variable, value) if isinstance(value, str) else str(value).lower()
-
-
-def _variable(found: re.Match[str]) -> str:
-    name, before, after = found[1], found.string[: found.start()], found.string[found.end() :]
-    if name not in os.environ:
-        raise UsageError(f"`catalog_properties` needs the environment variable {name}, which is not set. Set it.")
-    is_password = "://" in before and before.endswith(":") and "@" in after
-    return quote(os.environ[name], safe="%") if is_password else os.environ[name]
+    return expanded(value, "`catalog_properties`") if isinstance(value, str) else str(value).lower()

@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from airflow_provider_sqb.project.files import mistake
+from airflow_provider_sqb.limits import MOST_MANIFEST_BYTES
+from airflow_provider_sqb.project.files import mistake, open_file
 
 PROJECT_FILE = "dbt_project.yml"
 MANIFEST = "target/manifest.json"
@@ -136,7 +137,8 @@ class Manifest(Struct, frozen=True, dict=True):
 def read_manifest(file: Path, shown: str) -> Manifest:
     """`shown` is its name in messages."""
     try:
-        data = file.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        with open_file(file, shown, MOST_MANIFEST_BYTES, "Split the dbt project.") as opened:
+            data = opened.read().removeprefix(b"\xef\xbb\xbf")
         _check_version(msgspec.json.decode(data, type=_Versioned).metadata, shown)
         return msgspec.json.decode(data, type=Manifest)
     except FileNotFoundError:

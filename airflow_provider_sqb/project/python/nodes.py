@@ -9,7 +9,8 @@ from msgspec import Struct, structs
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
 from airflow_provider_sqb.project.fields import check_fields
-from airflow_provider_sqb.project.files import find_files, read_text
+from airflow_provider_sqb.project.files import read_text
+from airflow_provider_sqb.project.folders import find_files
 from airflow_provider_sqb.project.incremental import conflicts
 from airflow_provider_sqb.project.python.model import FOLDER, Call, Code, Found, Module
 from airflow_provider_sqb.project.settings import Settings
@@ -37,6 +38,8 @@ class PythonNode(Struct, frozen=True):
 def python_nodes(root: Path, read: Callable[[str, str], Module], mistakes: list[Mistake]) -> Iterator[PythonNode]:
     modules: dict[str, Module] = {}
     for path in find_files(root, FOLDER, (".py",)):
+        if not path.endswith(".py"):
+            mistakes.append(Mistake(path, 1, "Python cannot import this file. End its name with .py, in lower case."))
         try:
             modules[path] = read(path, read_text(root, path))
         except ProjectError as error:

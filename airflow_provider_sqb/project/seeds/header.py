@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections.abc import Collection, Sequence
 
+from airflow_provider_sqb.limits import MOST_SEED_COLUMNS, MOST_SEED_NAME_BYTES
+from airflow_provider_sqb.project.files import CURLY_QUOTES, INVISIBLE
 from airflow_provider_sqb.project.seeds.source import Source, shown
 
-_MAX_COLUMNS = 1600
-_MAX_NAME_BYTES = 63
+_UNSEEN = str.maketrans("", "", INVISIBLE)
+_OTHER_QUOTES = f"'{CURLY_QUOTES}"
 _VALUE = re.compile(r"[-+]?[.,]?\d[\d.,]*|\d{4}-\d\d-\d\d([ T]\d.*)?|true|false", re.IGNORECASE)
 _PERIOD = re.compile(r"(19|20)\d\d(-\d\d-\d\d)?")
 
@@ -19,7 +21,7 @@ def is_value(cell: str) -> bool:
 
 def column_name(cell: str) -> str:
     """A name that SQL can write bare is folded as PostgreSQL folds it. Any other is quoted, so it stays as it is."""
-    name = unicodedata.normalize("NFC", " ".join(cell.replace("\ufeff", "").split()))
+    name = unicodedata.normalize("NFC", " ".join(cell.translate(_UNSEEN).split()))
     return name.encode().lower().decode() if name.isidentifier() else name
 
 
@@ -30,8 +32,8 @@ def named_width(cells: Sequence[str]) -> int:
 
 def column_names(source: Source, line: int, cells: Sequence[str], declared: Collection[str]) -> list[str]:
     names = [column_name(cell) for cell in cells[: named_width(cells) or 1]]
-    if len(names) > _MAX_COLUMNS:
-        raise source.mistake(line, f"There are {len(names)} columns, and a seed may have {_MAX_COLUMNS}. Split it.")
+    if len(names) > MOST_SEED_COLUMNS:
+        raise source.mistake(line, f"There are {len(names)} columns, and the limit is {MOST_SEED_COLUMNS}. Split it.")
     _refuse_data(source, line, names, declared)
     seen = set()
     for position, name in enumerate(names, 1):
@@ -39,10 +41,14 @@ def column_names(source: Source, line: int, cells: Sequence[str], declared: Coll
             raise source.mistake(line, f"Column {position} has no name. Name it, or delete this line if it is a title.")
         if name.lower() in seen:
             raise source.mistake(line, f"Two columns are named {shown(name)}, whatever their case. Rename one.")
-        if len(name.encode()) > _MAX_NAME_BYTES:
-            raise source.mistake(line, f"The name {shown(name)} is longer than {_MAX_NAME_BYTES} bytes. Shorten it.")
+        if len(name.encode()) > MOST_SEED_NAME_BYTES:
+            raise source.mistake(
+                line, f"The name {shown(name)} is longer than {MOST_SEED_NAME_BYTES} bytes. Shorten it."
+            )
         if any(unicodedata.category(char) == "Cc" for char in name):
             raise source.mistake(line, f"The name {shown(name)} holds a control character. Remove it.")
+        if name[0] in _OTHER_QUOTES and name[-1] in _OTHER_QUOTES and name not in declared:
+            raise source.mistake(line, f'The quotes in {shown(name)} would become data. Write " throughout the file.')
         seen.add(name.lower())
     return names
 

@@ -14,6 +14,7 @@ from airflow_provider_sqb.project.seeds.records import is_empty, split
 from airflow_provider_sqb.project.seeds.source import CHUNK, Source, shown
 
 _DELIMITERS = (",", ";", "\t", "|")
+_OTHER_DELIMITERS = re.compile(r"[,;\t|:^~¦\x01\x1f\uff0c\uff1b]|(?<=\S)  +(?=\S)")
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 30
 _SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n?', re.IGNORECASE)
@@ -51,6 +52,9 @@ def detect_layout(source: Source, settings: SeedSettings) -> SeedLayout:
         lines = file.lines(encoding).readlines(CHUNK)
     if lines and lines[0].startswith("```"):
         raise source.mistake(1, "This line is a Markdown code fence. Delete it, and the one that closes it.")
+    conflict = next((at for at, line in enumerate(lines, 1) if line.startswith("<<<<<<< ")), None)
+    if conflict and not settings.delimiter and "=======\n" in lines[conflict:]:
+        raise source.mistake(conflict, "This line starts a merge conflict. Resolve it.")
     given = settings.delimiter
     if lines and (stated := _SEP_LINE.fullmatch(lines[0])):
         given, lines[0] = given or stated[1], "\n"
@@ -132,4 +136,16 @@ def _one_column(source: Source, readings: list[_Reading], settings: SeedSettings
                 f"This line has one cell, and the rows below split at {shown(reading.delimiter)}. If it is a title,"
                 f" delete it. If there is one column, set {source.setting('delimiter')} to a character that it lacks.",
             )
+    _refuse_unsplit(source, readings[0])
     return readings[0]
+
+
+def _refuse_unsplit(source: Source, reading: _Reading) -> None:
+    """Rows that all hold the header's separators, as after an unknown delimiter, or quotes around whole lines."""
+    header, *body = (_OTHER_DELIMITERS.findall(row.cells[0]) for row in (reading.header, *reading.body))
+    if header and body and all(len(found) >= len(header) for found in body):
+        raise source.mistake(
+            reading.header.start + 1,
+            f"This file would load as one column, though every row holds {shown(header[0])}. Save it as CSV, with no"
+            f" quotes around whole lines, or set {source.setting('delimiter')}.",
+        )

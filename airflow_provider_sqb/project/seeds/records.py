@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
 from airflow_provider_sqb.errors import ProjectError
+from airflow_provider_sqb.limits import MOST_SEED_CELL
 from airflow_provider_sqb.project.seeds.header import named_width
 from airflow_provider_sqb.project.seeds.model import SeedLayout
 from airflow_provider_sqb.project.seeds.source import Meter, Source, shown
@@ -13,7 +14,6 @@ from airflow_provider_sqb.project.seeds.source import Meter, Source, shown
 if TYPE_CHECKING:
     from _csv import Reader
 
-MAX_CELL = 10_000_000
 _BATCH_BYTES = 1 << 17
 
 
@@ -24,7 +24,7 @@ class Batch(NamedTuple):
 
 
 def split(lines: Iterable[str], delimiter: str, *, padded: bool, strict: bool = True) -> "Reader":
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))  # The module has one limit, so it is only raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_SEED_CELL))  # The module has only one, so it is only raised.
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=padded and delimiter != " ", strict=strict)
 
 
@@ -72,9 +72,11 @@ class Records:
                 yield line, cells
                 line = layout.skip + reader.line_num + 1
         except csv.Error as error:
-            cause = f"A quote in this row is not closed where its cell ends, or a cell is over {MAX_CELL:,} characters"
+            cause = "A quote in this row is not closed where its cell ends"
             remedy = 'Put the whole cell in quotes, and write each quote inside it as "".'
-            raise self._source.mistake(line, f"{cause} ({error}). {remedy}") from None
+            raise self._source.mistake(
+                line, f"{cause}, or a cell is over {MOST_SEED_CELL:,} characters ({error}). {remedy}"
+            ) from None
         except UnicodeError:
             raise self._source.mistake(line, f"The file is not {layout.encoding}. Save it as UTF-8.") from None
 

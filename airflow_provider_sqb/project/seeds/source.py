@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from airflow_provider_sqb.errors import Mistake, ProjectError
-from airflow_provider_sqb.project.files import mistake
+from airflow_provider_sqb.limits import MOST_SEED_BYTES
+from airflow_provider_sqb.project.files import mistake, open_file, unreadable
 
 CHUNK = 1 << 20
 
@@ -52,13 +53,12 @@ class Source:
 
     @contextmanager
     def open(self) -> Iterator[Meter]:
+        remedy = "Load it into the warehouse, and read it as a source."
         try:
-            with (self.root / self.path).open("rb") as file:
+            with open_file(self.root / self.path, self.path, MOST_SEED_BYTES, remedy) as file:
                 yield Meter(file)
         except OSError as error:
-            raise self.mistake(
-                1, f"The file cannot be read: {error.strerror}. Check its link and permissions."
-            ) from None
+            raise unreadable(self.path, error) from None
 
     def mistake(self, line: int, message: str) -> ProjectError:
         return mistake(self.path, line, message)

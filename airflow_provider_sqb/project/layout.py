@@ -1,0 +1,125 @@
+"""Which file of a project is what, and which were meant for it but would be passed over."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from msgspec import Struct
+
+from airflow_provider_sqb.errors import Mistake
+from airflow_provider_sqb.project.config import CONFIG
+from airflow_provider_sqb.project.dbt.manifest import PROJECT_FILE
+from airflow_provider_sqb.project.files import mistake
+from airflow_provider_sqb.project.folders import having, walk
+from airflow_provider_sqb.project.json_layout import INCREMENTAL, MATERIALIZATIONS, SOURCES
+
+_SQL = (".sql", ".sql.jinja")
+_YAML = (".yml", ".yaml")
+_FOLDERS = {
+    "models": _SQL,
+    "seeds": (".csv",),
+    "functions": _SQL,
+    "audits": _SQL,
+    "macros": (".jinja",),
+    "metrics": _YAML,
+    "python": (".py",),
+}
+_BESIDE_MODELS = tuple(_FOLDERS)[1:]
+_SETTINGS = (CONFIG, SOURCES, MATERIALIZATIONS, INCREMENTAL)
+_NEARLY_SQL = (".sql.txt", ".sql.j2", ".sql.jinja2")
+_NEARLY_CSV = (".csv.txt", ".tsv", ".csv.gz", ".xlsx", ".xls", ".ods", ".parquet")
+_MOST_NOTES = 10
+
+
+class Layout(Struct, frozen=True):
+    folder: str
+    """That of the models. Empty if it is the project's own."""
+    models: list[str]
+    seeds: list[str]
+    functions: list[str]
+    audits: list[str]
+    yaml_files: list[str]
+    """Those beside the models and seeds."""
+    notes: tuple[str, ...]
+
+
+def find_layout(root: Path) -> Layout:
+    """Raises if the folder is no project, since nothing that is read from it would then mean anything."""
+    folder = "models" if os.path.lexists(root / "models") and not (root / "models").is_file() else ""
+    for place in {"", folder}:
+        _check_spelling(root, place)
+    beside = list(_own_files(root, folder))
+    seeds, functions, audits = (list(walk(root, name)) for name in ("seeds", "functions", "audits"))
+    models, tables = having(beside, _SQL), having(seeds, _FOLDERS["seeds"])
+    notes = [
+        *_passed_over(beside + functions + audits, _NEARLY_SQL, models, "End its name with .sql or .sql.jinja."),
+        *_passed_over(seeds, _NEARLY_CSV, tables, "Save it as CSV, with a name that ends with .csv."),
+        *(() if folder else _shadowed(root)),
+    ]
+    yaml_files = having(beside, _YAML) + having(seeds, _YAML)
+    return Layout(
+        folder, models, tables, having(functions, _SQL), having(audits, _SQL), yaml_files, tuple(notes[:_MOST_NOTES])
+    )
+
+
+def _own_files(root: Path, folder: str) -> Iterator[str]:
+    """Those in the models' folder, unless it is above or inside another project."""
+    unmarked = not (folder or os.path.lexists(root / CONFIG))
+    if unmarked:
+        _check_not_inside(root)
+    for path in walk(root, folder, skip=_BESIDE_MODELS):
+        home, _, name = path.rpartition("/")
+        if unmarked and (inner := _project_of(path)):
+            remedy = f"Give --project {shlex.quote(inner)}. If all of this is one project, add an empty {CONFIG} here."
+            raise mistake(inner, 1, f"This folder is a project, and {root} is not. {remedy}")
+        if home and name == CONFIG:
+            remedy = f"Move it to {root}, or give --project {shlex.quote(str(root / home))} if that is the project."
+            raise mistake(path, 1, f"This file lies among the models, where it is not read. {remedy}")
+        yield path
+
+
+def _project_of(path: str) -> str:
+    """The subfolder that a file shows to be a project, if any."""
+    home, _, name = path.rpartition("/")
+    if name in (CONFIG, PROJECT_FILE):
+        return home
+    return path.partition("/models/")[0] if "/models/" in path and name.lower().endswith(_SQL) else ""
+
+
+def _check_not_inside(root: Path) -> None:
+    for folder in (root, *root.parents):
+        if folder.name in _FOLDERS and os.path.lexists(folder.parent / CONFIG):
+            remedy = f"Give --project {shlex.quote(str(folder.parent))}."
+            raise mistake(".", 1, f"{root} is a part of the project in {folder.parent}. {remedy}")
+
+
+def _check_spelling(root: Path, folder: str) -> None:
+    """Such a name may work on a laptop, and then be passed over on a worker."""
+    try:
+        names = set(os.listdir(root / folder))  # noqa: PTH208 - names only
+    except OSError:
+        return  # The walk says why.
+    for name in names:
+        meant = name.lower().removesuffix(".txt")
+        if meant in names:
+            continue
+        if meant in _SETTINGS or (meant in _FOLDERS and not folder and having(list(walk(root, name)), _FOLDERS[meant])):
+            raise mistake(f"{folder}/{name}".lstrip("/"), 1, f"This is only read under the name {meant}. Rename it.")
+
+
+def _passed_over(paths: list[str], suffixes: tuple[str, ...], read: list[str], remedy: str) -> Iterator[str]:
+    """A workbook beside its export is no surprise."""
+    if near := having(paths, suffixes):
+        known = set(map(_bare, read))
+        yield from (str(Mistake(p, 1, f"This file is not read. {remedy}")) for p in near if _bare(p) not in known)
+
+
+def _bare(path: str) -> str:
+    return path.rpartition("/")[2].partition(".")[0].lower()
+
+
+def _shadowed(root: Path) -> Iterator[str]:
+    """With no models/, a folder of queries may happen to be called metrics/."""
+    for path in having(list(walk(root, "metrics")), _SQL):
+        yield str(Mistake(path, 1, "This file is not read, as metrics/ is for YAML. Rename its folder."))
