@@ -5,6 +5,7 @@ import signal
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from importlib.util import find_spec
@@ -22,6 +23,8 @@ KILL, RESTART, CUT_BEFORE, CUT_AFTER = "SIGKILL", "PostgreSQL restarted", "Cut b
 SAME, DIFFERENT = "Four runs, same code", "Four runs, different code"
 FAULTS = (KILL, RESTART, CUT_BEFORE, CUT_AFTER, SAME, DIFFERENT)
 BUILD, BACKFILL, ENVIRONMENT, PROMOTION = WORKS = ("build", "backfill", "environment", "promotion")
+_TRIES = 10
+"""For a fault to land before its command has ended."""
 _NEED_A_SERVER = (RESTART, CUT_BEFORE, CUT_AFTER)
 
 
@@ -54,7 +57,7 @@ def play(seed, setup, server, script, folder=None):
         game = Game(w, server, dice)
         try:
             for fault, work in _drawn(dice, setup, script) if isinstance(script, int) else script:
-                while True:
+                for _ in range(_TRIES):
                     trials.append(Trial(fault, work))
                     game.play(trials[-1])
                     if trials[-1].place:
@@ -63,6 +66,12 @@ def play(seed, setup, server, script, folder=None):
         except DamageError as error:
             trials[-1].damage = str(error)
     return trials
+
+
+def play_alone(seed, setup, script, sabotage=nullcontext):
+    """With a server of its own, if it needs one."""
+    with sabotage(), durable_server() if setup.has_server else nullcontext() as server:
+        return play(seed, setup, server, script)
 
 
 def _drawn(dice, setup, count):
