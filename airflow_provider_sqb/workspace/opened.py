@@ -135,9 +135,12 @@ class Opened:
         """The target's, as far as it can be told without asking Airflow for a connection."""
         with suppress(SqbError):
             return registry.dialect_of(self.target.expanded_url() or "")
-        with suppress(SqbError):  # offline, its secrets need not be set
-            return registry.dialect_of((self.offline and self.target.url) or "")
-        return (self.offline and not self._unnamed and self.dialect) or registry.DEFAULT_DIALECT
+        with suppress(SqbError):  # its secrets need not be set where nothing connects
+            return registry.dialect_of(self.target.url or "")
+        with suppress(SqbError):
+            if not self._unnamed:
+                return (self.offline and self.dialect) or registry.dialect_named(self.config.dialect or "")
+        return registry.DEFAULT_DIALECT
 
     @property
     def _unnamed(self) -> bool:

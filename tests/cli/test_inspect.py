@@ -1,6 +1,7 @@
 """The commands that only look."""
 
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
@@ -67,3 +68,16 @@ def test_a_narrow_terminal_cuts_no_name(sqb, local_shop, monkeypatch):
     assert name in sqb("status").out
     assert name in sqb("plan").out
     assert name in sqb("plan", "--select", name[1:], code=1).err
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        'dialect = "postgres"\n[targets.default]\nconn_id = "warehouse"',
+        '[targets.default]\nurl = "postgresql://sqb:${UNSET_PASSWORD}@127.0.0.1/shop"',
+    ],
+)
+def test_compile_keeps_to_the_targets_dialect_without_its_secrets(sqb, config):
+    Path("sqb.toml").write_text(config)
+    Path("odd.sql").write_text("select inet '10.0.0.1' <<= inet '10.0.0.0/8' as inside, to_char(now(), 'YYYY') as year")
+    assert sqb("compile", "--json").json["models"][0]["sql"] == Path("odd.sql").read_text()
