@@ -32,7 +32,8 @@ class Invocation:
     def workspace_at(self, folder: str | Path) -> Workspace:
         from airflow_provider_sqb.workspace import Workspace
 
-        args, dialect = self.args, getattr(self.args, "sql", None) if self.args.command in _OFFLINE else None
+        args, may_be_offline = self.args, self.args.command in _OFFLINE
+        dialect = getattr(args, "sql", None) if may_be_offline else None
         opened = partial(
             Workspace,
             folder,
@@ -41,16 +42,14 @@ class Invocation:
             schema=args.schema,
             strict_refs=args.strict_refs or None,
             connect=_connect,
-            state=args.state
-            if not args.state or "://" in args.state
-            else str(Path(args.state).expanduser().absolute()),
+            state=_state(args.state),
             dialect=dialect,
             environment=args.env,
             branch=args.branch,
         )
         workspace = opened()
         unopened = dialect or not (workspace.has_warehouse or getattr(args, "run", False) is True)
-        return opened(offline=True) if args.state and args.command in _OFFLINE and unopened else workspace
+        return opened(offline=True) if args.state and may_be_offline and unopened else workspace
 
 
 @dataclass(frozen=True)
@@ -61,6 +60,11 @@ class Command:
     """Does the work and returns the exit code."""
     flags: tuple[Callable[[ArgumentParser], None], ...] = ()
     """Each adds some arguments, beyond those that all commands share."""
+
+
+def _state(given: str | None) -> str | None:
+    """A file on the command line starts at the current folder, and not at the project's."""
+    return given if not given or "://" in given else str(Path(given).expanduser().absolute())
 
 
 def _connect(conn_id: str) -> Connector:

@@ -35,6 +35,7 @@ def scaffold(folder: Path, *, target: str | None, url: str | None, schema: str |
         "sqb.toml": _config(name=None if adopted else name, target=target, url=url, schema=schema),
         f"{name}_dag.py": _fill("dag.py.template", name=name),
         ".gitignore": _fill("gitignore.template"),
+        ".airflowignore": "python/\n",  # Airflow would import the project's Python nodes as it looks for DAGs.
     }
     if not adopted:
         files |= {f"models/{path.name}": path.read_text("utf-8") for path in sorted(STARTER.glob("models/*.sql"))}
