@@ -1,0 +1,113 @@
+"""The manual's code blocks, and a reader who does what they say."""
+
+import os
+import re
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from airflow_provider_sqb import Workspace
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+QUICK_START, GUIDES = ROOT / "docs" / "quick-start.md", [page for page in PAGES if page.parent.name == "guides"]
+REFERENCE = [page for page in PAGES if page not in (QUICK_START, *GUIDES)]
+_FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+_FILE = re.compile(r"(?:--|#|\{#) (add to )?([\w/]+(?:\.\w+)+)(?: #\})?\n")
+_VARYING = re.compile(r"[\d.]+ s\b|\d{4}-\d\d-\d\d \d\d:\d\d|\b[0-9a-f]{8,}\b|─+")
+"""Durations, moments, hashes and rules."""
+
+
+@dataclass(frozen=True)
+class Block:
+    page: Path
+    line: int
+    language: str
+    text: str
+
+    def __str__(self):
+        return f"{self.page.relative_to(ROOT)}:{self.line}"
+
+    @property
+    def file(self):
+        """The one that its first line names."""
+        found = _FILE.match(self.text)
+        return found and found[2]
+
+    @property
+    def body(self):
+        return _FILE.sub("", self.text, count=1) if self.file else self.text
+
+
+def blocks(page):
+    text = page.read_text()
+    return [Block(page, text.count("\n", 0, each.start()) + 1, *each.groups()) for each in _FENCE.finditer(text)]
+
+
+def prose(page):
+    return _FENCE.sub("", page.read_text())
+
+
+def built_shop(folder):
+    """The example project, which the reference pages speak of."""
+    leftovers = shutil.ignore_patterns("*.duckdb*", ".sqb", "__pycache__", "reports")
+    root = shutil.copytree(ROOT / "example_dags" / "shop", folder / "shop", ignore=leftovers)
+    shop = Workspace(root)
+    shop.query((root / "raw" / "tables.sql").read_text())
+    assert not shop.run(shop.prepare()).errors
+    return root
+
+
+def assert_shows(shown, printed, where):
+    """A line of `...` stands for any lines."""
+
+    def lines(text):
+        return [" ".join(line.split()) for line in _VARYING.sub("~", text).splitlines() if line.strip()]
+
+    pattern = "".join("(?:.*\n)*" if line == "..." else re.escape(line) + "\n" for line in lines(shown))
+    assert re.fullmatch(pattern, "".join(line + "\n" for line in lines(printed))), f"{where} printed:\n{printed}"
+
+
+class Reader:
+    """`programs` maps a command's first word to a function of its other words, and of whether it is to fail."""
+
+    def __init__(self, monkeypatch, programs):
+        self.programs = programs | {"cd": self._cd, "export": self._export, "unset": self._unset}
+        self._patch, self.url, self.replacements = monkeypatch, None, {}
+
+    def follow(self, page):
+        for block in blocks(page):
+            if block.file:
+                with Path(block.file).open("a" if "add to" in block.text.partition("\n")[0] else "w") as file:
+                    file.write(block.body)
+            elif block.language == "console":
+                self._type(block)
+            elif block.text.startswith("-- in the warehouse"):
+                self.query(block)
+            else:
+                assert block.text.startswith("pip install"), f"Nothing runs {block}."
+
+    def query(self, block):
+        """The comments that follow a query are its rows."""
+        rows = Workspace(url=self.url, environment="prod").query(block.text)[1]
+        if expected := re.findall(r"^-- (.*)", block.text, re.MULTILINE)[1:]:
+            assert [" | ".join(map(str, row)) for row in rows] == expected, str(block)
+
+    def _type(self, block):
+        for entry in re.split(r"^\$ ", block.text, flags=re.MULTILINE)[1:]:
+            line, _, shown = entry.partition("\n")
+            program, *words = shlex.split(line, comments=True)
+            printed = self.programs[program](words, line.endswith("# fails"))
+            if shown:
+                assert_shows(shown, printed, f"{block}: {line}")
+
+    def _cd(self, words, fails):
+        os.chdir(*words)
+
+    def _export(self, words, fails):
+        name, _, value = words[0].partition("=")
+        self._patch.setenv(name, self.replacements.get(value, value.replace("$PWD", str(Path.cwd()))))
+
+    def _unset(self, words, fails):
+        self._patch.delenv(*words)
