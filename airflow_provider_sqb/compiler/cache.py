@@ -16,6 +16,7 @@ from uuid import uuid4
 import msgspec
 
 from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.project.checkouts import lasting_name
 
 T = TypeVar("T")
 _SPARE = 2000
@@ -30,7 +31,7 @@ class _File(msgspec.Struct):
 class Cache(Generic[T]):
     def __init__(self, root: Path, name: str, kind: type[T]) -> None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111 - never raises
-        self._paths = (root / ".sqb" / f"{name}.json", home / "sqb" / digest(str(root)) / f"{name}.json")
+        self._paths = (root / ".sqb" / f"{name}.json", home / "sqb" / digest(lasting_name(root)) / f"{name}.json")
         self._decoder = msgspec.json.Decoder(kind)
         self._stored: dict[str, msgspec.Raw] | None = None
         self._used: dict[str, T] = {}

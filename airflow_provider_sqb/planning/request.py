@@ -5,6 +5,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.limits import MOST_PARTITIONS
 
 Scope = Literal["auto", "changed", "refresh", "all"]
 
@@ -63,8 +64,8 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
             raise UsageError(f"A budget is a number of compute units, 0 or more, and not {self.budget}.")
         if self.full_refresh and (self.forward_only or self.start or self.end):
             raise UsageError("A full refresh builds all history. Leave out the interval and --forward-only.")
-        if self.min_intervals is not None and self.min_intervals < 1:
-            raise UsageError("--min-intervals is 1 or more.")
+        if self.min_intervals is not None and not 1 <= self.min_intervals <= MOST_PARTITIONS:
+            raise UsageError(f"--min-intervals is 1 or more, up to {MOST_PARTITIONS:,}.")
         if self.models and self.scope in ("changed", "refresh"):
             raise UsageError("Give at most one of --changed, --refresh and --models.")
 

@@ -122,7 +122,7 @@ class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
         from airflow_provider_sqb.triggers.source_snapshot import SqbSourceSnapshotTrigger
 
         trigger = SqbSourceSnapshotTrigger(
-            project_dir=self.workspace.config.root,
+            project_dir=self.workspace.folder,
             conn_id=self.conn_id,
             target=self.target,
             environment=self.workspace.environment,

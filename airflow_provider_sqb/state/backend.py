@@ -80,7 +80,7 @@ def _default_file(warehouse: Warehouse) -> str:
 
 
 def _sqlite(path: str, root: Path) -> SQLite:
-    return SQLite(SQLite.make_engine(URL.create("sqlite", database=path), root), root)
+    return SQLite(SQLite.make_engine(URL.create("sqlite", database=path), root.resolve()), root)
 
 
 def _opened(state: str | Connector, root: Path) -> Database:

@@ -56,7 +56,7 @@ class Database(ABC):
             url = None
         if url is None or "@" in (url.host or ""):
             raise UsageError("The target has a url that cannot be read. Percent-encode any @, / or : in its password.")
-        return cls(cls.make_engine(url, root), root)
+        return cls(cls.make_engine(url, root.resolve()), root)
 
     @contextmanager
     def held(self) -> Iterator[None]:

@@ -45,6 +45,8 @@ class Opened:
         branch: str | None = None,
     ) -> None:
         self.config = load_config(Path(project_dir).resolve())
+        self.folder = Path(project_dir).absolute()
+        """With its links kept. Steps read files through it, since a deploy may delete `config.root` meanwhile."""
         if strict_refs is not None:
             self.config = structs.replace(self.config, strict_refs=strict_refs)
         self.target = self.config.target(target, url, conn_id, schema, state, state_conn_id)
@@ -122,9 +124,9 @@ class Opened:
             dialect = self.dialect or (self.config.dialect if self._unnamed else None) or self._likely_dialect()
             return Absent(registry.warehouse_class(dialect).sql, self.config.root)
         if self.target.conn_id is None:
-            return registry.open_url(self.target.expanded_url() or registry.DEFAULT_URL, self.config.root)
+            return registry.open_url(self.target.expanded_url() or registry.DEFAULT_URL, self.folder)
         connector = self._connector(self.target.conn_id)
-        return registry.warehouse_class(connector.kind)(connector.engine, self.config.root)
+        return registry.warehouse_class(connector.kind)(connector.engine, self.folder)
 
     def _connector(self, conn_id: str) -> Connector:
         if self._connect is None:
@@ -156,11 +158,9 @@ class Opened:
         """In the project's dialect, which by default is the target's, whatever a plan is printed in."""
         return self._graph(self._likely_dialect() if self.offline else self._warehouse.sql.dialect)
 
-    @cached_property
+    @property
     def _kinds(self) -> dict[str, "Kind"]:
-        from airflow_provider_sqb.project.partition_types import partition_kinds
-
-        return partition_kinds(self.config.root)
+        return self.project.partition_kinds
 
     def _graph(self, target_dialect: str, *, read_seeds: bool = True) -> Graph:
         try:

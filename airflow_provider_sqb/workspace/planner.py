@@ -7,6 +7,7 @@ from msgspec import structs
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.planning.plan import Plan
 from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.project.checkouts import doomed
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.warehouses import registry
 from airflow_provider_sqb.workspace.opened import Opened
@@ -27,6 +28,8 @@ class Planner(Opened):
             plan, draft = (
                 self._plan_prod(request, overwrite) if self.environment == PROD else self._plan_environment(request)
             )
+            files = (each.engine.url.database for each in (self._warehouse, self._backend.states) if not self.offline)
+            plan = structs.replace(plan, warnings=(*plan.warnings, *doomed(*files)))
             return within_budget(
                 self._scripted(plan, draft, self.dialect) if self.dialect else plan, request.budget
             ), draft

@@ -17,7 +17,7 @@ from airflow_provider_sqb.execution.writing.job import Job, Written
 from airflow_provider_sqb.nodes import Context, Skipped
 from airflow_provider_sqb.partitions.axis import kind_of
 from airflow_provider_sqb.partitions.batches import next_batch
-from airflow_provider_sqb.partitions.keys import keys
+from airflow_provider_sqb.partitions.keys import every_key
 from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.planning.plan import Plan, Step
 from airflow_provider_sqb.relation import Column, Relation
@@ -61,7 +61,9 @@ def _model(job: Job, ctx: Context, remaining: Spans, write: Callable[[Job], Writ
         batch = next_batch(remaining, work.portion.known, axis, job.settings.batch_size)
         alone = batch == work.portion.spans
         ctx = replace(
-            ctx, partitions=keys(batch & work.portion.known, axis), where=f"({ranges.within(job.sql, axis, batch)})"
+            ctx,
+            partitions=every_key(batch & work.portion.known, axis),
+            where=f"({ranges.within(job.sql, axis, batch)})",
         )
 
     def written(query: str) -> Written:

@@ -30,11 +30,13 @@ def restore_lines(marked: str) -> str:
     plain = _MARK.sub("\n", marked)
     if "\\'" in plain or '\\"' in plain:  # Where such a string ends depends on the dialect.
         return plain
-    quoted = {at for found in _COMMENT_OR_QUOTED.finditer(plain) for at in range(*found.span("quoted"))}
+    quoted = bytearray(len(plain))
+    for start, end in (found.span() for found in _COMMENT_OR_QUOTED.finditer(plain) if found["quoted"]):
+        quoted[start:end] = b"\1" * (end - start)
     first, *rest = _MARK.split(marked)
     pieces, offset, line = [first], len(first), 1 + first.count("\n")
     for wanted, text in zip(rest[::2], rest[1::2], strict=True):
-        newlines = 1 if offset in quoted else max(int(wanted) - line, 1)
+        newlines = 1 if quoted[offset] else max(int(wanted) - line, 1)
         pieces.append("\n" * newlines + text)
         offset, line = offset + 1 + len(text), line + newlines + text.count("\n")
     return "".join(pieces)

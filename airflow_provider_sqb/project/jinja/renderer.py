@@ -12,6 +12,7 @@ from jinja2.exceptions import SecurityError
 
 from airflow_provider_sqb.errors import ProjectError, did_you_mean
 from airflow_provider_sqb.project.files import mistake
+from airflow_provider_sqb.project.jinja.budget import meter
 from airflow_provider_sqb.project.jinja.lines import mark_lines, restore_lines
 from airflow_provider_sqb.project.jinja.sandbox import Sandbox
 from airflow_provider_sqb.project.jinja.vocabulary import Misuse, functions
@@ -38,6 +39,7 @@ class Renderer:
         with self._blaming(path):
             tree = self._parse(path, text)
             mark_lines(tree.body)
+            self._sandbox.budget.steps = 0
             return restore_lines(self._compile(path, tree).render(self._names()))
 
     def _parse(self, path: str, text: str) -> nodes.Template:
@@ -47,6 +49,7 @@ class Renderer:
         return tree
 
     def _compile(self, path: str, tree: nodes.Template) -> Template:
+        meter(tree)
         return Template.from_code(self._sandbox, self._sandbox.compile(tree, path, path), self._sandbox.globals)
 
     def _register(self, path: str, body: Iterable[nodes.Node]) -> None:
@@ -85,8 +88,10 @@ class Renderer:
     def _located(self, path: str, error: Exception) -> ProjectError:
         """Jinja rewrites a traceback so that its frames name the templates' files and lines."""
         frames = ((frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__))
-        places = [place for place in frames if place[0] == path or place[0] in self._files] or [(path, 1)]
-        file, line = places[-1]
+        places = [place for place in frames if place[0] == path or place[0] in self._files]
+        if not places and isinstance(error, RecursionError | SyntaxError | MemoryError):  # Python could not compile it.
+            return mistake(path, 1, "The template nests its blocks or brackets too deeply. Move some into a macro.")
+        file, line = places[-1] if places else (path, 1)
         caller = f" Called from {path}:{places[0][1]}." if file != path else ""
         return mistake(file, line, self._explain(error) + caller)
 

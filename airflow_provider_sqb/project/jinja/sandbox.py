@@ -1,4 +1,4 @@
-"""Jinja's sandbox, less whatever could make two renderings differ."""
+"""Jinja's sandbox, less whatever could make two renderings differ, or one run away."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from jinja2 import StrictUndefined, Undefined
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
+from airflow_provider_sqb.project.jinja.budget import Budget, bounded, check_operands, joined
 from airflow_provider_sqb.project.jinja.vocabulary import Misuse, literal
 
 _CLOCK_AND_ZONE = frozenset({"now", "utcnow", "today", "astimezone", "timestamp", "fromtimestamp"})
@@ -16,7 +17,8 @@ _ADDRESS = re.compile(r"<[^<>]*(?:<\w+>[^<>]*)* at 0x[0-9a-fA-F]+>")
 
 
 class Sandbox(SandboxedEnvironment):
-    intercepted_binops = frozenset({"-"})
+    intercepted_binops = frozenset({"-", "*", "**"})
+    concat = staticmethod(joined)  # type: ignore[assignment]
 
     def __init__(self) -> None:
         super().__init__(
@@ -26,26 +28,32 @@ class Sandbox(SandboxedEnvironment):
             extensions=("jinja2.ext.do", "jinja2.ext.loopcontrols"),
         )
         del self.filters["random"], self.globals["lipsum"]
-        self.filters["literal"] = literal
+        self.budget = Budget()
+        self.filters |= {"literal": literal, **self.budget.filters}
 
     def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
         return not (isinstance(obj, date) and attr in _CLOCK_AND_ZONE) and super().is_safe_attribute(obj, attr, value)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         """The difference of two tables' keys is a set, whose order changes with the process."""
+        check_operands(operator, left, right)
         result = super().call_binop(context, operator, left, right)
         return sorted(result, key=repr) if isinstance(result, set) else result
 
     def call(self, context: Context, callee: Any, /, *args: Any, **kwargs: Any) -> Any:
         """An undefined argument is the caller's fault, so it fails on the caller's line."""
         for value in (*args, *kwargs.values()):
-            if isinstance(value, Undefined):
+            if isinstance(bounded(value), Undefined):
                 str(value)
-        return super().call(context, callee, *args, **kwargs)
+        self.budget.spend()
+        result = super().call(context, callee, *args, **kwargs)
+        self.budget.spend(len(result) if isinstance(result, range) else 0)
+        return result
 
 
 def _printable(value: object) -> object:
     """Python prints functions and iterators with their address in memory."""
-    if _ADDRESS.search(str(value)) or callable(value) or isinstance(value, Iterator):
+    text = str(value)
+    if (" at 0x" in text and _ADDRESS.search(text)) or callable(value) or isinstance(value, Iterator):
         raise Misuse("This prints a function or an unfinished sequence. Call it with (), or end it with `| join`.")
     return value

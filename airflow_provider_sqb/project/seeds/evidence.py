@@ -97,6 +97,7 @@ def _agree(kinds: set[str]) -> bool:
     return "text" not in kinds and (len(kinds) <= 1 or kinds == {"date", "timestamp"})
 
 
+@lru_cache(maxsize=4096)
 def _kind(cell: str) -> str:
     if cell.lower() in ("true", "false"):
         return "boolean"

@@ -15,7 +15,7 @@ from airflow_provider_sqb.project.seeds.model import SeedColumn, SeedLayout, See
 from airflow_provider_sqb.project.seeds.records import Batch, Records
 from airflow_provider_sqb.project.seeds.source import Source, shown
 from airflow_provider_sqb.project.seeds.types import TEXT, SeedType, parse_type
-from airflow_provider_sqb.project.seeds.values import converter
+from airflow_provider_sqb.project.seeds.values import are_converted, converter
 
 _MAX_NOTES = 10
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
@@ -134,7 +134,7 @@ def _converted(source: Source, batch: Batch, choices: Sequence[Choice]) -> list[
 
 
 def _values(source: Source, lines: list[int], cells: Sequence[str], choice: Choice) -> Sequence[str]:
-    if choice.type == TEXT:
+    if choice.type == TEXT or are_converted(choice.type, cells):
         return cells
     cells = cells if choice.type.name == "varchar" else list(map(str.strip, cells))
     convert, values = converter(choice.type, choice.mark), dict.fromkeys(cells, "")

@@ -4,10 +4,10 @@ import json
 import math
 import re
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, time
 from decimal import Decimal
-from functools import partial
+from functools import lru_cache, partial
 from typing import NoReturn
 from uuid import UUID
 
@@ -26,6 +26,14 @@ _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "1"), "true") | dict.fromkey
     ("false", "f", "no", "n", "0"), "false"
 )
 _NOT_FINITE = re.compile(r"nan|[-+]?inf(inity)?", re.IGNORECASE | re.ASCII)
+
+
+def are_converted(type: SeedType, cells: Sequence[str]) -> bool:
+    """Whether a whole batch is plain integers in range, which is far quicker to tell than cell by cell."""
+    if type.name not in INTEGER_BITS:
+        return False
+    digits = len(str(2 ** (INTEGER_BITS[type.name] - 1))) - 1
+    return bool(re.fullmatch(rf"(?:(?:-?[1-9][0-9]{{0,{digits - 1}}}+|0)?\0)*+", "\0".join((*cells, ""))))
 
 
 def converter(type: SeedType, mark: str) -> Convert:
@@ -116,6 +124,7 @@ def _boolean(cell: str) -> str:
     return _BOOLEANS[cell.lower()]
 
 
+@lru_cache(maxsize=4096)
 def _date(cell: str) -> str:
     moment = parse_moment(cell)
     if moment.tzinfo or moment.time() != time():
