@@ -8,6 +8,7 @@ from sqlglot import Dialect, exp
 from sqlglot.errors import ParseError, SqlglotError, TokenError
 from sqlglot.tokenizer_core import Token, TokenType
 
+from airflow_provider_sqb.analysis.bounds import TooLarge
 from airflow_provider_sqb.analysis.facts import Facts, Problem, Reference
 from airflow_provider_sqb.analysis.fingerprint import fingerprint
 from airflow_provider_sqb.analysis.references import references, token_references
@@ -56,8 +57,10 @@ def _tree(tokens: list[Token], text: str, dialect: Dialect) -> exp.Expr | Proble
         place = error.errors[0] if error.errors else {}
         at = next((t.start for t in tokens if (t.line, t.col) == (place.get("line"), place.get("col"))), 0)
         return Problem(at, f"near `{place.get('highlight') or text[at : at + 20]}`")
-    except (SqlglotError, RecursionError):
-        return Problem(tokens[0].start, "it nests too deeply")
+    except TooLarge as error:
+        return Problem(error.offset, f"{error}, so split it into several models")
+    except SqlglotError:
+        tree = exp.Command()
     return Problem(tokens[0].start, "it is not a known form of query") if tree.find(exp.Command) else tree
 
 

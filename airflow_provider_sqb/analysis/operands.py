@@ -1,14 +1,19 @@
 """Checks that a text is one expression over the columns of a single row."""
 
-import sqlglot
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
+
+from airflow_provider_sqb.analysis.bounds import TooLarge
+from airflow_provider_sqb.analysis.syntax import parse_all
 
 
 def flaw(text: str, dialect: str) -> str | None:
     """What is wrong with it and what would do, as the end of a sentence."""
     try:
-        trees = sqlglot.parse(text, dialect)
-    except sqlglot.errors.SqlglotError:
+        trees = parse_all(text, dialect)
+    except TooLarge as error:
+        return f"cannot be read, as {error}. Compute it in the model, and name its column here."
+    except SqlglotError:
         return f"is not valid SQL for {dialect}. Check its brackets and quotes."
     tree = trees[0] if len(trees) == 1 and not text.endswith(";") else None
     if tree and tree.find(exp.Query):

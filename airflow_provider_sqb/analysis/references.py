@@ -8,6 +8,7 @@ from msgspec import structs
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from airflow_provider_sqb.analysis.ctes import Ctes
 from airflow_provider_sqb.analysis.facts import Kind, Reference
 from airflow_provider_sqb.analysis.syntax import Names, Parsed, dotted_name, is_name, word_at
 
@@ -26,7 +27,7 @@ _NO_ALIAS |= {"FETCH", "FOR", "TABLESAMPLE", "SEMI", "ANTI", "ASOF", "POSITIONAL
 def references(parsed: Parsed, tokens: Sequence[Token], names: Names) -> list[Reference]:
     found = {start: marker for start, marker in parsed.markers.items() if marker.kind in ("udf", "bound")}
     after_table = {token.start for before, token in pairwise(tokens) if before.token_type is TokenType.TABLE}
-    opaque = []
+    opaque, ctes = [], Ctes(names)
     for node in parsed.tree.find_all(exp.Table, exp.Lateral, exp.Column, exp.Anonymous):
         if isinstance(node, exp.Anonymous):
             if not marker_of(node, parsed) and (reference := _call(node, names)):
@@ -35,7 +36,7 @@ def references(parsed: Parsed, tokens: Sequence[Token], names: Names) -> list[Re
             if node.args.get("db") and (reference := _spanning("qualifier", node.parts[:-1], names)):
                 found[reference.start] = reference
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
-            if reference := table_reference(node, parsed, names):
+            if reference := _table(node, parsed, names, ctes):
                 aliased = bool(node.alias) or reference.start in after_table
                 found[reference.start] = structs.replace(reference, aliased=aliased)
         elif function := outside_read(node, parsed):
@@ -44,11 +45,11 @@ def references(parsed: Parsed, tokens: Sequence[Token], names: Names) -> list[Re
     return [*opaque, *(found[start] for start in sorted(found))]
 
 
-def table_reference(table: exp.Table, parsed: Parsed, names: Names) -> Reference | None:
+def _table(table: exp.Table, parsed: Parsed, names: Names, ctes: Ctes) -> Reference | None:
     """What a named table stands for. None for a CTE."""
     if marker := parsed.markers.get(table.this.meta.get("start", -1)):
         return marker
-    if not table.db and visible_cte(table, names):
+    if not table.db and ctes.behind(table):
         return None
     reference = _spanning("table", table.parts, names)
     if reference and _FILE.fullmatch(text := ".".join(part.name for part in table.parts)):
@@ -68,23 +69,6 @@ def _spanning(kind: Kind, parts: Sequence[exp.Expr], names: Names) -> Reference 
     start, end = parts[0].meta["start"], parts[-1].meta["end"] + 1
     exact = kind == "table" and len(parts) > 1 and names.tables_keep_case
     return Reference(kind, tuple(part.name if exact else names.of(part) for part in parts), start, end)
-
-
-def visible_cte(table: exp.Table, names: Names) -> exp.CTE | None:
-    """The CTE that a bare name means. A CTE sees those before it, and under RECURSIVE all of them."""
-    name = names.of(table.this)
-    child: exp.Expr = table
-    while (node := child.parent) is not None:
-        ctes: list[exp.CTE] = []
-        if isinstance(node, exp.With):
-            ctes = node.expressions if node.args.get("recursive") else node.expressions[: child.index]
-        elif (clause := node.args.get("with_")) is not None and clause is not child:
-            ctes = clause.expressions
-        for cte in ctes:
-            if names.of(cte.args["alias"].this) == name:
-                return cte
-        child = node
-    return None
 
 
 def function_name(function: exp.Func) -> str:
@@ -115,8 +99,7 @@ def marker_of(function: exp.Expr, parsed: Parsed) -> Reference | None:
 
 def token_references(tokens: Sequence[Token], markers: dict[int, Reference], names: Names) -> list[Reference]:
     """Names after FROM and JOIN are tables. Any other word may be a model, so it is kept as a mention."""
-    ctes = {names.of_token(tokens[at]) for at in _cte_names(tokens)}
-    found = dict(markers)
+    ctes, found = _ctes_from(tokens, names), dict(markers)
     for at in _table_positions(tokens):
         parts = dotted_name(tokens, at)
         after = at + 2 * len(parts) - 1
@@ -129,7 +112,7 @@ def token_references(tokens: Sequence[Token], markers: dict[int, Reference], nam
         elif parts and word_at(tokens, after) == "(":
             if not _PURE.fullmatch(written[-1]):
                 found[start] = Reference("opaque", (f"{written[-1]}()",), 0, 0)
-        elif parts and not (len(parts) == 1 and written[0] in ctes and _after_its_cte(tokens, at, names)):
+        elif parts and not (len(parts) == 1 and ctes.get(written[0], at) < at):
             found[start] = Reference("table", written, start, parts[-1].end + 1, aliased)
     words = sorted({names.of_token(token) for token in tokens if is_name(token)})
     return [*(Reference("mention", (word,), 0, 0) for word in words), *(found[start] for start in sorted(found))]
@@ -139,31 +122,29 @@ def _is_alias(tokens: Sequence[Token], at: int) -> bool:
     return at < len(tokens) and is_name(tokens[at]) and word_at(tokens, at) not in _NO_ALIAS
 
 
-def _closing(tokens: Sequence[Token], at: int) -> int:
-    depth = 0
-    for index in range(at, len(tokens)):
-        depth += {"(": 1, ")": -1}.get(word_at(tokens, index), 0)
-        if depth == 0:
-            return index
-    return len(tokens)
+def _closings(tokens: Sequence[Token]) -> dict[int, int]:
+    """The index of each opening bracket, with that of the one that closes it."""
+    found, opened = {}, []
+    for at, token in enumerate(tokens):
+        if token.token_type is TokenType.L_PAREN:
+            opened.append(at)
+        elif token.token_type is TokenType.R_PAREN and opened:
+            found[opened.pop()] = at
+    return found | dict.fromkeys(opened, len(tokens))
 
 
-def _cte_names(tokens: Sequence[Token]) -> dict[int, int]:
-    """The index of each CTE's name, with that of the bracket that closes it."""
-    found = {}
+def _ctes_from(tokens: Sequence[Token], names: Names) -> dict[str, int]:
+    """Each CTE's name, with the index after which it means the CTE: that of its closing bracket, or of RECURSIVE."""
+    closings, found = _closings(tokens), dict[str, int]()
+    recursive = next((at for at in range(len(tokens)) if word_at(tokens, at) == "RECURSIVE"), len(tokens))
     for at, token in enumerate(tokens):
         if word_at(tokens, at - 1) in ("WITH", "RECURSIVE", ",") and is_name(token):
-            after = _closing(tokens, at + 1) + 1 if word_at(tokens, at + 1) == "(" else at + 1
-            opens = next((i for i in range(after + 1, after + 4) if word_at(tokens, i) == "("), None)
-            if word_at(tokens, after) == "AS" and opens is not None:
-                found[at] = _closing(tokens, opens)
+            after = closings.get(at + 1, at) + 1
+            end = next((closings[i] for i in range(after + 1, after + 4) if i in closings), None)
+            if word_at(tokens, after) == "AS" and end is not None:
+                name = names.of_token(token)
+                found[name] = min(end, found.get(name, recursive))
     return found
-
-
-def _after_its_cte(tokens: Sequence[Token], at: int, names: Names) -> bool:
-    recursive = any(word_at(tokens, index) == "RECURSIVE" for index in range(at))
-    name = names.of_token(tokens[at])
-    return recursive or any(end < at and names.of_token(tokens[i]) == name for i, end in _cte_names(tokens).items())
 
 
 def _table_positions(tokens: Sequence[Token]) -> Iterator[int]:

@@ -8,11 +8,14 @@ from typing import cast
 from msgspec import Struct
 from sqlglot import Dialect, exp
 from sqlglot.dialects.dialect import NormalizationStrategy
+from sqlglot.errors import ErrorLevel
 from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_provider_sqb.analysis import capitals
+from airflow_provider_sqb.analysis.bounds import TooLarge, check_bounds
 from airflow_provider_sqb.analysis.facts import Kind, Reference
 from airflow_provider_sqb.analysis.flows import Traits
+from airflow_provider_sqb.limits import MOST_PARSED, MOST_PARSED_PER_TOKEN
 
 _MARKERS = ("__ref", "__source", "__seed", "__udf")
 _QUOTED = frozenset(kind for kind in TokenType if kind.name == "IDENTIFIER" or kind.name.endswith("STRING"))
@@ -140,4 +143,33 @@ def parse(sql: str, dialect: Dialect) -> Parsed:
 
 
 def parse_tokens(tokens: list[Token], sql: str, dialect: Dialect) -> exp.Expr:
-    return dialect.parser().parse(tokens, sql)[0] or exp.Null()
+    return _statements(tokens, sql, dialect)[0] or exp.Null()
+
+
+def parse_all(sql: str, dialect_name: str) -> list[exp.Expr | None]:
+    """Statements or expressions that have no markers. Raises sqlglot's errors."""
+    dialect = Dialect.get_or_raise(dialect_name)
+    return _statements(dialect.tokenize(sql), sql, dialect)
+
+
+def _statements(tokens: list[Token], sql: str, dialect: Dialect) -> list[exp.Expr | None]:
+    """Some nested forms make the parser backtrack for ever, so its work is bounded too."""
+    check_bounds(tokens)
+    parser, most = dialect.parser(), MOST_PARSED + MOST_PARSED_PER_TOKEN * len(tokens)
+    if hasattr(parser, "max_nodes"):  # Early releases of sqlglot 30 have none.
+        parser.max_nodes = most
+    try:
+        return parser.parse(tokens, sql)
+    except RecursionError:
+        raise TooLarge("it nests too deeply", tokens[0].start) from None
+    finally:  # Whatever came of it, since the parser may have taken its own refusal for a dead end.
+        if getattr(parser, "_node_count", 0) > most:
+            raise TooLarge("it can be read in too many ways", tokens[0].start) from None
+
+
+def written(tree: exp.Expr, dialect_name: str) -> str:
+    """Raises sqlglot's errors, also for what the dialect cannot say."""
+    try:
+        return tree.sql(dialect_name, unsupported_level=ErrorLevel.RAISE)
+    except RecursionError:
+        raise TooLarge("it nests too deeply", 0) from None

@@ -12,15 +12,17 @@ def snippet(text: str, dialect: str, sql: Statements, place: tuple[str, int], th
         return text
     import sqlglot
 
+    from airflow_provider_sqb.analysis.syntax import parse_all, written
+
     try:
         if dialect != sql.dialect:
-            text = ";\n".join(sqlglot.transpile(text, dialect, sql.dialect, unsupported_level=sqlglot.ErrorLevel.RAISE))
+            text = ";\n".join(written(tree, sql.dialect) if tree else "" for tree in parse_all(text, dialect))
         # A statement that sqlglot takes for a command is one token after its first word, but not inside brackets.
         tokens = sqlglot.tokenize(f"({text.replace(';', ',')}\n)", sql.dialect)
     except sqlglot.errors.SqlglotError as error:
-        cause = str(error).partition("\n")[0]
+        cause = str(error).partition("\n")[0].rstrip(".")
         raise ProjectError(
-            [Mistake(*place, f"`{text}` cannot be written for {sql.dialect}: {cause} Rewrite it.")]
+            [Mistake(*place, f"`{text}` cannot be written for {sql.dialect}: {cause}. Rewrite it.")]
         ) from None
     for token in reversed(tokens):
         if token.token_type.name == "VAR" and token.text.lower() == _THIS:

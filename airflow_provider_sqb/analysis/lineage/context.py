@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from sqlglot import exp
 
+from airflow_provider_sqb.analysis.ctes import Ctes
 from airflow_provider_sqb.analysis.flows import Traits
 from airflow_provider_sqb.analysis.lineage.scope import Scope
 from airflow_provider_sqb.analysis.lineage.traces import NotUnderstood, Table
 from airflow_provider_sqb.analysis.syntax import Names
+from airflow_provider_sqb.limits import MOST_QUERY_COLUMNS, MOST_TRACED_COLUMNS
 
 
 @dataclass
@@ -28,6 +31,21 @@ class Context:
     unresolved: set[tuple[str, str, int]] = field(default_factory=set)
     unresolved_in: dict[int, set[tuple[str, str, int]]] = field(default_factory=dict)
     """By CTE. They count once it is used, since an engine need not look into the others."""
+    recursions: int = 0
+    """How many recursive CTEs lie around what is being traced. Each has its anchor traced twice."""
+    traced: int = 0
+
+    @cached_property
+    def visible(self) -> Ctes:
+        return Ctes(self.names)
+
+    def count(self, added: int, width: int) -> None:
+        """Of a step that handles so many columns, in a table so wide. Stars over joins can double them each time."""
+        self.traced += added
+        if width > MOST_QUERY_COLUMNS:
+            raise NotUnderstood(f"a query of over {MOST_QUERY_COLUMNS:,} columns")
+        if self.traced > MOST_TRACED_COLUMNS:
+            raise NotUnderstood(f"over {MOST_TRACED_COLUMNS:,} columns in all the parts of a query")
 
     def query(self, node: exp.Expr, outer: Scope | None) -> Table:
         return self.trace_query(self, node, outer)

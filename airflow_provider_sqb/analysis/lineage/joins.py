@@ -12,7 +12,6 @@ from airflow_provider_sqb.analysis.lineage.context import Context, require_only
 from airflow_provider_sqb.analysis.lineage.expressions import Expression, traces
 from airflow_provider_sqb.analysis.lineage.scope import Fields, Scope
 from airflow_provider_sqb.analysis.lineage.traces import Field, NotUnderstood, Table, Ties, Trace, mix
-from airflow_provider_sqb.analysis.references import visible_cte
 
 _TABLE = {"this", "db", "catalog", "alias", "joins", "only", "ordinality", "sample", "hints"}
 _JOIN = {"this", "on", "side", "kind", "using", "method"}
@@ -43,6 +42,8 @@ class From:
         for join in (*(first.args.get("joins") or ()), *joins):
             require_only(join, _JOIN)
             right = self.joined(join.this, (), _beside(siblings, _beside(before, current)))
+            width = sum(len(each.table.fields) for each in (before, current, right))
+            self.context.count(width, width)
             if any(join.args.get(key) for key in _JOIN - {"this"}):
                 current = self._join(current, right, join, _beside(siblings, before))
             else:
@@ -125,6 +126,7 @@ class From:
             inner = self.joined(node.this, (), siblings)
             return self._named(inner.table, node) if node.alias else inner
         table = self._table(node, siblings.scope(self.outer, soft=True))
+        self.context.count(len(table.fields), len(table.fields))
         # The same table twice is two things, so each column remembers where in the query it entered.
         place = (self._depth, next(self._positions))
         fields = [replace(field, trace=mix(place, [field.trace])) for field in table.fields]
@@ -156,7 +158,7 @@ class From:
     def _stored(self, node: exp.Table) -> Table:
         if name := self.context.input_of(node.this):
             return _input(name, self.context)
-        cte = visible_cte(node, self.context.names)
+        cte = self.context.visible.behind(node)
         if cte is None or id(cte) not in self.context.ctes:
             raise NotUnderstood(f"the reference to `{node.name}`")
         self.context.unresolved |= self.context.unresolved_in.get(id(cte), set())

@@ -12,7 +12,7 @@ from airflow_provider_sqb.analysis.lineage.joins import NOTHING, renamed
 from airflow_provider_sqb.analysis.lineage.scope import Fields, Scope
 from airflow_provider_sqb.analysis.lineage.select import MODIFIERS, Select, limited
 from airflow_provider_sqb.analysis.lineage.traces import Field, NotUnderstood, Table, mix, whole_row
-from airflow_provider_sqb.analysis.references import visible_cte
+from airflow_provider_sqb.limits import MOST_NESTED_RECURSIONS
 
 _OPERATION = {"this", "expression", "distinct", "by_name"}
 
@@ -44,14 +44,18 @@ def _cte(context: Context, cte: exp.CTE, outer: Scope | None) -> Table:
 
     require_only(cte, {"this", "alias", "materialized"})
     tables = cte.find_all(exp.Table) if cte.parent and cte.parent.args.get("recursive") else ()
-    if not any(isinstance(t.this, exp.Identifier) and visible_cte(t, context.names) is cte for t in tables):
+    if not any(isinstance(t.this, exp.Identifier) and context.visible.behind(t) is cte for t in tables):
         return named(trace_query(context, cte.this, outer))
+    context.recursions += 1
+    if context.recursions > MOST_NESTED_RECURSIONS:
+        raise NotUnderstood(f"over {MOST_NESTED_RECURSIONS} recursive CTEs inside each other")
     # In a recursion anything may feed anything, so all of it decides the rows.
     anchor = cte.this.unnest()
     while isinstance(anchor, exp.SetOperation):
         anchor = anchor.this
     context.ctes[id(cte)] = named(trace_query(context, anchor, outer))
     table = named(trace_query(context, cte.this, outer))
+    context.recursions -= 1
     return replace(
         table,
         rows=mix("recursive", [table.rows, whole_row(table.fields)]),

@@ -38,7 +38,8 @@ class Select:
 
     def table(self) -> Table:
         for projection in self.node.expressions:
-            self.fields += self._project(projection)
+            self.fields += (fields := self._project(projection))
+            self.context.count(len(fields), len(self.fields))
         table = Table(
             self.fields, self.source.table.rows, self.source.table.exact and not self.multipliers, self.inputs
         )

@@ -5,6 +5,7 @@ within the matching values of this one. Partitions map across an edge by its tie
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from zoneinfo import available_timezones
 
 from sqlglot import exp
@@ -48,9 +49,15 @@ def _steps(node: exp.Expr) -> tuple[str, ...] | None:
     if isinstance(node, exp.TimestampTrunc | exp.DateTrunc) and "zone" not in others:
         unit = node.text("unit").lower()
         return (f"floor {unit}",) if unit in _GRAINS else None
-    if isinstance(node, exp.AtTimeZone) and node.args["zone"].is_string and node.text("zone") in available_timezones():
+    if isinstance(node, exp.AtTimeZone) and node.args["zone"].is_string and node.text("zone") in _zones():
         return (f"zone {node.text('zone')}",)
     return None
+
+
+@cache
+def _zones() -> set[str]:
+    """Listing them reads hundreds of files."""
+    return available_timezones()
 
 
 def along(ties: Iterable[Tie], path: Sequence[str]) -> frozenset[Tie]:

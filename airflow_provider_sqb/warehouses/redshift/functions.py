@@ -7,11 +7,13 @@ from airflow_provider_sqb.relation import Relation
 
 def positional(function: Relation, signature: Signature, body: str) -> str:
     """The text as it was written, less its SELECT, and with `$1` for each mention of the first argument."""
-    from sqlglot import exp, parse_one, tokenize
+    from sqlglot import exp, tokenize
     from sqlglot.errors import SqlglotError
 
+    from airflow_provider_sqb.analysis.syntax import parse_all
+
     try:
-        tree = parse_one(body, "redshift")
+        tree = parse_all(body, "redshift")[0]
     except SqlglotError:
         tree = None
     if tree is None or not signature.returns or tree.find(exp.From):
