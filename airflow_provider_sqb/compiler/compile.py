@@ -194,8 +194,10 @@ def _cycles(nodes: dict[str, Node]) -> Iterator[Mistake]:
 
 
 def _unparsed(node: Node) -> str:
-    assert node.facts.unparsed
-    return (
-        f"{node.place(max(node.facts.unparsed.offset - node.facts.start, 0))}: The SQL could not be parsed"
-        f" ({node.facts.unparsed.message}). It runs as written, and counts as reading every column of its inputs."
+    problem = node.facts.unparsed
+    assert problem
+    message = (
+        f"The SQL could not be parsed ({problem.message})."
+        " It runs as written, and counts as reading every column of its inputs."
     )
+    return str(node.mistake(max(problem.offset - node.facts.start, 0), message))

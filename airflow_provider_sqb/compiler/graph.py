@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from airflow_provider_sqb.analysis.facts import Facts
 from airflow_provider_sqb.compiler.analyst import Analyst, fingerprint
+from airflow_provider_sqb.errors import Mistake
 from airflow_provider_sqb.project.python.model import Call, Role
 from airflow_provider_sqb.project.quality import Audit, Severity
 from airflow_provider_sqb.project.settings import Settings
@@ -102,10 +103,9 @@ class Node(Struct, frozen=True, kw_only=True):
     def fingerprint(self) -> str:
         return fingerprint(self.facts, self.definition)
 
-    def place(self, offset: int = 0) -> str:
-        """`file:line` of an offset in its query."""
-        line = self.line + self.sql.count("\n", 0, offset)
-        return f"{self.path}:{line}"
+    def mistake(self, offset: int, message: str) -> Mistake:
+        """At an offset in its query. As text, it serves as a warning too."""
+        return Mistake(self.path, self.line + self.sql.count("\n", 0, offset), message)
 
 
 class AuditNode(Struct, frozen=True, kw_only=True):

@@ -37,8 +37,12 @@ def render(node: Node, graph: Graph, sql: Statements, instead: Instead | None = 
 
 def inlined(node: Node, graph: Graph, sql: Statements) -> set[str]:
     """The functions whose bodies are part of its rendered query."""
-    called = () if sql.stores_functions else [name for name in node.parents if graph.nodes[name].kind == "function"]
-    return set(called).union(*(inlined(graph.nodes[name], graph, sql) for name in called))
+    found, callers = set[str](), [] if sql.stores_functions else [node]
+    while callers:
+        called = {name for name in callers.pop().parents if graph.nodes[name].kind == "function"} - found
+        found |= called
+        callers += (graph.nodes[name] for name in called)
+    return found
 
 
 def unrenderable(nodes: Iterable[Node], graph: Graph, sql: Statements) -> Iterator[Mistake]:
@@ -55,8 +59,8 @@ def untranslated(node: Node, sql: Statements) -> Iterator[str]:
         return
     calls = (r for r in node.facts.references if r.kind == "call" and not node.definition.input_of(r))
     for name, start in {call.written: call.start for call in calls}.items():
-        place = node.place(start)
-        yield f"{place}: `{node.name}` calls `{name}`, which is not translated. Check that {sql.dialect} has it."
+        message = f"`{node.name}` calls `{name}`, which is not translated. Check that {sql.dialect} has it."
+        yield str(node.mistake(start, message))
 
 
 def _replacement(

@@ -8,10 +8,13 @@ from sqlglot import Dialect, exp
 from sqlglot.dialects.dialect import NormalizationStrategy
 
 from airflow_provider_sqb.analysis import capitals
+from airflow_provider_sqb.analysis.bounds import TooLarge
 from airflow_provider_sqb.analysis.facts import Reference
+from airflow_provider_sqb.analysis.syntax import written
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.inlining import BadCall, inline, mark_arguments
-from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.errors import ProjectError
+from airflow_provider_sqb.limits import MOST_INLINED_CALLS
 from airflow_provider_sqb.project.functions import Signature
 from airflow_provider_sqb.warehouses.statements import Statements
 
@@ -27,12 +30,15 @@ class Translation:
     def __init__(self, graph: Graph, sql: Statements, spliced: Spliced) -> None:
         self._graph, self._sql, self._spliced = graph, sql, spliced
         self._texts: list[str] = []
+        self._inlined = 0
 
     def of(self, node: Node) -> str:
         try:
-            text = self._tree(node).sql(self._sql.dialect, unsupported_level=sqlglot.ErrorLevel.RAISE)
+            text = written(self._tree(node), self._sql.dialect)
         except sqlglot.errors.SqlglotError as error:
             raise self._refusal(node, 0, str(error).partition("\n")[0].rstrip(".")) from None
+        except RecursionError:
+            raise self._refusal(node, 0, "it nests too deeply") from None
         return _STAND_IN.sub(lambda found: self._texts[int(found[1])], text)
 
     def _tree(self, node: Node) -> exp.Expr:
@@ -62,11 +68,14 @@ class Translation:
         return found
 
     def _inline(self, call: exp.Anonymous, function: Node, caller: Node) -> None:
+        self._inlined += 1
+        if self._inlined > MOST_INLINED_CALLS:
+            raise TooLarge(f"with the functions that they call, it has over {MOST_INLINED_CALLS:,} calls", 0)
         signature = translated(function.definition.signature or Signature(), function.definition.dialect, self._sql)
         try:
             inline(call, function.name, signature, self._tree(function), self._sql)
         except BadCall as error:
-            raise ProjectError([Mistake(caller.path, caller.line, f"In `{caller.name}`: {error}")]) from None
+            raise ProjectError([caller.mistake(0, f"In `{caller.name}`: {error}")]) from None
 
     def _respell(self, tree: exp.Expr, dialect: str) -> None:
         """A quoted name must meet its unquoted self again, where only one of the two engines capitalises those."""
@@ -88,18 +97,17 @@ class Translation:
         own, other = node.definition.dialect, self._sql.dialect
         what = f"cannot be translated from {own} to {other}" if own != other else "cannot have functions inlined"
         remedy = remedy or ("Rewrite that part in SQL that both know." if own != other else "Rewrite that part.")
-        line = node.line + node.sql.count("\n", 0, offset)
-        return ProjectError([Mistake(node.path, line, f"`{node.name}` {what}: {cause}. {remedy}")])
+        return ProjectError([node.mistake(offset, f"`{node.name}` {what}: {cause}. {remedy}")])
 
 
 def translated(signature: Signature, dialect: str, sql: Statements) -> Signature:
     """With the engine's names for its types."""
 
-    def spelt(written: str) -> str:
+    def spelt(declared: str) -> str:
         try:
-            kind = exp.DataType.build(written, dialect=dialect, udt=True)
+            kind = exp.DataType.build(declared, dialect=dialect, udt=True)
         except sqlglot.errors.SqlglotError:
-            return written
+            return declared
         unbounded = kind.is_type("decimal") and not kind.expressions  # several engines would give it no places
         return (exp.DataType.build("decimal(38, 9)") if unbounded else kind).sql(sql.dialect)
 

@@ -34,12 +34,10 @@ def mistakes(draft: Draft, sql: Statements) -> Iterator[Mistake]:
         yield from _misfits(node, draft)
 
 
-def _at(node: Node, offset: int, message: str) -> Mistake:
-    return Mistake(node.path, node.line + node.sql.count("\n", 0, offset), message)
-
-
 def _at_input(node: Node, name: str, message: str) -> Mistake:
-    return _at(node, next((r.start for r in node.facts.references if node.definition.input_of(r) == name), 0), message)
+    return node.mistake(
+        next((r.start for r in node.facts.references if node.definition.input_of(r) == name), 0), message
+    )
 
 
 def _unusable_sources(node: Node, draft: Draft, made: Collection[Relation]) -> Iterator[Mistake]:
@@ -88,7 +86,7 @@ def _lost_columns(node: Node, draft: Draft) -> Iterator[Mistake]:
         before, after = ({columns.fold(each) for each in shape or ()} for shape in (had.get(name), columns.of(name)))
         if column in before and after and column not in after:
             remedy = "Keep it, or stop reading it."
-            yield _at(node, offset, f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. {remedy}")
+            yield node.mistake(offset, f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. {remedy}")
 
 
 def _foreign_relation(node: Node, draft: Draft) -> Iterator[Mistake]:

@@ -35,22 +35,24 @@ class Foresight:
         )
         return axis_with(node.settings, column, self.kind(node) or self._guess(node))
 
-    def kind(self, node: Node, column: str | None = None) -> Kind | None:
-        """Of its partition column or cursor, or of another. None if it could only be guessed."""
+    def kind(self, node: Node) -> Kind | None:
+        """Of its partition column or cursor, followed up through the models that pass it on. None for a mere guess."""
         from airflow_provider_sqb.analysis.casts import origin
 
-        own = node.settings.ordered_by or ""
-        column = (column or own).lower()
-        if column == own.lower() and node.name in self.declared:
-            return self.declared[node.name]
-        if seed := node.definition.seed:
-            return next((kind_of(each.type) for each in seed.columns if each.name.lower() == column), None)
-        cast, passed = origin(node.sql, node.definition.dialect, column)
-        if cast or (seen := self._seen(node.name, column)):
-            return cast or seen
-        if not passed or len(inputs := node.parents + node.sources) != 1:
-            return None
-        return self.kind(self.graph.nodes[inputs[0]], passed) if node.parents else self._seen(inputs[0], passed.lower())
+        column = (node.settings.ordered_by or "").lower()
+        while True:
+            if column == (node.settings.ordered_by or "").lower() and node.name in self.declared:
+                return self.declared[node.name]
+            if seed := node.definition.seed:
+                return next((kind_of(each.type) for each in seed.columns if each.name.lower() == column), None)
+            cast, passed = origin(node.sql, node.definition.dialect, column)
+            if cast or (seen := self._seen(node.name, column)):
+                return cast or seen
+            if not passed or len(inputs := node.parents + node.sources) != 1:
+                return None
+            if not node.parents:
+                return self._seen(inputs[0], passed.lower())
+            node, column = self.graph.nodes[inputs[0]], passed.lower()
 
     def _seen(self, name: str, column: str) -> Kind | None:
         head = self.heads.get(name) or Head(name)

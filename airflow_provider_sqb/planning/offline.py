@@ -19,6 +19,7 @@ from airflow_provider_sqb.planning.portions import Decision
 from airflow_provider_sqb.planning.situation import Sighting, Situation
 from airflow_provider_sqb.planning.source_axes import source_axes
 from airflow_provider_sqb.planning.staleness import Staleness
+from airflow_provider_sqb.planning.warnings import some
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.state.records import Built, Head
@@ -28,7 +29,6 @@ from airflow_provider_sqb.warehouses.statements import Statements
 
 DECLARED = "declared"
 """The token of a snapshot that has only what the project says of a source."""
-_MOST_NAMES = 5
 
 
 @dataclass(frozen=True)
@@ -156,9 +156,8 @@ def offline_warnings(draft: Draft) -> Iterator[str]:
     graph = draft.graph
     read = {name for node in draft.scope.observed for name in node.sources}
     if unseen := sorted(name for name in read if graph.sources[name].settings.snapshot != "iceberg"):
-        more = f" and {len(unseen) - _MOST_NAMES} more" * (len(unseen) > _MOST_NAMES)
         yield (
-            f"Offline, sources are not observed, and do not count as moved: {', '.join(unseen[:_MOST_NAMES])}{more}."
+            f"Offline, sources are not observed, and do not count as moved: {some(unseen)}."
             " When data lands, say so with `sqb restate --model SOURCE`."
         )
     for node in (graph.nodes[name] for name in draft.steps):

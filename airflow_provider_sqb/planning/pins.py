@@ -60,18 +60,29 @@ class Pins:
         return found.text
 
     def _input(self, name: str) -> Pinned:
-        source, node = self._graph.sources.get(name), self._graph.nodes.get(name)
+        source = self._graph.sources.get(name)
         if source and source.relation and name in self._versions:
             return Pinned(
                 self._sql.pinned(self._sql.relation(source.relation), self._versions[name]), frozenset({name})
             )
-        if node is None or node.kind != "view" or not self._is_current(name):
+        if not self._is_written_out(name):
             return Pinned("")
-        if name not in self._views:
-            found = self._query(node)
-            fits = len(found.text) <= _LONGEST_VIEW
-            self._views[name] = Pinned(f"(\n{found.text}\n)", found.sources, found.live) if fits else Pinned("")
+        waiting = [name]
+        while waiting:  # Parents first, with no recursion, since views may lie hundreds deep.
+            view = self._graph.nodes[waiting[-1]]
+            if before := [each for each in view.parents if self._is_written_out(each) and each not in self._views]:
+                waiting += before
+            elif waiting.pop() not in self._views:
+                found = self._query(view)
+                fits = len(found.text) <= _LONGEST_VIEW
+                self._views[view.name] = (
+                    Pinned(f"(\n{found.text}\n)", found.sources, found.live) if fits else Pinned("")
+                )
         return self._views[name]
+
+    def _is_written_out(self, name: str) -> bool:
+        node = self._graph.nodes.get(name)
+        return node is not None and node.kind == "view" and self._is_current(name)
 
     def _behind(self, name: str) -> set[str]:
         """The sources that reading an input reads."""

@@ -11,11 +11,7 @@ from airflow_provider_sqb.planning.audits import AuditPlanner
 from airflow_provider_sqb.planning.checks import mistakes
 from airflow_provider_sqb.planning.cost import cost_of
 from airflow_provider_sqb.planning.draft import Draft
-from airflow_provider_sqb.planning.offline import (
-    Offline,
-    offline_mistakes,
-    offline_warnings,
-)
+from airflow_provider_sqb.planning.offline import Offline, offline_mistakes, offline_warnings
 from airflow_provider_sqb.planning.plan import Plan, Step
 from airflow_provider_sqb.planning.pointers import pointers
 from airflow_provider_sqb.planning.warnings import warnings

@@ -70,8 +70,8 @@ class Reach:
         if between is None:
             between = [name for name in self.ledger.live_inputs(node) if name in nodes and not nodes[name].holds_rows]
         for name in between:
-            pending[name] += self._carried(nodes[name], pending)
-        return list(self._carried(node, pending))
+            pending[name] += dict.fromkeys(self._carried(nodes[name], pending))  # else each diamond doubles them
+        return list(dict.fromkeys(self._carried(node, pending)))
 
     def expired(self, node: Node) -> list[Reached]:
         """All that has ever expired in a source, as it arrives through the models that keep no history."""

@@ -9,10 +9,12 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.compiler.render import render
 from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError
+from airflow_provider_sqb.limits import MB, MOST_PRINTED_SEED_BYTES
 from airflow_provider_sqb.planning.by_hand import Table, by_hand
 from airflow_provider_sqb.planning.columns import Shape
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.foresight import Foresight, is_foreseen
+from airflow_provider_sqb.planning.gaps import gap_after
 from airflow_provider_sqb.planning.plan import Plan, Sql, Step
 from airflow_provider_sqb.planning.steps import step_warnings
 from airflow_provider_sqb.planning.work import Work
@@ -67,7 +69,8 @@ class Script:
         schema, self._schemas = list(map(sql.create_schema, sorted(new))), self._schemas | new
         statements = (*schema, *before, *self._around_views(node, work, own), *after)
         unprinted = [f"The statements of `{step.name}` leave out its Python hooks."] * bool(work.calls)
-        warnings = (*step_warnings(node, gap, sql), *unprinted)
+        later = gap_after(self.draft.situation.head(node.name).built, node, self.draft.stale[node.name], work, sql)
+        warnings = (*step_warnings(node, gap or later, sql), *unprinted)
         return structs.replace(step, sql=Sql(sql.dialect, statements, gap is None), warnings=warnings)
 
     def _seeding(self, work: Work) -> tuple[list[str], list[str]]:
@@ -75,6 +78,11 @@ class Script:
         seed, table = work.definition.seed, values.stage_for(self.sql, work.relation)
         if seed is None or work.portion.mode != "whole" or work.ready:
             return [], []
+        if (self.root / work.path).stat().st_size > MOST_PRINTED_SEED_BYTES:
+            raise SqbError(
+                f"a seed of over {MOST_PRINTED_SEED_BYTES // MB} MB is too large to print as statements."
+                " Load it with `sqb run`, or make it a source."
+            )
         rows = read_rows(self.root, work.path, seed)
         return list(values.filling(self.sql, table, len(seed.columns), rows)), [self.sql.drop("table", table)]
 

@@ -172,6 +172,8 @@ class Assessor:
         return bool(there) and built.input_relations.get(parent, node.relation) != node.relation
 
     def _inputs(self, node: Node, stale: Staleness, built: Built, renamed: frozenset[str]) -> None:
+        if not node.holds_rows and all(self.graph.nodes[name].kind != "function" for name in node.parents):
+            return  # Other changes only pass through it, and its readers trace those.
         # What an edit makes of an input that it adds is in the diff already.
         added = frozenset(node.parents + node.sources) - built.marks.keys() - renamed if stale.diff else frozenset()
         for arrival in self.reach.arrivals(node, built.marks, stale.owed, added):

@@ -16,6 +16,7 @@ from airflow_provider_sqb.partitions.keys import keys, moment
 from airflow_provider_sqb.planning.audits import audit_work
 from airflow_provider_sqb.planning.by_hand import Table, by_hand
 from airflow_provider_sqb.planning.foresight import is_foreseen
+from airflow_provider_sqb.planning.gaps import gap_after
 from airflow_provider_sqb.planning.pins import Pinned, Pins
 from airflow_provider_sqb.planning.placing import origin, placement
 from airflow_provider_sqb.planning.plan import Category, Reason, Step, Unit
@@ -95,7 +96,7 @@ class StepMaker:
             relation=str(work.relations.get(FILLS, "") if node.is_action else node.relation),
             diff=_diff(stale.old.text, node.definition.text) if stale.old and edited else None,
             notes=tuple(dict.fromkeys(notes)),
-            warnings=step_warnings(node, gap, self.sql),
+            warnings=step_warnings(node, gap or gap_after(built, node, stale, work, self.sql), self.sql),
             sql=statements,
             work=work,
         )

@@ -10,17 +10,14 @@ from airflow_provider_sqb.partitions.keys import parse_interval
 from airflow_provider_sqb.planning.columns import Columns
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.ledger import Ledger
-from airflow_provider_sqb.planning.offline import (
-    KnownColumns,
-    Offline,
-    with_late_rows,
-)
+from airflow_provider_sqb.planning.offline import KnownColumns, Offline, with_late_rows
 from airflow_provider_sqb.planning.plan import Step
 from airflow_provider_sqb.planning.portions import Decider, Decision
 from airflow_provider_sqb.planning.reach import Reach
 from airflow_provider_sqb.planning.restating import any_axis, debts, with_debts
 from airflow_provider_sqb.planning.scope import Scope
 from airflow_provider_sqb.planning.situation import Situation
+from airflow_provider_sqb.planning.sizes import Sizes, check_views
 from airflow_provider_sqb.planning.staleness import Assessor, Staleness
 from airflow_provider_sqb.planning.steps import StepMaker
 from airflow_provider_sqb.planning.work import Debt
@@ -38,6 +35,7 @@ def drafted(
     request = scope.request
     if bound := request.start or request.end:
         parse_interval(request.start, request.end, any_axis(bound))
+    check_views(scope.nodes)
     owing = list(debts(graph, scope, situation, sql))
     situation = with_debts(situation, owing)
     draft = _walked(graph, scope, situation, sql, owing, given or {}, thorough)
@@ -54,7 +52,7 @@ def _walked(
     draft = Draft(
         graph, scope, situation, Ledger(graph, situation, owing, sql.traits.fold), KnownColumns(graph, situation, sql)
     )
-    reach = Reach(graph, draft.ledger, draft.columns)
+    reach, sizes = Reach(graph, draft.ledger, draft.columns), Sizes()
     assessor, decider, maker = (
         Assessor(situation, reach),
         Decider(situation, scope, reach),
@@ -98,6 +96,7 @@ def _walked(
         if intent and not (step and step.work.mark.work == intent.owed.work):
             stale, step = consider(node, intent.owed)
         if step:
+            sizes.add(step)
             draft.steps[node.name] = step
             work = step.work
             draft.ledger.add(node.name, work.mark.work, work.changes, work.ready.version if work.ready else "")

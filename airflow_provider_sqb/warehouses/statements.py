@@ -27,6 +27,10 @@ class Statements(Expressions):
     """Whether DROP SCHEMA is known to refuse one that holds anything."""
     lays_out: ClassVar[bool] = False
     """Whether it has a use for the `axis`."""
+    rigid_partitions: ClassVar[bool] = False
+    """Whether a table must be dropped for its partition column to go, or to get another type."""
+    rigid_signatures: ClassVar[bool] = False
+    """Whether a function must be dropped, apart from making it, for its arguments to get other types."""
     traits: ClassVar[Traits] = Traits()
 
     def all_of(self, relation: Relation) -> str:

@@ -44,6 +44,7 @@ class Layout(Struct, frozen=True):
 class DatabricksStatements(RemoteStatements):
     dialect = "databricks"
     quote = "`"
+    rigid_signatures = True
     traits = Traits(quotes_keep_case=False)
     types: ClassVar[Mapping[AxisKind, str]] = {
         "date": "DATE",

@@ -2,15 +2,15 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, event
+from sqlalchemy import URL, Engine
 from sqlalchemy.exc import DBAPIError
 
 from airflow_provider_sqb.analysis.capitals import ours
 from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.warehouses import tagging
 from airflow_provider_sqb.warehouses.base import OwnViews
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.portions import filtered
@@ -35,8 +35,7 @@ class Snowflake(RemoteWarehouse):
 
     def __init__(self, engine: Engine, root: Path) -> None:
         super().__init__(engine, root)
-        if not event.contains(engine, "before_cursor_execute", _tagged):
-            event.listen(engine, "before_cursor_execute", _tagged, retval=True)
+        tagging.tag_statements(engine)
 
     @classmethod
     def make_engine(cls, url: URL, root: Path) -> Engine:
@@ -49,7 +48,7 @@ class Snowflake(RemoteWarehouse):
         return tuple(part.lower() for part in super().address)
 
     def begin(self, tx: Transaction) -> None:
-        tx.connection.info["sqb_tag"] = tx.tag
+        tagging.note_tag(tx)
         if not tx.connection.info.get("sqb_ready"):
             tx.execute(_SESSION)
             tx.connection.info["sqb_ready"] = True
@@ -62,7 +61,7 @@ class Snowflake(RemoteWarehouse):
         """Snowflake goes on with a statement for five minutes after its client has died."""
 
         def stop(tx: Transaction) -> None:
-            while running := tx.rows(_UNFINISHED.format(self.sql.literal(_comment(tag)))):
+            while running := tx.rows(_UNFINISHED.format(self.sql.literal(tagging.comment(tag)))):
                 for (query_id,) in running:
                     tx.rows(f"SELECT SYSTEM$CANCEL_QUERY({self.sql.literal(query_id)})")
                 self.pause(1)
@@ -167,13 +166,3 @@ class Snowflake(RemoteWarehouse):
     def _count(self, tx: Transaction, table: Relation) -> int:
         """CREATE does not tell, and this reads only metadata."""
         return int(tx.value(f"SELECT count(*) FROM {self.sql.relation(table)}"))
-
-
-def _comment(tag: str) -> str:
-    return f"-- sqb {tag}"
-
-
-def _tagged(connection: Connection, cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:
-    """A comment, which leaves the user's QUERY_TAG alone. Snowflake would strip one at the start."""
-    tag = connection.info.get("sqb_tag")
-    return f"{statement}\n{_comment(tag)}" if tag else statement, parameters

@@ -31,6 +31,7 @@ class TrinoStatements(RemoteStatements):
     spares_full_schemas = True
     aliases_targets = False
     stores_functions = False
+    rigid_partitions = True
     traits = Traits(quotes_keep_case=False)
     types: ClassVar[Mapping[AxisKind, str]] = {
         "date": "DATE",

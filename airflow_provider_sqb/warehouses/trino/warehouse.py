@@ -6,12 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event
+from sqlalchemy import URL, Engine, create_engine
 from sqlalchemy.exc import DBAPIError, NoSuchModuleError
 
 from airflow_provider_sqb.errors import ConflictError, TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.warehouses import tagging
 from airflow_provider_sqb.warehouses.base import OwnViews
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.remote import RemoteWarehouse
@@ -31,8 +32,7 @@ class Trino(RemoteWarehouse):
 
     def __init__(self, engine: Engine, root: Path) -> None:
         super().__init__(engine, root)
-        if not event.contains(engine, "before_cursor_execute", _tagged):
-            event.listen(engine, "before_cursor_execute", _tagged, retval=True)
+        tagging.tag_statements(engine)
 
     @classmethod
     def make_engine(cls, url: URL, root: Path, **arguments: Any) -> Engine:
@@ -44,7 +44,7 @@ class Trino(RemoteWarehouse):
             raise UsageError("Trino needs its client. Install this package with its `trino` extra.") from None
 
     def begin(self, tx: Transaction) -> None:
-        tx.connection.info["sqb_tag"] = tx.tag
+        tagging.note_tag(tx)
 
     def driver_errors(self) -> tuple[type[Exception], ...]:
         from trino.exceptions import HttpError
@@ -64,7 +64,7 @@ class Trino(RemoteWarehouse):
 
     def abort(self, tag: str) -> None:
         """Trino goes on with a statement for minutes after its client has died."""
-        mark = self.sql.literal(f"%{_comment(tag)}")
+        mark = self.sql.literal(f"%{tagging.comment(tag)}")
         query = f"SELECT query_id FROM system.runtime.queries WHERE {_RUNNING} AND query LIKE {mark}"
 
         def kill(tx: Transaction) -> None:
@@ -200,13 +200,3 @@ def _columns_of(tx: Transaction, query: str) -> tuple[Column, ...]:
 
 def _as_in_catalog(kind: str) -> str:
     return re.sub(r"decimal\((\d+), (\d+)\)", r"decimal(\1,\2)", kind)
-
-
-def _comment(tag: str) -> str:
-    return f"-- sqb {tag}"
-
-
-def _tagged(connection: Connection, cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:
-    """At the end, so that the lines in an error are still the query's."""
-    tag = connection.info.get("sqb_tag")
-    return f"{statement}\n{_comment(tag)}" if tag else statement, parameters
