@@ -7,7 +7,7 @@ from dataclasses import replace
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.execution.sighting import sight
-from airflow_provider_sqb.execution.survey import OBSERVERS, observed_sources, relations_of
+from airflow_provider_sqb.execution.survey import OBSERVERS, observed_sources, relations_of, without_newcomers
 from airflow_provider_sqb.execution.threads import cancelling
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.planning.environment import Situations
@@ -71,6 +71,8 @@ def survey_environment(
 
     with warehouse.held(), ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
         found = pool.submit(backend.then, namespace, stored, with_catalog).result()
+        views = [relation_in(node.relation, environment) for node in graph.nodes.values()]
+        found = replace(found, ours=pool.submit(without_newcomers, backend, found.ours, views).result())
         names = observed_sources(scope)
         pinned = {} if refresh else {n: s for n in set(names) - found.seeded if (s := _pinned(graph, found.ours, n))}
         live = [name for name in names if name not in pinned]

@@ -50,6 +50,7 @@ def survey(
             last = ((name, situation.head(name).snapshot) for name in only)
             return replace(situation, source_axes={name: seen.axis for name, seen in last if seen and seen.axis})
         situation = backend.then(namespace, stored, partial(_with_catalog, warehouse, graph, scope))
+        situation = without_newcomers(backend, situation, [node.relation for node in graph.nodes.values()])
         return replace(situation, source_axes=source_axes(graph, situation, warehouse.sql))
 
     names = (observed_sources(scope) if only is None else only) if observe else ()
@@ -108,6 +109,19 @@ def _with_catalog(warehouse: Warehouse, graph: Graph, scope: Scope, tx: Transact
         routines=warehouse.routines(tx, ours) if ours else (),
         behaviours={name: function.behaviour for name, function in functions.items()},
     )
+
+
+def without_newcomers(backend: Backend, situation: Situation, places: Sequence[Relation]) -> Situation:
+    """Less what another run made after state was read, which would look like someone else's. Steps find that out."""
+    if backend.together:
+        return situation
+    strangers = {each for each in places if each in situation.catalog or each in situation.routines}
+    if not (strangers := strangers - situation.owners.keys()):
+        return situation
+    heads = backend.with_store(situation.namespace, lambda store: store.all_heads() if store.exists() else {})
+    new = strangers & replace(situation, heads=heads).owners.keys()
+    catalog = {relation: entry for relation, entry in situation.catalog.items() if relation not in new}
+    return replace(situation, catalog=catalog, routines=set(situation.routines) - new)
 
 
 def observed_sources(scope: Scope) -> list[str]:
