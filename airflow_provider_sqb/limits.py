@@ -23,7 +23,8 @@ MOST_SEED_CELL = 10_000_000
 # Templates
 
 MOST_TEMPLATE_STEPS = 1_000_000
-"""Turns of loops, calls and numbers of ranges, in one rendering."""
+"""In one rendering. A turn of a loop is one, and so is a number of a `range`."""
+STEPS_OF_A_CALL = 10
 MOST_TEMPLATE_LENGTH = 10_000_000
 """Characters of a rendering, and characters or items of each value on the way."""
 MOST_TEMPLATE_DIGITS = 1_000

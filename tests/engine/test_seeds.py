@@ -51,6 +51,11 @@ def test_inferred_values_arrive_exactly(site):
     assert site.rows("select code, Code from raw.seed where ok") == [("0042", "0042")]
 
 
+def test_decimals_of_every_length_arrive_exactly(site):
+    cells = [f"{sign}{'9' * digits}{rest}" for sign in ("", "-") for digits in range(12, 21) for rest in ("", ".99")]
+    assert sorted(load(site, "\n".join(["n", *cells]))) == sorted((Decimal(cell),) for cell in cells)
+
+
 def test_declared_values_arrive_exactly(site):
     types = ["smallint", "real", "double", "numeric", "varchar(2)", "time", "uuid", "json"]
     text = f"a,b,c,d,e,f,g,h\n007,0.5,-inf,1.23456,éé,13:45,{UUID(int=1)},[1]\n"

@@ -32,7 +32,7 @@ class Budget:
     def spend(self, steps: int = 1) -> None:
         self.steps += steps
         if self.steps > MOST_TEMPLATE_STEPS:
-            cause = f"The template takes more than {MOST_TEMPLATE_STEPS:,} loop turns and calls."
+            cause = f"The template takes more than {MOST_TEMPLATE_STEPS:,} steps of loops and calls."
             raise Misuse(f"{cause} Check that its loops and macros end, or leave the work to SQL.")
 
     def _turns(self, items: Iterable[T]) -> Iterator[T]:

@@ -9,6 +9,7 @@ from jinja2 import StrictUndefined, Undefined
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 
+from airflow_provider_sqb.limits import STEPS_OF_A_CALL
 from airflow_provider_sqb.project.jinja.budget import Budget, bounded, check_operands, joined
 from airflow_provider_sqb.project.jinja.vocabulary import Misuse, literal
 
@@ -45,7 +46,7 @@ class Sandbox(SandboxedEnvironment):
         for value in (*args, *kwargs.values()):
             if isinstance(bounded(value), Undefined):
                 str(value)
-        self.budget.spend()
+        self.budget.spend(STEPS_OF_A_CALL)
         result = super().call(context, callee, *args, **kwargs)
         self.budget.spend(len(result) if isinstance(result, range) else 0)
         return result
@@ -54,6 +55,8 @@ class Sandbox(SandboxedEnvironment):
 def _printable(value: object) -> object:
     """Python prints functions and iterators with their address in memory."""
     text = str(value)
+    if isinstance(value, Undefined):  # Only an inline `if` with no `else` gives one that prints.
+        return text
     if (" at 0x" in text and _ADDRESS.search(text)) or callable(value) or isinstance(value, Iterator):
         raise Misuse("This prints a function or an unfinished sequence. Call it with (), or end it with `| join`.")
     return value

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from sqlglot import exp
 
 from airflow_provider_sqb.errors import TransientError
-from airflow_provider_sqb.project.seeds.types import parse_type
+from airflow_provider_sqb.project.seeds.types import SeedType, parse_type
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -19,6 +19,7 @@ _FORMAT = """auto_detect = false, header = true, delim = ',', quote = '"', escap
   allow_quoted_nulls = true, hive_partitioning = false, parallel = false"""
 _MIN_BUFFER = 1 << 22
 _ROWS_BETWEEN_CHECKS = 50_000
+_NARROW_DIGITS = 18
 
 
 @contextmanager
@@ -27,13 +28,24 @@ def staged(
 ) -> Iterator[str]:
     """Yields a query of the rows, which is valid until the block ends. An empty text is NULL."""
     fields = [f"c{at}" for at in range(len(columns))]
-    casts = [f"CAST(c{at} AS {parse_type(c.type)}) AS {sql.name(c.name)}" for at, c in enumerate(columns)]
+    casts = [
+        f"{_cast(field, parse_type(c.type))} AS {sql.name(c.name)}" for field, c in zip(fields, columns, strict=True)
+    ]
     with TemporaryDirectory(prefix="sqb-seed-") as folder:
         path = Path(folder, "rows.csv")
         size = max(_MIN_BUFFER, 2 * _write(tx, path, fields, rows))
         file, types = exp.Literal.string(str(path)).sql(sql.dialect), ", ".join(f"{name}: 'text'" for name in fields)
         options = f"columns = {{{types}}}, max_line_size = {size // 2}, buffer_size = {size}, {_FORMAT}"
         yield f"SELECT {', '.join(casts)}\nFROM read_csv({file}, {options})"
+
+
+def _cast(field: str, kind: SeedType) -> str:
+    """Text becomes a decimal of 64 bits a hundred times faster than a wider one, so what fits goes by way of that."""
+    direct = f"CAST({field} AS {kind})"
+    if kind.name != "decimal" or not kind.scale < _NARROW_DIGITS < (kind.size or 0):
+        return direct
+    narrow = f"CAST(CAST({field} AS {kind._replace(size=_NARROW_DIGITS)}) AS {kind})"
+    return f"CASE WHEN length({field}) <= {_NARROW_DIGITS - kind.scale} THEN {narrow} ELSE {direct} END"
 
 
 def _write(tx: Transaction, path: Path, fields: list[str], rows: Iterable[tuple[str | None, ...]]) -> int:

@@ -43,6 +43,8 @@ class DuckDB(Warehouse):
             raise UsageError("An in-memory DuckDB would lose every build. Name a file: duckdb:///warehouse.duckdb")
         if not _HOSTED.match(database):
             url = url.set(database=str(root / Path(database).expanduser()))
+            if "?" in str(url.database):
+                raise UsageError(f"DuckDB cannot write {url.database}, since its path has a `?`. Rename or move it.")
         return _pooled(url)
 
     @contextmanager
