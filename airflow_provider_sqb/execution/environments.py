@@ -40,7 +40,8 @@ def hold_for_promotion(store: Store, plan: Plan) -> None:
     """It counts as a run of the environment, which ends as its models are handed back."""
     head = store.lock(ACTIVITY)
     if head.activity and head.activity.at:
-        ends = {name: (each.seq, "") for name, each in store.heads([step.name for step in plan.models]).items()}
+        heads = store.heads([step.name for step in plan.models])
+        ends = {name: (each.seq, "") for name, each in heads.items() if not each.borrowed}  # a rival's may be back
         runs = running(store, head.activity) | {plan.plan_id: Run(clock.now(), ends)}
         store.save(structs.replace(head, activity=structs.replace(head.activity, runs=runs)))
 

@@ -10,7 +10,10 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from importlib.util import find_spec
 from pathlib import Path
+from unittest.mock import patch
 
+from airflow_provider_sqb import clock
+from airflow_provider_sqb.execution.environments import LONGEST_RUN
 from airflow_provider_sqb.planning.request import Restatement
 from faults import checks
 from faults.checks import DamageError, require
@@ -120,7 +123,10 @@ class Game:
         self._recover(trial, command, before, heard)
 
     def collect(self):
-        self.world.command().workspace().gc(ttl=timedelta(0))
+        """Once the runs that never ended count as dead."""
+        later = clock.now() + LONGEST_RUN
+        with patch.object(clock, "now", lambda: later):
+            self.world.command().workspace().gc(ttl=timedelta(0))
         checks.collected(self.world)
         checks.settled(self.world)
 

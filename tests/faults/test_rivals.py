@@ -25,3 +25,14 @@ def test_what_a_rival_builds_during_a_plan_is_not_taken_for_a_strangers(tmp_path
     monkeypatch.setattr(Backend, "then", overtaken)
     assert [outcome.status for outcome in site.attempt().outcomes] == ["already_done"] * len(CHAIN)
     assert (site.wrong(), site.planned()) == ({}, set())
+
+
+def test_a_promotion_that_a_rival_has_done_does_not_hold_its_environment(tmp_path, duckdb_url):
+    site = Site(tmp_path, duckdb_url, "state.db")
+    site.sql(SOURCES)
+    dev = Environment(site, "dev")
+    dev.build(shoppers=CHAIN["shoppers"])
+    plan = dev.workspace.promotion()
+    dev.promote()
+    assert [outcome.status for outcome in dev.workspace.run(plan).outcomes] == ["already_done"]
+    assert site.workspace.gc(drop=["dev"]).environments == ("dev",)
