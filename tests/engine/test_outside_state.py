@@ -11,6 +11,7 @@ from airflow_provider_sqb.errors import ProjectError, SqbError, TransientError, 
 from airflow_provider_sqb.execution.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.results import Listener
 from airflow_provider_sqb.state import lease
+from airflow_provider_sqb.warehouses.postgres import Postgres
 from support import postgres
 from support.site import CHAIN, SOURCES, Site, cursored, partitioned
 
@@ -132,7 +133,10 @@ def test_an_unrecorded_cursor_write_leaves_no_row_twice(filed, strategy, same_pl
     else:
         filed.sql("delete from raw.visits where pages = 9")
         filed.sql("insert into raw.visits values ('2026-03-05', 1, 10, '2026-03-05 09:00')")
-    filed.settle()
+    filed.run()
+    later = [9] if same_plan else [10] if strategy == "append" else [10, 9]  # a merge keeps a key that left its source
+    assert filed.rows("select id from analytics.seen where id > 8") == [(each,) for each in later]
+    assert (filed.value("from analytics.counted"), filed.planned()) == (7 + len(later), set())
 
 
 def test_readers_learn_of_a_key_that_an_unrecorded_write_moved(filed):
@@ -201,7 +205,10 @@ def test_a_second_run_waits_for_the_lease_and_finds_the_work_done(apart):
     assert [o.status for o in ended[0].outcomes] == ["already_done"]
 
 
-def test_a_silent_worker_loses_its_lease_and_what_it_then_writes_is_owed(tmp_path, postgres_url, monkeypatch):
+@pytest.mark.parametrize("ended", [True, False])
+def test_a_silent_worker_loses_its_lease_and_is_ended_or_its_write_is_owed(tmp_path, postgres_url, monkeypatch, ended):
+    if not ended:  # as on an engine that cannot stop another's statements
+        monkeypatch.setattr(Postgres, "abort", lambda self, tag: None)
     site = Site(tmp_path, postgres_url, "state.db")
     site.sql(SOURCES)
     site.build(**CHAIN)
@@ -214,5 +221,5 @@ def test_a_silent_worker_loses_its_lease_and_what_it_then_writes_is_owed(tmp_pat
     assert "visits" in site.run()
     (error,) = silent.finish().errors
     assert isinstance(error, SqbError)
-    assert "took over" in str(error)
+    assert ("the next run writes it again" if ended else "took over") in str(error)
     site.settle()
