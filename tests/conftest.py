@@ -35,11 +35,16 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(tryfirst=True)  # Before xdist reads the groups.
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
-    """Sends every test that uses Trino, by a fixture or by the parameter "trino", to one worker and so one server."""
+    """Sends every test that uses Trino, by a fixture or by the parameter "trino", to one worker and so one server.
+
+    Likewise those that use Airflow's database, which each worker would have to migrate.
+    """
     for item in items:
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else []
         if "trino_server" in item.fixturenames or any(isinstance(p, str) and p == "trino" for p in parameters):
             item.add_marker(pytest.mark.xdist_group("trino"))
+        elif "airflow_home" in item.fixturenames and not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group("airflow"))
 
 
 def _missing(reason: str) -> NoReturn:
