@@ -50,3 +50,11 @@ class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unparsed: Problem | None = None
     """Why the query could only be read as tokens."""
     mistakes: tuple[Problem, ...] = ()
+    false_spaces: tuple[int, ...] = ()
+    """Where the text has a no-break space, or the like, between words. Some engines would take it for a letter."""
+
+    def query_in(self, text: str) -> str:
+        if self.false_spaces:
+            edges = zip((-1, *self.false_spaces), (*self.false_spaces, len(text)), strict=True)
+            text = " ".join(text[start + 1 : end] for start, end in edges)
+        return text[self.start : self.end]

@@ -11,6 +11,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from airflow_provider_sqb.analysis.bounds import TooLarge
 from airflow_provider_sqb.analysis.facts import Facts, Problem, Reference
 from airflow_provider_sqb.analysis.fingerprint import fingerprint
+from airflow_provider_sqb.analysis.pasted import false_spaces, false_words
 from airflow_provider_sqb.analysis.references import references, token_references
 from airflow_provider_sqb.analysis.script import script
 from airflow_provider_sqb.analysis.syntax import Names, Parsed, collapse_markers, is_name, parse_tokens, word_at
@@ -46,7 +47,8 @@ def inspect(text: str, dialect_name: str, *, expression: bool = False) -> Facts:
         creates=found.creates,
         creates_view=found.creates_view,
         unparsed=tree if isinstance(tree, Problem) else None,
-        mistakes=tuple(_mistakes(tokens)),
+        mistakes=(*_mistakes(tokens), *false_words(text, found.query)),
+        false_spaces=tuple(false_spaces(text, found.query)),
     )
 
 

@@ -97,7 +97,7 @@ def _node(
     if model.code:
         names = python_names(model, resolver, mistakes)
         inputs = {name for key, name in names.items() if key != FILLS}
-    sql = model.body[facts.start : facts.end]
+    sql = facts.query_in(model.body)
     if not model.settings.keeps_rows:
         message = "Only an incremental model has bounds. Make it one, or remove this."
         mistakes += (

@@ -73,7 +73,8 @@ def every_key(spans: Spans, axis: Axis) -> list[str]:
             f"There are {count:,} partitions of `{axis.column}` to list, and the limit is {MOST_PARTITIONS:,}."
             " Name fewer, or set a `batch_size` or a larger `grain`."
         )
-    each = (axis.key(axis.start(number)) for numbers in axis.numbers(spans) for number in numbers)
+    starts = ((number, axis.start(number)) for numbers in axis.numbers(spans) for number in numbers)
+    each = [axis.key(start) for number, start in starts if axis.number(start) == number]  # The clocks skip some.
     return [*dict.fromkeys(each), *(["null"] if spans.null else [])]
 
 

@@ -123,6 +123,8 @@ class Config(Struct, frozen=True, kw_only=True):
 
 def load_config(root: Path) -> Config:
     """The config, holding its mistakes so that they can be reported together with the models'."""
+    if (shown := str(root).encode(errors="replace").decode()) != str(root):
+        raise SqbError(f"The path {shown} is not UTF-8. Rename the folder, or run under a UTF-8 locale.")
     if not root.is_dir():
         raise SqbError(f"There is no project folder at {root}. Check the path, or start one with `sqb init`.")
     text = read_text(root, CONFIG) if os.path.lexists(root / CONFIG) else ""

@@ -44,12 +44,12 @@ def versions_schema(schema: str) -> str:
 
 
 def _git_branch(root: Path) -> str:
-    branch = _git(root, "symbolic-ref", "--quiet", "--short", "HEAD")
+    branch = _git(root, "symbolic-ref", "--quiet", "HEAD").removeprefix("refs/heads/")  # --short may clash with a tag
     if not branch:
         raise UsageError(
             f"`git_sync` is on, and {root} is on no git branch. Check one out, or give --env or {VARIABLE}."
         )
-    default = _git(root, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD").removeprefix("origin/")
+    default = _git(root, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD").removeprefix("refs/remotes/origin/")
     return PROD if branch in ([default] if default else _USUAL_DEFAULTS) else branch
 
 
@@ -57,6 +57,7 @@ def _git(root: Path, *arguments: str) -> str:
     import subprocess
 
     try:
-        return subprocess.run(["git", *arguments], cwd=root, capture_output=True, text=True).stdout.strip()
+        said = subprocess.run(["git", *arguments], cwd=root, capture_output=True).stdout
     except OSError:
         return ""
+    return said.decode(errors="backslashreplace").strip()

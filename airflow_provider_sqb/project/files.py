@@ -13,6 +13,7 @@ from airflow_provider_sqb.limits import MB, MOST_SETTINGS_DEPTH, MOST_TEXT_BYTES
 
 CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
 INVISIBLE = "\u200b\u200e\u200f\u2060\ufeff"
+FALSE_SPACE = r"[^\S\x00-\x7f]"
 TOO_DEEP = f"The file nests more than {MOST_SETTINGS_DEPTH} deep. Check its brackets and indents."
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
@@ -22,7 +23,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_LOOKALIKE = re.compile(rf"[{CURLY_QUOTES}{INVISIBLE}]|[^\S\x00-\x7f]")
+_LOOKALIKE = re.compile(f"[{CURLY_QUOTES}{INVISIBLE}]|{FALSE_SPACE}")
 
 
 def mistake(path: str, line: int, message: str) -> ProjectError:

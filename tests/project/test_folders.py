@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from airflow_provider_sqb import Workspace
-from airflow_provider_sqb.errors import ProjectError, UsageError
+from airflow_provider_sqb.errors import ProjectError, SqbError, UsageError
 from airflow_provider_sqb.project.checkouts import lasting_name
 from support.site import Site
 
@@ -96,6 +96,8 @@ def test_names_that_a_system_spells_otherwise(tmp_path):
     assert "python/nodes.PY:1: Python cannot import" in refusal(tmp_path)
     fill(tmp_path, os.fsdecode("models/köln.sql".encode("cp1252")))
     assert refusal(tmp_path).startswith("models/k?ln.sql:1: The file's name is not UTF-8.")
+    with pytest.raises(SqbError, match="is not UTF-8"):
+        Workspace(tmp_path / os.fsdecode("köln".encode("cp1252")))
 
 
 @pytest.mark.parametrize(

@@ -188,6 +188,11 @@ def test_written_keys_are_read_back(dice):
             assert axis.cover(parse_keys(",".join(form(spans, axis)), axis)) == spans, (axis, spans)
 
 
+def test_hours_that_the_clocks_skip_have_no_keys():
+    axis = Axis("t", "zoned", "hour", "Pacific/Apia")
+    assert keys(parse_keys("2011-12-29T23..2011-12-31T00", axis), axis) == ["2011-12-29T23", "2011-12-31T00"]
+
+
 def test_a_duration_is_its_number_of_units_or_is_refused(dice):
     units = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
     for _ in range(ROUNDS):

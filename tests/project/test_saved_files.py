@@ -129,3 +129,15 @@ def test_a_keys_name_may_stand_in_a_value(tmp_path):
     )
     (model,) = load(tmp_path, {"models/m.sql": f"{header} select 1"})[0].models
     assert (model.settings.description, model.settings.owner) == ("by owner and grain", "the schema")
+
+
+def test_sql_from_a_web_page(tmp_path, warehouse_url):
+    site = Site(tmp_path, warehouse_url)
+    query = """select 'a b' as x, 1 as "c d", $$e f$$ as y -- it\u2019s so\nfrom base order by x"""
+    site.build(base="select 1 as n", pasted=query.replace(" ", "\u00a0"))
+    found = site.workspace.query("select * from analytics.pasted")
+    assert found == (["x", "c\u00a0d", "y"], [("a\u00a0b", 1, "e\u00a0f")])
+    for word, said in (("\u201cx\u201d", "quotation mark"), ("x\u200b", "zero width space")):
+        site.write(pasted=f"select 1 as\n{word}")
+        with pytest.raises(ProjectError, match=f"pasted.sql:2: .*{said}"):
+            site.plan()
