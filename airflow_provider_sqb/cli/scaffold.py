@@ -10,6 +10,7 @@ from string import Template
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import SqbError, UsageError
+from airflow_provider_sqb.project.folders import find_files
 
 STARTER = Path(__file__).parent / "starter"
 PASSWORD = re.compile(r"://[^/@:]*:(?!\$\{\w+\}@)[^@]+@|[?&]password=(?!\$\{)")
@@ -59,14 +60,7 @@ def _fill(template: str, **values: str) -> str:
 
 
 def _has_sql(folder: Path) -> bool:
-    models = folder / "models"
-    for _, folders, files in os.walk(models if models.is_dir() else folder):
-        if "pyvenv.cfg" in files:
-            folders.clear()
-        elif any(name.endswith(".sql") for name in files):
-            return True
-        folders[:] = [name for name in folders if not name.startswith(".")]
-    return False
+    return bool(find_files(folder, "models" if (folder / "models").is_dir() else "", (".sql", ".sql.jinja")))
 
 
 def _create(path: Path, text: str) -> bool:

@@ -57,17 +57,7 @@ class Analyst:
         from airflow_provider_sqb.project.seeds.read import file_checksum, profile_seed
 
         root = self._config.root
-
-        def compute() -> SeedProfile:
-            found = profile_seed(root, path, settings)
-            declared = set(map(str.lower, settings.columns))
-            exact = [c.name for c in found.columns if c.type.startswith("decimal") and c.name.lower() not in declared]
-            floats = {c.name: "double" for c in found.columns if c.name in exact and not c.type.endswith(",0)")}
-            if not (settings.floats and floats):
-                return found
-            return profile_seed(root, path, structs.replace(settings, columns=settings.columns | floats))
-
-        return self._seeds.get((path, file_checksum(root, path), settings), compute)
+        return self._seeds.get((path, file_checksum(root, path), settings), lambda: profile_seed(root, path, settings))
 
     def facts(self, text: str, dialect: str, signature: Signature | None = None) -> Facts:
         query = _query(text, dialect, signature)

@@ -6,7 +6,6 @@ walk     = ["+"] atom ["~" atom] ["+"]
 atom     = name | glob | "tag:" x | "path:" x | "source:" x
 """
 
-import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
@@ -37,7 +36,7 @@ def model_named(graph: "Graph", name: str) -> str:
 
 
 def _terms(graph: "Graph", text: str) -> list[str]:
-    return [text] if _marked_name(graph, text) else re.sub(r"\s*,\s*", ",", text).split()
+    return [text] if _marked_name(graph, text) else ",".join(map(str.strip, text.split(","))).split()
 
 
 def _marked_name(graph: "Graph", text: str) -> tuple[bool, str, bool] | None:

@@ -28,7 +28,7 @@ def walk(root: Path, folder: str, skip: tuple[str, ...] = ()) -> Iterator[str]:
     """Every file, those of higher folders first."""
     if not _is_folder(root / folder, folder):
         return
-    queue = [(f"{folder}/" if folder else "", (root.resolve(), (root / folder).resolve()))]
+    queue = [(f"{folder}/" if folder else "", [root.resolve(), (root / folder).resolve()])]
     for prefix, trail in queue:
         for entry in _entries(prefix, trail[-1]):
             if (path := prefix + entry.name) in skip:
@@ -39,7 +39,7 @@ def walk(root: Path, folder: str, skip: tuple[str, ...] = ()) -> Iterator[str]:
                 continue
             real = Path(entry).resolve() if is_link else Path(entry)
             if not (is_link and any(above.is_relative_to(real) for above in trail)):  # Such a link leads in a circle.
-                queue.append((f"{path}/", (*trail, real)))
+                queue.append((f"{path}/", [*trail, real]))
                 _check_size(folder, path, len(queue))
 
 

@@ -19,7 +19,7 @@ _ADDRESS = re.compile(r"<[^<>]*(?:<\w+>[^<>]*)* at 0x[0-9a-fA-F]+>")
 
 class Sandbox(SandboxedEnvironment):
     intercepted_binops = frozenset({"-", "*", "**"})
-    concat = staticmethod(joined)  # type: ignore[assignment]
+    concat = staticmethod(joined)
 
     def __init__(self) -> None:
         super().__init__(

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec import structs
+
 from airflow_provider_sqb.errors import ProjectError, SqbError, did_you_mean
 from airflow_provider_sqb.project.seeds.evidence import Evidence
 from airflow_provider_sqb.project.seeds.header import column_name, column_names
@@ -28,6 +30,15 @@ def file_checksum(root: Path, path: str) -> str:
 
 def profile_seed(root: Path, path: str, settings: SeedSettings) -> SeedProfile:
     """Checks every cell, so that a seed with a profile also loads."""
+    found, declared = _profile(root, path, settings), set(map(str.lower, settings.columns))
+    inferred = (column for column in found.columns if column.name.lower() not in declared)
+    floats = {c.name: "double" for c in inferred if c.type.startswith("decimal") and not c.type.endswith(",0)")}
+    if not (settings.floats and floats):
+        return found
+    return _profile(root, path, structs.replace(settings, columns=settings.columns | floats))
+
+
+def _profile(root: Path, path: str, settings: SeedSettings) -> SeedProfile:
     source, checksum = Source(root, path), file_checksum(root, path)
     layout = detect_layout(source, settings)
     with _records(source, layout, checksum) as records:
