@@ -1,5 +1,6 @@
 """Every error that the package raises on purpose."""
 
+import shlex
 from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
@@ -100,3 +101,8 @@ def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """A sentence that offers the nearest known word."""
     nearest = get_close_matches(word, list(known), n=1)
     return f"Did you mean `{nearest[0]}`?" if nearest else otherwise
+
+
+def option(flag: str, value: str) -> str:
+    """For a command that a message suggests. A shell takes the value as one word, and `sqb` as no flag."""
+    return f"{flag}{'=' if value.startswith('-') else ' '}{shlex.quote(value)}"

@@ -4,16 +4,18 @@ import io
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from textwrap import fill
 from typing import IO
 
 import msgspec
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.segment import Segment, Segments
 from rich.style import Style
 from rich.text import Text
+
+from airflow_provider_sqb.reports.phrases import inert
 
 
 class Screen(Console):
@@ -23,6 +25,11 @@ class Screen(Console):
         if isinstance(stream, io.TextIOWrapper) and stream.errors == "strict":
             stream.reconfigure(errors="backslashreplace")
         super().__init__(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+    def render(self, renderable: RenderableType, options: ConsoleOptions | None = None) -> Iterable[Segment]:
+        """Rich lets escapes through, and messages quote values from requests and from tables."""
+        segments = super().render(renderable, options)
+        return (Segment(inert(s.text), s.style) for s in segments) if isinstance(renderable, Text) else segments
 
     def say(self, *parts: str | Text | tuple[str, str]) -> None:
         """Prints one line of parts, each a text or a pair of text and style."""
@@ -42,8 +49,8 @@ class Screen(Console):
         self.print(text)
 
     def verbatim(self, text: str) -> None:
-        """Prints exactly these characters."""
-        self.print(Segments([Segment(text)]))
+        """Prints exactly these characters, unless a terminal would obey them."""
+        self.print(Segments([Segment(inert(text) if self.is_terminal else text)]))
 
     def on_broken_pipe(self) -> None:
         """A reader that left, such as `head`, must not stop a run half-way."""

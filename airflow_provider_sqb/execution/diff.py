@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from airflow_provider_sqb.compiler.graph import Graph
-from airflow_provider_sqb.errors import UsageError, WarehouseError
+from airflow_provider_sqb.errors import UsageError, WarehouseError, option
 from airflow_provider_sqb.execution.threads import interruptibly
 from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.project.environments import PROD
@@ -60,7 +60,7 @@ class Differ:
         if name == PROD:
             raise UsageError("`diff` compares an environment with prod. Name one with --env.")
         if not (store.exists() and name in store.environments()):
-            raise UsageError(f"The environment `{name}` has never run. Build it: `sqb run --env {name}`.")
+            raise UsageError(f"The environment `{name}` has never run. Build it: `sqb run {option('--env', name)}`.")
         return store.all_heads(), store.of(PROD).all_heads()
 
     def _models(

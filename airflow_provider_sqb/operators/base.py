@@ -79,6 +79,14 @@ class SqbOperator(BaseOperator):
         """Works in the plan's environment, whatever this worker's variables, checkout or templates say."""
         self.environment, self._workspace = plan.environment, None
 
+    def render_template(self, content: Any, context: Context, jinja_env: Any = None, seen_oids: Any = None) -> Any:
+        """Native rendering reads text as Python. "None" must not lift a limit or mean prod, nor "1.10" become 1.1."""
+        value = super().render_template(content, context, jinja_env, seen_oids)
+        if isinstance(content, str) and content is self.environment and value != content:
+            parts = (jinja_env or self.get_template_env()).from_string(content).generate(context)
+            return "".join(str(part) for part in parts if part is not None)
+        return "" if value is None and isinstance(content, str) else value
+
     def execute(self, context: Context) -> Any:
         with as_task_failure():
             return self.perform(context)

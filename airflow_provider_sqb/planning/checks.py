@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.python import FILLS
-from airflow_provider_sqb.errors import Mistake, did_you_mean
+from airflow_provider_sqb.errors import Mistake, did_you_mean, option
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import Misfit, check_names, column_named
@@ -97,7 +97,7 @@ def _foreign_relation(node: Node, draft: Draft) -> Iterator[Mistake]:
             node.path,
             1,
             f"The {entry.kind} {node.relation} exists, and this project did not build it."
-            f" To replace it, run with `--recreate {node.name}`. To keep it, give the model an `alias`.",
+            f" To replace it, run with `{option('--recreate', node.name)}`. To keep it, give the model an `alias`.",
         )
 
 

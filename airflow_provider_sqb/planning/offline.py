@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Node, Source
-from airflow_provider_sqb.errors import Mistake
+from airflow_provider_sqb.errors import Mistake, option
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import parse_interval
@@ -149,7 +149,8 @@ def offline_mistakes(draft: Draft) -> Iterator[Mistake]:
             and portion.spans.ranges == Spans.between().ranges
         ):
             message = f"`{name}` keeps its history, and offline its latest partition is not known."
-            yield Mistake(node.path, 1, f"{message} Say where to begin: `sqb plan --select {name}+ --start ...`.")
+            command = f"sqb plan {option('--select', name + '+')} --start ..."
+            yield Mistake(node.path, 1, f"{message} Say where to begin: `{command}`.")
 
 
 def offline_warnings(draft: Draft) -> Iterator[str]:

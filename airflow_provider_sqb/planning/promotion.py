@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Graph
-from airflow_provider_sqb.errors import SqbError, StateMovedError, UsageError
+from airflow_provider_sqb.errors import SqbError, StateMovedError, UsageError, option
 from airflow_provider_sqb.planning.environment import EnvironmentPlanner, Situations, still_to_compute
 from airflow_provider_sqb.planning.plan import Cost, Plan, Step
 from airflow_provider_sqb.planning.planner import make_plan
@@ -21,8 +21,9 @@ from airflow_provider_sqb.warehouses.statements import Statements
 def plan_promotion(graph: Graph, scope: Scope, situations: Situations, sql: Statements) -> Plan:
     """Both situations have seen the sources as they are now."""
     ours, environment = situations.ours, situations.ours.namespace.environment
+    run = f"sqb run {option('--env', environment)}"
     if not (ours.head(ACTIVITY).activity or Activity()).at:
-        raise UsageError(f"The environment `{environment}` has never run. Build it: `sqb run --env {environment}`.")
+        raise UsageError(f"The environment `{environment}` has never run. Build it: `{run}`.")
     # What cannot be observed counts as moved in every plan, and would hold up every promotion.
     sightings = {name: sighting for name, sighting in ours.sightings.items() if sighting.snapshot}
     planner = EnvironmentPlanner(
@@ -34,9 +35,7 @@ def plan_promotion(graph: Graph, scope: Scope, situations: Situations, sql: Stat
         refresh = " --refresh" * any(
             head.snapshot is not None and bool(head.snapshot.version) for head in ours.heads.values()
         )
-        raise StateMovedError(
-            f"{cause} Nothing was promoted. Run `sqb run --env {environment}{refresh}`, then promote."
-        )
+        raise StateMovedError(f"{cause} Nothing was promoted. Run `{run}{refresh}`, then promote.")
     results = ((audit.name, ours.head(audit.task).audits.get(audit.name)) for audit in graph.audits)
     if failed := [name for name, last in results if last and last.status == "failed"]:
         raise SqbError(

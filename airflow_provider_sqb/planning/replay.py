@@ -6,6 +6,7 @@ from itertools import islice
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Node
+from airflow_provider_sqb.errors import option
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import key_ranges, parse_interval
@@ -215,7 +216,7 @@ class Replay:
         whole = " or `--full-refresh`" if self.node.settings.full_refresh else ""
         self.notes.append(
             f"{subject} stops here, and earlier history stays (`{rule}`). To carry it on:"
-            f" `sqb run --select {self.node.name}+ --start ...`{whole}."
+            f" `sqb run {option('--select', self.node.name + '+')} --start ...`{whole}."
         )
 
     def _why_wide(self, arrival: Reached) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.warehouses.comparing import RowDiff
 
 _WIDEST = 80
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def tally(diff: Diff) -> str:
@@ -46,6 +48,11 @@ def printable(text: str, most: int = _WIDEST) -> str:
     """On one line, with no control characters."""
     shown = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text[:most])
     return shown + "..." * (len(text) > most)
+
+
+def inert(text: str) -> str:
+    """Its lines and tabs stay. What a terminal would obey is spelt out."""
+    return _CONTROLS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def where(plan: Plan) -> str:

@@ -1,5 +1,6 @@
 """Narrows a model's query to the part that a step writes, and fills in the bounds that it mentions."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,9 +24,8 @@ def filtered(query: str, test: str) -> str:
 
 
 def _bounded(query: str, **bounds: str) -> str:
-    for bound, text in bounds.items():
-        query = query.replace(placeholder(bound), text)
-    return query
+    """In one pass, since a cursor's value may itself look like a placeholder."""
+    return re.sub(placeholder(r"(\w+)"), lambda found: bounds.get(found[1], found[0]), query)
 
 
 def _range_bounds(sql: Statements, axis: Axis, spans: Spans) -> dict[str, str]:

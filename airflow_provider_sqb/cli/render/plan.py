@@ -13,7 +13,7 @@ from airflow_provider_sqb.cli.render.errors import show_warnings
 from airflow_provider_sqb.cli.render.table import show_table
 from airflow_provider_sqb.cli.render.units import details, extent
 from airflow_provider_sqb.cli.render.words import count, count_kinds, duration, some
-from airflow_provider_sqb.reports.phrases import manner, name_lists, where
+from airflow_provider_sqb.reports.phrases import manner, name_lists, printable, where
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.planning.plan import Plan, Step
@@ -49,7 +49,7 @@ def show_plan_and_sql(screen: Screen, plan: Plan) -> None:
     show_plan(screen, plan)
     for step in plan.models:
         screen.line()
-        screen.say((f"-- {step.name}{_manner(step)}", "dim"))
+        screen.say((f"-- {printable(step.name, 255)}{_manner(step)}", "dim"))
         for statement in step.sql.statements if step.sql else ():
             screen.verbatim(f"{statement}\n;\n" if "--" in statement.rpartition("\n")[2] else f"{statement};\n")
     if plan.models:

@@ -10,6 +10,7 @@ from rich.text import Text
 from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.table import show_table
 from airflow_provider_sqb.cli.render.words import count, count_kinds
+from airflow_provider_sqb.reports.phrases import printable
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Node
@@ -43,7 +44,7 @@ def show_fingerprints(screen: Screen, fingerprints: Mapping[str, str]) -> None:
 def show_queries(screen: Screen, queries: Sequence[tuple[Node, str]]) -> None:
     """A script that runs as it is. Rich would expand tabs, even those inside string literals."""
     for node, query in (pair for pair in queries if not pair[0].role):
-        screen.say((f"-- {node.relation} ({node.path})", "dim"))
+        screen.say((printable(f"-- {node.relation} ({node.path})", 1000), "dim"))
         may_end_in_comment = "--" in query.rpartition("\n")[2]
         screen.verbatim(query + ("\n;\n\n" if may_end_in_comment else ";\n\n"))
 

@@ -1,11 +1,13 @@
 """Databricks' statements. Its TIMESTAMP is an instant, and its TIMESTAMP_NTZ has no zone."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from msgspec import Struct
 
 from airflow_provider_sqb.analysis.flows import Traits
+from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.axis import Kind as AxisKind
 from airflow_provider_sqb.project.functions import Signature
@@ -27,6 +29,7 @@ _MAPPED = "'delta.columnMapping.mode' = 'name'"
 # A clustering column needs statistics, which by default only the first 32 have.
 _ALL_STATISTICS = "'delta.dataSkippingNumIndexedCols' = '-1'"
 _ZONELESS = "'delta.feature.timestampNtz' = 'supported'"
+_QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|`[^`]*`")
 
 
 class Layout(Struct, frozen=True):
@@ -57,9 +60,15 @@ class DatabricksStatements(RemoteStatements):
     def pinned(self, relation: str, version: str) -> str:
         return f"{relation} VERSION AS OF {int(version)}"
 
+    def name(self, name: str) -> str:
+        if "${" in name:
+            raise SqbError(f"Databricks would fill in the `${{` of the name `{name}`, quoted or not. Rename it.")
+        return super().name(name)
+
     def literal(self, text: str) -> str:
-        """Spark fills in `${name}` before it parses, inside quotes too."""
-        return super().literal(text).replace("${", "\\u0024{")
+        """Spark fills in `${name}` before it parses, inside quotes too. And it reads digits after `\\0` as octal."""
+        parts = (part[1:-1] for part in map(super().literal, text.split("\0")))
+        return "'" + "\\u0000".join(parts).replace("${", "\\u0024{") + "'"
 
     def type(self, reported: str) -> str:
         return "TIMESTAMP" if reported == "TIMESTAMPTZ" else reported
@@ -154,4 +163,4 @@ class DatabricksStatements(RemoteStatements):
 
 def _joins_on_subquery(upsert: Upsert) -> bool:
     """With no key, the range to clear would be the MERGE's condition, where Delta takes no subquery."""
-    return not upsert.key and "(SELECT " in (upsert.clear or "")
+    return not upsert.key and "(SELECT " in _QUOTED.sub("", upsert.clear or "")

@@ -5,6 +5,7 @@ from msgspec import structs
 from airflow_provider_sqb.analysis.flows import Traits
 from airflow_provider_sqb.project.functions import Signature
 from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.warehouses.duckdb.transaction import quoted_text
 from airflow_provider_sqb.warehouses.statements import Statements
 
 
@@ -20,6 +21,9 @@ class DuckDBStatements(Statements):
         """In analytics.duckdb, `analytics.t` is ambiguous: the file is a catalog of that name."""
         ambiguous = relation.schema and not relation.catalog and relation.schema.lower() == self.database.lower()
         return super().relation(structs.replace(relation, catalog=self.database) if ambiguous else relation)
+
+    def literal(self, text: str) -> str:
+        return quoted_text(text)
 
     def stage_for(self, relation: Relation) -> Relation:
         return Relation("main", "sqb_stage", "temp")

@@ -35,8 +35,9 @@ class DuckDBTransaction(Transaction):
 
 
 def quoted_text(text: str) -> str:
-    """Without sqlglot, since every connection needs it."""
-    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+    """Without sqlglot, since every connection needs it. A bare NUL would end the statement."""
+    quoted = "'" + text.replace("'", "''").replace("\0", "', chr(0), '") + "'"
+    return f"concat({quoted})" if "\0" in text else quoted
 
 
 @lru_cache(maxsize=32)

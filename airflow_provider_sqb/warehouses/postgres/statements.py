@@ -13,6 +13,10 @@ class PostgresStatements(Statements):
     spares_full_schemas = True
     traits = Traits(longest_name=63)
 
+    def literal(self, text: str) -> str:
+        """With E, a backslash means the same whether or not `standard_conforming_strings` is on."""
+        return "E" + super().literal(text).replace("\\", "\\\\") if "\\" in text else super().literal(text)
+
     def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
         """A body in quotes ties the function to no table, so those can still be rebuilt."""
         arguments, columns = (
