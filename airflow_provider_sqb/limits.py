@@ -40,11 +40,11 @@ MOST_DAYS = 365_000
 
 MOST_TOKENS = 500_000
 MOST_NESTING = 100
-"""Brackets and CASEs inside each other."""
+"""Brackets, CASEs and types inside each other."""
 MOST_TERM_TOKENS = 2_000
 """With no comma, AND, OR, arithmetic or clause between them."""
-MOST_JOINS = 1_000
-"""Of one SELECT and those around it."""
+MOST_TABLES = 1_000
+"""That one SELECT joins, with those around it."""
 MOST_PARSED, MOST_PARSED_PER_TOKEN = 50_000, 10
 """Nodes that the parser makes, with those that it discards as it backtracks: so many, and more for each token."""
 MOST_QUERY_COLUMNS = 32_768

@@ -1,12 +1,14 @@
 """Keeps from the parser what it cannot take. Compiled, it has no guard on its stack, and would crash the process."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
 from sqlglot.errors import SqlglotError
+from sqlglot.parser import Parser
 from sqlglot.tokenizer_core import Token, TokenType
 
-from airflow_provider_sqb.limits import MOST_JOINS, MOST_NESTING, MOST_TERM_TOKENS, MOST_TOKENS
+from airflow_provider_sqb.limits import MOST_NESTING, MOST_TABLES, MOST_TERM_TOKENS, MOST_TOKENS
 
 
 def _kinds(names: str) -> frozenset[TokenType]:
@@ -14,10 +16,10 @@ def _kinds(names: str) -> frozenset[TokenType]:
 
 
 _OPENING = _kinds("L_PAREN L_BRACKET L_BRACE CASE")
-_CLOSING = _kinds("R_PAREN R_BRACKET R_BRACE END")
+_CLOSING = _kinds("R_PAREN R_BRACKET R_BRACE END GT")
 _BETWEEN_QUERIES = _kinds("UNION EXCEPT INTERSECT SEMICOLON")
-_JOINING = _kinds("JOIN WITH")
-_BETWEEN_TERMS = _kinds("COMMA AND OR WHEN PLUS DASH STAR SLASH DPIPE PIPE AMP") | _BETWEEN_QUERIES | _JOINING
+_READING = _kinds("FROM JOIN WITH PIPE_GT")
+_BETWEEN_TERMS = _kinds("COMMA AND OR WHEN PLUS DASH STAR SLASH DPIPE PIPE AMP") | _BETWEEN_QUERIES | _READING
 
 
 class TooLarge(SqlglotError):
@@ -28,40 +30,41 @@ class TooLarge(SqlglotError):
         self.offset = offset
 
 
-@dataclass(slots=True)
-class _Level:
-    """A bracket or a CASE, and the counts of those around it at its start."""
+class _Level(NamedTuple):
+    """A bracket, a CASE or a type's `<`, and the counts around it at its start."""
 
-    is_case: bool = False
+    opener: TokenType
     term: int = 0
-    joins: int = 0
+    tables: int = 0
 
 
 def check_bounds(tokens: Sequence[Token]) -> None:
     if len(tokens) > MOST_TOKENS:
         raise TooLarge(f"it has over {MOST_TOKENS:,} tokens", tokens[0].start)
-    levels, term, joins = [_Level()], 0, 0
-    for token in tokens if len(tokens) > MOST_NESTING else ():
+    levels, term, tables = [_Level(TokenType.L_PAREN)], 0, 0
+    for before, token in pairwise([tokens[0], *tokens] if len(tokens) > MOST_NESTING else ()):
         kind, term = token.token_type, term + 1
         if kind in _BETWEEN_TERMS:
-            term = levels[-1].term
-            joins = levels[-1].joins if kind in _BETWEEN_QUERIES else joins + (kind in _JOINING)
-        elif kind in _OPENING:
-            levels.append(_Level(kind is TokenType.CASE, term, joins))
+            reads = kind in _READING and before.token_type is not TokenType.DISTINCT
+            term, tables = levels[-1].term, levels[-1].tables if kind in _BETWEEN_QUERIES else tables + reads
+        elif kind in _OPENING or (kind is TokenType.LT and before.token_type in Parser.NESTED_TYPE_TOKENS):
+            levels.append(_Level(kind, term, tables))
         elif kind in _CLOSING and (level := _closed(levels, kind)):
-            term, joins = level.term + 1, level.joins
+            term, tables = level.term + 1, level.tables
         if len(levels) > MOST_NESTING + 1:
             raise TooLarge(f"it nests over {MOST_NESTING} levels deep", token.start)
         if term > MOST_TERM_TOKENS:
             raise TooLarge(f"one term of it has over {MOST_TERM_TOKENS:,} tokens", token.start)
-        if joins > MOST_JOINS:
-            raise TooLarge(f"it has over {MOST_JOINS:,} joins", token.start)
+        if tables > MOST_TABLES:
+            raise TooLarge(f"it joins over {MOST_TABLES:,} tables", token.start)
 
 
 def _closed(levels: list[_Level], kind: TokenType) -> _Level | None:
-    """`case` and `end` can be names too."""
-    if kind is TokenType.END:
-        return levels.pop() if levels[-1].is_case else None
-    while levels[-1].is_case:
+    """`case`, `end` and `map` can be names too, and then what they seemed to open ends with the level around it."""
+    if kind is TokenType.GT:
+        return levels.pop() if levels[-1].opener is TokenType.LT else None
+    unclosed = (TokenType.LT,) if kind is TokenType.END else (TokenType.LT, TokenType.CASE)
+    while levels[-1].opener in unclosed:
         levels.pop()
-    return levels.pop() if len(levels) > 1 else None
+    closes = levels[-1].opener is TokenType.CASE if kind is TokenType.END else len(levels) > 1
+    return levels.pop() if closes else None

@@ -16,6 +16,7 @@ from airflow.sdk import TaskInstanceState
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
 from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.planning.sizes import check_deliverable
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -39,6 +40,7 @@ def publish(context: Context, plan: Plan, tasks: Mapping[str, str], approvals: C
     """
     document = plan.to_dict()
     size = len(msgspec.json.encode(document))
+    check_deliverable(plan.models)
     count = min(math.ceil(size / SHARD_BYTES), len(plan.models) + len(plan.audits))
     shards: list[dict[str, Any]] = [{"steps": [], "audits": [], "tasks": {}} for _ in range(count)]
     for position, step in enumerate(document["models"]):

@@ -1,18 +1,21 @@
 """Refuses a plan that is too large to make, to carry or to run."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError
 from airflow_provider_sqb.limits import MB, MOST_BATCHES, MOST_PLAN_BYTES, MOST_STEPS, MOST_VIEW_DEPTH, MOST_XCOM_BYTES
 from airflow_provider_sqb.planning.plan import Step
 
+if TYPE_CHECKING:
+    from airflow_provider_sqb.compiler.graph import Node
+
 _IN_PARTS = "Build it in parts, with --select or a DAG's `select`."
 
 
-def check_views(nodes: Iterable[Node]) -> None:
+def check_views(nodes: Iterable["Node"]) -> None:
     """Each view accounts for all those behind it, so a chain of them costs the square of its length."""
     depths: dict[str, int] = {}
     for node in (node for node in nodes if not node.holds_rows):

@@ -7,6 +7,8 @@ from airflow_provider_sqb.execution.writing.whole import publish_table
 from airflow_provider_sqb.partitions.batches import batch_count, next_batch
 from airflow_provider_sqb.partitions.spans import EVERYTHING, OPEN, Spans
 from airflow_provider_sqb.planning.queries import whole_query
+from airflow_provider_sqb.planning.sizes import too_many_batches
+from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.state.records import Shadow
 from airflow_provider_sqb.warehouses import ranges
 from airflow_provider_sqb.warehouses.observing import extent
@@ -80,4 +82,6 @@ def _started(job: Job, begun: Shadow | None, blank: Shadow) -> Shadow:
     buckets = job.tx.rows(ranges.by_partition(sql, axis, f"(\n{query}\n) AS sqb_rows"))
     known = ranges.partitions_at((row[0] for row in buckets), axis)
     closed = Spans.of((each for each in known.ranges if OPEN not in map(abs, each)), known.null)
+    if cause := too_many_batches(batch_count(closed, axis, job.settings.batch_size)):
+        raise Misfit(f"It {cause}")
     return structs.replace(blank, axis=axis, known=closed, remaining=EVERYTHING)
