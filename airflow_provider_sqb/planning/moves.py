@@ -86,7 +86,7 @@ def _expired(old: Snapshot, new: Snapshot, changed: Spans, settings: SourceSetti
     vanished = Spans.between(
         old.ends[0], old.axis.floor(new.ends[0]) if new.ends else old.axis.ceiling(old.ends[1] + 1)
     )
-    if old.packed:
+    if vanished and old.packed:
         vanished -= old.scanned - _partitions(old.tallies, old.axis)
     elif old.memo and new.memo:
         vanished &= changed
