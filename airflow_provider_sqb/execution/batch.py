@@ -1,8 +1,10 @@
 """Commits one batch of a step with its checkpoint: in one transaction, or else under a lease with an intent."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from msgspec import structs
 
@@ -26,17 +28,26 @@ from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Log, Transaction
 
+T = TypeVar("T")
+
 
 def run_batch(backend: Backend, plan: Plan, step: Step, log: Log) -> Written | None:
     """None if nothing is left to do."""
     if backend.together:
-        return backend.warehouse.atomically(partial(in_transaction, backend.warehouse, plan, step), log)
+        write = partial(in_transaction, backend.warehouse, plan, step)
+        return backend.warehouse.atomically(partial(_confirmed, backend.warehouse, write), log)
     with Lease(backend, plan.namespace, step.name) as lease:
         if lease.inherited:
             _sweep(backend.warehouse, step.work)
         lease.tidy = True
         checkpoint = backend.with_store(plan.namespace, partial(_claimed, backend.warehouse, plan, step))
         return _apart(backend, checkpoint, lease, log) if checkpoint else None
+
+
+def _confirmed(warehouse: Warehouse, write: Callable[[Transaction], T], tx: Transaction) -> T:
+    written = write(tx)
+    warehouse.confirm(tx)
+    return written
 
 
 def _claimed(warehouse: Warehouse, plan: Plan, step: Step, store: Store) -> Checkpoint | None:
@@ -64,7 +75,9 @@ def _apart(backend: Backend, checkpoint: Checkpoint, lease: Lease, log: Log) -> 
     lease.tidy = False
     try:
         write = partial(_write, warehouse, checkpoint, own, intents)
-        written, found = warehouse.atomically(write, intents.counting(log), lease.holder)
+        written, found = warehouse.atomically(
+            partial(_confirmed, warehouse, write), intents.counting(log), lease.holder
+        )
     except SqbError as error:
         if isinstance(error, PythonError) or not error.retryable:  # else its last statement may yet land
             with suppress(SqbError):

@@ -41,6 +41,9 @@ class Warehouse(Database):
         """Itself, unless it is a file that opening would create. Then an empty one stands in."""
         return self
 
+    def confirm(self, tx: Transaction) -> None:
+        """At the end of a step's transaction. Raises `ConflictError` if what it read cannot be trusted."""
+
     def abort(self, tag: str) -> None:
         """Stops the statements of a dead worker's transaction, on an engine that would let them finish."""
 

@@ -80,6 +80,15 @@ _ROUTINES = """
 SELECT DISTINCT n.nspname, p.proname FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
 WHERE p.proname = ANY(CAST(:names AS name[]))"""
 
+# pg_class is read as the snapshot has it, and the functions tell the present.
+_REMADE = """
+SELECT l.relation::regclass::text FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
+WHERE l.pid = pg_backend_pid() AND l.relation >= 16384 AND CASE
+  WHEN pg_get_indexdef(l.relation) IS NOT NULL THEN false
+  WHEN c.oid IS NULL THEN pg_relation_filenode(l.relation) IS NOT NULL AND pg_partition_root(l.relation) IS NULL
+  ELSE pg_relation_filenode(l.relation) <> c.relfilenode
+    OR c.relkind IN ('r', 'p') AND has_column_privilege(c.oid, (c.relnatts + 1)::smallint, 'SELECT') IS NOT NULL END"""
+
 
 class Dependent(Struct, frozen=True):
     """A view on one of our relations."""
@@ -120,6 +129,11 @@ def callers(tx: Transaction, overload: str) -> list[Dependent]:
 
 def _views(tx: Transaction, query: str, name: str) -> list[Dependent]:
     return [Dependent(Relation(*row[:2]), *row[2:]) for row in _ask(tx, query, name=name)]
+
+
+def remade(tx: Transaction) -> list[str]:
+    """The tables that it has used, and that another created, rewrote or gave a column after its snapshot was taken."""
+    return [name for (name,) in tx.rows(_REMADE)]
 
 
 def trimmings(tx: Transaction, quoted: str) -> list[str]:

@@ -68,6 +68,11 @@ class Postgres(Warehouse):
 
         self.atomically(end)
 
+    def confirm(self, tx: Transaction) -> None:
+        """A snapshot does not cover the catalog. In a table that is newer than it, it finds no rows, or NULLs."""
+        if names := catalog.remade(tx):
+            raise ConflictError(f"{names[0]} was made anew while this step read it.")
+
     def interrupt(self, tx: Transaction) -> None:
         tx.driver.cancel_safe(timeout=5)
 
