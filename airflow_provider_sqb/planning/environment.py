@@ -23,13 +23,13 @@ from airflow_provider_sqb.planning.scope import Scope, scope_of
 from airflow_provider_sqb.planning.situation import Sighting, Situation
 from airflow_provider_sqb.planning.staleness import Staleness
 from airflow_provider_sqb.planning.walk import Given, drafted
-from airflow_provider_sqb.planning.warnings import some
 from airflow_provider_sqb.planning.work import Branch, Mark, Observation, Portion
 from airflow_provider_sqb.project.environments import relation_in
 from airflow_provider_sqb.project.python.model import SHARED_ROLES
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.versions import Mirror
 from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.wording import some
 
 
 @dataclass(frozen=True)

@@ -19,13 +19,13 @@ from airflow_provider_sqb.planning.portions import Decision
 from airflow_provider_sqb.planning.situation import Sighting, Situation
 from airflow_provider_sqb.planning.source_axes import source_axes
 from airflow_provider_sqb.planning.staleness import Staleness
-from airflow_provider_sqb.planning.warnings import some
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.state.records import Built, Head
 from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.snapshots import Snapshot
 from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.wording import some
 
 DECLARED = "declared"
 """The token of a snapshot that has only what the project says of a source."""

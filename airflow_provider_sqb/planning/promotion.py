@@ -11,11 +11,11 @@ from airflow_provider_sqb.planning.environment import EnvironmentPlanner, Situat
 from airflow_provider_sqb.planning.plan import Cost, Plan, Step
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.planning.scope import Scope
-from airflow_provider_sqb.planning.warnings import some
 from airflow_provider_sqb.planning.work import Portion, Ready
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity
 from airflow_provider_sqb.state.records import Head
 from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.wording import some
 
 
 def plan_promotion(graph: Graph, scope: Scope, situations: Situations, sql: Statements) -> Plan:

@@ -6,9 +6,9 @@ from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.project.python.model import SHARED_ROLES
 from airflow_provider_sqb.project.sources import SourceSettings
+from airflow_provider_sqb.wording import some
 
 SLOW_SECONDS = 10
-_MOST_NAMES = 5
 
 
 def warnings(draft: Draft) -> Iterator[str]:
@@ -65,8 +65,3 @@ def _selection(draft: Draft) -> Iterator[str]:
         )
     if draft.scope.request.scope == "refresh" and (edited := [name for name in draft.steps if draft.stale[name].own]):
         yield f"This refresh also builds new code, because data that it reads has moved: {some(edited)}."
-
-
-def some(names: list[str], separator: str = ", ") -> str:
-    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-    return separator.join(names[:_MOST_NAMES]) + more

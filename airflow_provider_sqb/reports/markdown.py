@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from airflow_provider_sqb.reports import phrases
 from airflow_provider_sqb.reports.phrases import printable
+from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.execution.diff import Diff, ModelDiff
@@ -122,7 +123,7 @@ def _table(headers: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join(map(_code, names[:_NAMES])) + f" and {len(names) - _NAMES:,} more" * (len(names) > _NAMES)
+    return some(list(map(_code, names)), _NAMES)
 
 
 def _cell(value: str | None) -> str:

@@ -17,7 +17,6 @@ from airflow_provider_sqb.planning.request import Request
 from airflow_provider_sqb.planning.scope import scope_of
 from airflow_provider_sqb.planning.supposing import as_built
 from airflow_provider_sqb.planning.walk import drafted
-from airflow_provider_sqb.planning.warnings import some
 from airflow_provider_sqb.project.config import load_config
 from airflow_provider_sqb.project.dbt import age, results
 from airflow_provider_sqb.project.dbt.comparing import Pairing
@@ -28,6 +27,7 @@ from airflow_provider_sqb.project.loader import Project
 from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.state.records import Namespace
 from airflow_provider_sqb.warehouses import registry
+from airflow_provider_sqb.wording import some
 
 
 class Saving(Struct, frozen=True, kw_only=True):

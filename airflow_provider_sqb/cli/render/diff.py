@@ -8,8 +8,8 @@ from rich.text import Text
 
 from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.table import show_table
-from airflow_provider_sqb.cli.render.words import some
 from airflow_provider_sqb.reports.phrases import column_change, printable, samples, tally
+from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.execution.diff import Diff, ModelDiff

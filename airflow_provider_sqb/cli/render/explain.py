@@ -7,7 +7,8 @@ from rich.text import Text
 from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.errors import show_warnings
 from airflow_provider_sqb.cli.render.table import Row, show_table
-from airflow_provider_sqb.cli.render.words import count, duration, some
+from airflow_provider_sqb.cli.render.words import count, duration
+from airflow_provider_sqb.wording import some
 from airflow_provider_sqb.workspace.explaining import Explanation, Saving
 
 _MOST_NAMES = 200

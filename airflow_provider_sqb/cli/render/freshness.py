@@ -11,6 +11,7 @@ from airflow_provider_sqb.cli.output import Output
 from airflow_provider_sqb.cli.render.errors import show_problem
 from airflow_provider_sqb.cli.render.table import Row, show_table
 from airflow_provider_sqb.cli.render.words import duration
+from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.planning.freshness import SourceStatus
@@ -27,11 +28,7 @@ def show_freshness(output: Output, sources: Sequence[SourceStatus]) -> None:
 
 
 def _row(source: SourceStatus) -> Row:
-    behind = _some(source.readers) + (f" at {_some(source.partitions)}" if source.partitions else "")
+    behind = some(source.readers, MOST_SHOWN)
+    behind += f" at {some(source.partitions, MOST_SHOWN)}" if source.partitions else ""
     state = Text(source.state, STYLES.get(source.state, "yellow"))
     return Text(source.name, "magenta"), state, source.method, duration(source.seconds), behind
-
-
-def _some(words: Sequence[str]) -> str:
-    more = f" and {len(words) - MOST_SHOWN} more" if len(words) > MOST_SHOWN else ""
-    return ", ".join(words[:MOST_SHOWN]) + more

@@ -8,9 +8,10 @@ from rich.text import Text
 from airflow_provider_sqb.analysis.flows import ROWS
 from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.tree import Entry, show_trees
-from airflow_provider_sqb.cli.render.words import count, count_kinds, some
+from airflow_provider_sqb.cli.render.words import count, count_kinds
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.compiler.tracing import Part, Read, Trace
+from airflow_provider_sqb.wording import some
 
 Branches = dict[Hashable, list[Entry]]
 

@@ -12,8 +12,9 @@ from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.errors import show_warnings
 from airflow_provider_sqb.cli.render.table import show_table
 from airflow_provider_sqb.cli.render.units import details, extent
-from airflow_provider_sqb.cli.render.words import count, count_kinds, duration, some
+from airflow_provider_sqb.cli.render.words import count, count_kinds, duration
 from airflow_provider_sqb.reports.phrases import manner, name_lists, printable, where
+from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.planning.plan import Plan, Step

@@ -7,7 +7,8 @@ from contextlib import suppress
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING
 
-from airflow_provider_sqb.cli.render.words import count, some
+from airflow_provider_sqb.cli.render.words import count
+from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.planning.plan import Step

@@ -1,7 +1,7 @@
 """Numbers and times as a person reads them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
 
@@ -14,10 +14,6 @@ def count_kinds(kinds: Iterable[str]) -> str:
     nouns = {"seed": "seed", "function": "function", "python": "Python node"}
     found = Counter(nouns.get(kind, "model") for kind in kinds)
     return ", ".join(count(found[noun], noun) for noun in ("model", *nouns.values()) if found[noun]) or "0 models"
-
-
-def some(names: Sequence[str], most: int = 10) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def number(value: int | None) -> str:

@@ -1,0 +1,7 @@
+"""Lists as a message gives them."""
+
+from collections.abc import Sequence
+
+
+def some(names: Sequence[str], most: int = 10) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
