@@ -61,7 +61,7 @@ def _selection(draft: Draft) -> Iterator[str]:
         readers = [name for name in draft.stale if name in reached and reached.isdisjoint(graph.children[name])]
         yield (
             f"Upstream of the selection, and stale: {some(behind)}."
-            f" To include what is stale, select {some([f'+{name}' for name in readers], ' ')}."
+            f" To include what is stale, select {some([f'+{name}' for name in readers], separator=' ')}."
         )
     if draft.scope.request.scope == "refresh" and (edited := [name for name in draft.steps if draft.stale[name].own]):
         yield f"This refresh also builds new code, because data that it reads has moved: {some(edited)}."
