@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from argparse import REMAINDER, ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
@@ -42,8 +43,6 @@ def get_cli_commands() -> list[CLICommand]:
             super().add_to_parser(parser)
             # With no prefix nothing looks like an option, so Airflow passes on `--help` too.
             parser.prefix_chars = ""
-            # Airflow logs to standard error when a command has `output`, which keeps `--json` clean.
-            parser.set_defaults(output=None)
 
     arguments = EveryArgument(("arguments",), nargs=REMAINDER)  # type: ignore[no-untyped-call]
     return [ActionCommand(name="sqb", help="Plan and build a project of SQL models", func=_run, args=[arguments])]
@@ -52,4 +51,12 @@ def get_cli_commands() -> list[CLICommand]:
 def _run(parsed: Namespace) -> None:
     from airflow_provider_sqb.cli.main import main
 
+    _log_to_stderr()
     sys.exit(main(parsed.arguments))
+
+
+def _log_to_stderr() -> None:
+    """Airflow logs to standard output, where its lines would spoil `--json`."""
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler, logging.StreamHandler) and handler.stream is sys.stdout:
+            handler.setStream(sys.stderr)
