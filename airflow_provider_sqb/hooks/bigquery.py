@@ -7,8 +7,11 @@ from typing import Any
 from airflow.sdk import Connection
 from sqlalchemy import URL, Engine
 
-from airflow_provider_sqb.errors import UnreachableError, UsageError
+from airflow_provider_sqb.errors import UnreachableError
+from airflow_provider_sqb.hooks.borrowed import hook_class
 from airflow_provider_sqb.warehouses.bigquery import BigQuery
+
+_HOOK = "airflow.providers.google.cloud.hooks.bigquery.BigQueryHook"
 
 
 def engine(connection: Connection) -> Engine:
@@ -30,11 +33,5 @@ def engine(connection: Connection) -> Engine:
 
 def _hook_class(connection: Connection) -> Any:
     """It takes the connection in hand, which outside a task it could not look up again."""
-    try:
-        base = import_module("airflow.providers.google.cloud.hooks.bigquery").BigQueryHook
-    except ImportError:
-        raise UsageError(
-            f"Connection `{connection.conn_id}` needs Google's provider."
-            " Install this package with its `bigquery` extra."
-        ) from None
+    base = hook_class(connection, _HOOK, "bigquery")
     return type(base.__name__, (base,), {"get_connection": staticmethod(lambda conn_id: connection)})

@@ -12,28 +12,34 @@ from airflow_provider_sqb.errors import UnreachableError, UsageError
 _SECRET = re.compile("token|pass|secret|key_content|access_key", re.IGNORECASE)
 
 
-def opener(connection: Connection, hook_path: str, extra: str) -> Callable[[], Any]:
-    """Calls the hook's `get_conn` for each new connection, so that short-lived credentials are fetched afresh."""
+def hook_class(connection: Connection, hook_path: str, extra: str) -> Any:
+    """`extra` is this package's extra that installs it."""
     module, _, name = hook_path.rpartition(".")
     try:
-        hook_class = getattr(import_module(module), name)
+        return getattr(import_module(module), name)
     except ImportError:
         raise UsageError(
             f"Connection `{connection.conn_id}` needs its provider. Install this package with its `{extra}` extra."
         ) from None
-    hook = hook_class(**{hook_class.conn_name_attr: connection.conn_id})
+
+
+def opener(connection: Connection, hook_path: str, extra: str) -> Callable[[], Any]:
+    """Calls the hook's `get_conn` for each new connection, so that short-lived credentials are fetched afresh."""
+    make = hook_class(connection, hook_path, extra)
+    hook = make(**{make.conn_name_attr: connection.conn_id})
     look_up = hook.get_connection
     # Outside a task, the hook could not find a connection that is kept in Airflow's database.
     hook.get_connection = lambda conn_id: connection if conn_id == connection.conn_id else look_up(conn_id)
+    return lambda: opened(connection, hook)
 
-    def connect() -> Any:
-        try:
-            return hook.get_conn()
-        except Exception as error:  # it reads key files and calls identity services, each with errors of its own
-            cause = _without_secrets(str(error), connection)
-            raise UnreachableError(f"Connection `{connection.conn_id}` cannot be opened: {cause}") from None
 
-    return connect
+def opened(connection: Connection, hook: Any) -> Any:
+    """The driver's connection, or an error that holds no secret."""
+    try:
+        return hook.get_conn()
+    except Exception as error:  # it reads key files and calls identity services, each with errors of its own
+        cause = _without_secrets(str(error), connection)
+        raise UnreachableError(f"Connection `{connection.conn_id}` cannot be opened: {cause}") from None
 
 
 def _without_secrets(message: str, connection: Connection) -> str:

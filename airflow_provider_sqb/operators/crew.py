@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import TaskInstanceState
@@ -10,6 +10,7 @@ from airflow.sdk import TaskInstanceState
 from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.operators.finish import SqbFinishOperator
 from airflow_provider_sqb.operators.model import SqbModelOperator
+from airflow_provider_sqb.operators.reach import reach
 from airflow_provider_sqb.operators.run import SqbRunOperator
 from airflow_provider_sqb.operators.shares import shares
 
@@ -52,8 +53,8 @@ class Crew:
         """
         names = shares(plan)
         planned = {task.task_id for task in self._models if task.model in names}
-        after = _reach(planned, lambda task_id: self._tasks[task_id].downstream_task_ids)
-        before = _reach(planned, lambda task_id: self._tasks[task_id].upstream_task_ids)
+        after = reach(planned, lambda task_id: self._tasks[task_id].downstream_task_ids)
+        before = reach(planned, lambda task_id: self._tasks[task_id].upstream_task_ids)
         return {task.task_id: task.model for task in self._models if task.task_id in after and task.task_id in before}
 
     def idle(self, plan: Plan) -> list[BaseOperator]:
@@ -86,15 +87,4 @@ class Crew:
 
 def with_prerequisites(plan: Plan, names: Iterable[str]) -> set[str]:
     """The named shares, and those that they wait for."""
-    return _reach(names, shares(plan).__getitem__)
-
-
-def _reach(start: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    """`start` and all that it leads to, in one pass. Airflow's own walk starts from a single task."""
-    found = set(start)
-    pending = list(found)
-    while pending:
-        new = set(neighbours(pending.pop())) - found
-        found |= new
-        pending.extend(new)
-    return found
+    return reach(names, shares(plan).__getitem__)

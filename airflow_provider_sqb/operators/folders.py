@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk import TaskGroup
 
+from airflow_provider_sqb.operators.reach import reach
+
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph
     from airflow_provider_sqb.operators.layout import Slot
@@ -99,16 +101,7 @@ def _cycles(reads: Mapping[Member, set[Member]]) -> dict[Member, set[Member]]:
         found: dict[Member, set[Member]] = {}
         for member in reads:
             if member[0] and member not in found:  # Every cycle has a folder on it.
-                cycle = _reach(member, reads) & _reach(member, readers)
+                cycle = reach(reads[member], reads.__getitem__) & reach(readers[member], readers.__getitem__)
                 found |= dict.fromkeys(cycle, cycle)
         return found
     return {}
-
-
-def _reach(start: Member, edges: Mapping[Member, set[Member]]) -> set[Member]:
-    found, pending = set[Member](), [start]
-    while pending:
-        new = edges[pending.pop()] - found
-        found |= new
-        pending += new
-    return found

@@ -60,7 +60,7 @@ class SqbSourceSnapshotTrigger(BaseEventTrigger):
         once: bool = False,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        if conn_id and "{{" in conn_id:
+        if conn_id and is_template(conn_id):
             raise UsageError("A watcher belongs to no run, so its `conn_id` cannot be a template. Give the id itself.")
         if environment and not once and is_template(environment):
             raise UsageError("A watcher belongs to no run, so its `environment` cannot be a template. Give the name.")
