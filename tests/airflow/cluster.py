@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import httpx
+import psycopg
 
 import support
 from support.postgres import free_port
@@ -33,10 +34,17 @@ PATIENCE_SECONDS = 240
 
 
 class Cluster:
-    def __init__(self, home: Path, client: httpx.Client, start: Callable[[str], subprocess.Popen[bytes]]) -> None:
+    def __init__(
+        self,
+        home: Path,
+        client: httpx.Client,
+        database: psycopg.Connection,
+        start: Callable[[str], subprocess.Popen[bytes]],
+    ) -> None:
         self.home = home
         self.dags = home / "dags"
         self._client = client
+        self._database = database
         self._start = start
         self._processes: dict[str, subprocess.Popen[bytes]] = {}
 
@@ -60,7 +68,7 @@ class Cluster:
             stopped = [name for name, process in self._processes.items() if process.poll() is not None]
             if stopped or time.monotonic() > deadline:
                 raise AssertionError(f"Gave up waiting for {what}. Stopped: {stopped}. Logs are in {self.home}.")
-            time.sleep(0.25)
+            time.sleep(0.1)
         return found
 
     @property
@@ -84,17 +92,19 @@ class Cluster:
         assert response.is_success, response.text
         return response.json()
 
+    def select(self, query: str, *values: object) -> list[tuple[Any, ...]]:
+        """From Airflow's database. Polling the API instead would keep its server busy."""
+        return self._database.execute(query, values).fetchall()
+
     def wait_for_dag(self, dag_id: str) -> None:
-        self.wait_for(f"{dag_id} to be parsed", lambda: self._client.get(f"/api/v2/dags/{dag_id}").is_success)
+        query = "select from serialized_dag where dag_id = %s"
+        self.wait_for(f"{dag_id} to be parsed", lambda: self.select(query, dag_id))
 
     def runs(self, dag_id: str, at_least: int = 0) -> list["DagRun"]:
         """Oldest first."""
-
-        def listed() -> list[dict[str, Any]]:
-            return self.api("GET", f"/dags/{dag_id}/dagRuns?order_by=id")["dag_runs"]
-
-        self.wait_for(f"run {at_least} of {dag_id}", lambda: len(listed()) >= at_least)
-        return [DagRun(self, dag_id, run["dag_run_id"]) for run in listed()]
+        query = "select run_id from dag_run where dag_id = %s order by id"
+        self.wait_for(f"run {at_least} of {dag_id}", lambda: len(self.select(query, dag_id)) >= at_least)
+        return [DagRun(self, dag_id, run_id) for (run_id,) in self.select(query, dag_id)]
 
     def trigger(self, dag_id: str, **conf: Any) -> "DagRun":
         """Starts a run, once the DAG processor has found the DAG."""
@@ -113,19 +123,26 @@ class DagRun:
         return {task["task_id"]: task for task in self._get("/taskInstances")["task_instances"]}
 
     def states(self) -> dict[str, str | None]:
-        return {task_id: task["state"] for task_id, task in self.tasks().items()}
+        return dict(self._select("task_id, state", "task_instance"))
+
+    def tries(self) -> dict[str, int]:
+        return dict(self._select("task_id, try_number", "task_instance"))
 
     def started(self) -> set[str]:
         """The tasks that were given a process."""
-        return {task_id for task_id, task in self.tasks().items() if task["pid"]}
+        return {task_id for task_id, pid in self._select("task_id, pid", "task_instance") if pid}
 
     def wait_for_task(self, task_id: str, state: str) -> None:
         self.cluster.wait_for(f"{task_id} to be {state}", lambda: self.states().get(task_id) == state)
 
     def wait(self) -> str:
         """The state that it ends in."""
-        self.cluster.wait_for(f"{self.dag_id} to end", lambda: self._get("")["state"] in ("success", "failed"))
-        return self._get("")["state"]
+
+        def ended() -> str | None:
+            ((state,),) = self._select("state", "dag_run")
+            return state if state in ("success", "failed") else None
+
+        return self.cluster.wait_for(f"{self.dag_id} to end", ended)
 
     def causes(self) -> list[dict[str, Any]]:
         """The extras of the asset events that started it."""
@@ -140,6 +157,10 @@ class DagRun:
         """Every try of a task, or of all tasks."""
         folder = self.cluster.home / "logs" / f"dag_id={self.dag_id}" / f"run_id={self.run_id}"
         return "\n".join(path.read_text() for path in sorted(folder.glob(f"task_id={task_id}/*.log")))
+
+    def _select(self, columns: str, table: str) -> list[tuple[Any, ...]]:
+        query = f"select {columns} from {table} where dag_id = %s and run_id = %s"
+        return self.cluster.select(query, self.dag_id, self.run_id)
 
     def _get(self, path: str) -> Any:
         return self.cluster.api("GET", f"/dags/{self.dag_id}/dagRuns/{self.run_id}{path}")
@@ -161,8 +182,9 @@ def running(
         assert migration.wait() == 0, (home / "db.log").read_text()
     with ExitStack() as stack:
         client = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False))
+        database = stack.enter_context(psycopg.connect(database_url, autocommit=True))
         cluster = Cluster(
-            home, client, lambda name: stack.enter_context(_process(home, environment, name, *services[name]))
+            home, client, database, lambda name: stack.enter_context(_process(home, environment, name, *services[name]))
         )
         for name in services:
             cluster.start(name)

@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import secrets
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -123,8 +125,13 @@ def _events(run: Any) -> list[tuple[str, dict[str, Any]]]:
 
 @pytest.fixture(scope="session")
 def airflow_home() -> Iterator[Path]:
+    from airflow.sdk.execution_time import supervisor
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AIRFLOW__CORE__HOSTNAME_CALLABLE", "socket.gethostname")  # The default asks DNS.
+        patch.setenv("AIRFLOW__API_AUTH__JWT_SECRET", secrets.token_hex(32))  # This process has read no airflow.cfg.
+        # Airflow 3.2 spends seconds building its API anew for each task.
+        patch.setattr(supervisor, "in_process_api_server", cache(supervisor.in_process_api_server))
         subprocess.run([sys.executable, "-m", "airflow", "db", "migrate"], check=True, capture_output=True)
         yield Path(os.environ["AIRFLOW_HOME"])
 

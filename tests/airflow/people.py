@@ -5,6 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from threading import Event
 
+import pytest
+from airflow.providers.standard.version_compat import AIRFLOW_V_3_3_PLUS
+
+_WAITING = "awaiting_input" if AIRFLOW_V_3_3_PLUS else "queued"
+"""On Airflow 3.2 the task defers, and `dag.test()` queues it again before it runs the trigger."""
+
 
 @contextmanager
 def answering(dag, option: str, meanwhile: Callable[[], object] = lambda: None) -> Iterator[list[tuple[str, str]]]:
@@ -21,7 +27,7 @@ def answering(dag, option: str, meanwhile: Callable[[], object] = lambda: None) 
     waiting = (
         select(TaskInstance.run_id, TaskInstance.task_id, HITLDetail.subject, HITLDetail.body)
         .join(HITLDetail, HITLDetail.ti_id == TaskInstance.id)
-        .where(TaskInstance.dag_id == dag.dag_id, TaskInstance.state.in_(["awaiting_input", "deferred"]))
+        .where(TaskInstance.dag_id == dag.dag_id, TaskInstance.state == _WAITING)
         .where(HITLDetail.responded_at.is_(None))
     )
 
@@ -39,10 +45,19 @@ def answering(dag, option: str, meanwhile: Callable[[], object] = lambda: None) 
                     with create_session() as session:
                         update_hitl_detail(dag.dag_id, run_id, task_id, payload, user, session)
 
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool, pytest.MonkeyPatch.context() as patch:
+        if not AIRFLOW_V_3_3_PLUS:
+            patch.setattr("airflow.providers.standard.triggers.hitl.get_hitl_detail_content_detail", _response)
         person = pool.submit(answer)
         try:
             yield asked
         finally:
             over.set()
         person.result()
+
+
+def _response(ti_id):
+    """Asks as a triggerer does. `dag.test()` on Airflow 3.2 does not know this request."""
+    from airflow.sdk.execution_time.supervisor import InProcessTestSupervisor
+
+    return InProcessTestSupervisor._api_client().hitl.get_detail_response(ti_id=ti_id)

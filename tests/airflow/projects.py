@@ -41,9 +41,8 @@ class Project:
         (self.root / "models").mkdir(parents=True)
         self.configure(f'url = "{self.url}"')
         self.write(**models)
-        self.sql("create schema if not exists raw")
-        for table in ("a", "d"):
-            self.sql(f"create table if not exists raw.{table} as select 1 as n")
+        tables = (f"create table if not exists raw.{table} as select 1 as n" for table in ("a", "d"))
+        self.sql(";".join(["create schema if not exists raw", *tables]))
         return self
 
     def configure(self, target: str) -> None:

@@ -18,7 +18,11 @@ from .projects import CHAIN, Project, connection_json, write_dag
 
 pytestmark = pytest.mark.airflow
 
-PASSWORD = "swordfish@/ 1234"
+TARGETS = """
+with DAG(ID) as dag:
+    for target in ("refused_connection", "refused_url", "accepted_connection", "accepted_url"):
+        SqbTaskGroup(target, project_dir=PROJECT, target=target)
+"""
 
 
 @pytest.fixture
@@ -77,32 +81,35 @@ def test_unusable_connections(connect, fields, message):
         connector("warehouse")
 
 
-@pytest.mark.parametrize("through", ["connection", "url"])
-def test_no_password_reaches_a_log_an_xcom_or_the_state(
-    runner, airflow_cli, tmp_path, postgres_url, monkeypatch, through
-):
+def test_no_password_reaches_a_log_an_xcom_or_the_state(runner, airflow_cli, tmp_path, postgres_url, monkeypatch):
+    def url(user, name):
+        """Each has a password of its own, since Airflow masks those that it has seen in a connection."""
+        return make_url(postgres_url).set(username=user, password=f"swordfish@/ {name}").render_as_string(False)
+
     project = Project(tmp_path / "project", postgres_url).create(a=CHAIN["a"], broken="select missing from a")
-    project.configure('url = "${WAREHOUSE_URL}"' if through == "url" else 'conn_id = "warehouse"')
-    dag_id = write_dag(runner.folder, "dag = SqbDag(ID, project_dir=PROJECT)", project).stem
+    targets = []
+    for outcome, user in (("refused", "stranger"), ("accepted", "postgres")):
+        monkeypatch.setenv(f"AIRFLOW_CONN_{outcome.upper()}", connection_json(url(user, f"{outcome} connection")))
+        monkeypatch.setenv(f"URL_{outcome}", url(user, f"{outcome} url"))
+        targets += [
+            f'[targets.{outcome}_connection]\nschema = "by_connection"\nconn_id = "{outcome}"\n',
+            f'[targets.{outcome}_url]\nschema = "by_url"\nurl = "${{URL_{outcome}}}"\n',
+        ]
+    project.configure(f'url = "{postgres_url}"\n{"".join(targets)}')
     monkeypatch.setenv("AIRFLOW__LOGGING__LOGGING_LEVEL", "DEBUG")
+    done = airflow_cli("dags", "test", write_dag(runner.folder, TARGETS, project).stem)
+    # At this level, `dags test` itself prints its request to mask a secret.
+    log = "\n".join(line for line in (done.stdout + done.stderr).splitlines() if "MaskSecret(" not in line)
 
-    def run_as(user):
-        url = make_url(postgres_url).set(username=user, password=PASSWORD).render_as_string(hide_password=False)
-        monkeypatch.setenv(
-            *(("WAREHOUSE_URL", url) if through == "url" else ("AIRFLOW_CONN_WAREHOUSE", connection_json(url)))
-        )
-        done = airflow_cli("dags", "test", dag_id)
-        # At this level, `dags test` itself prints its request to mask a secret.
-        return "\n".join(line for line in (done.stdout + done.stderr).splitlines() if "MaskSecret(" not in line)
-
-    refused, accepted = run_as("stranger"), run_as("postgres")
-    assert 'role "stranger" does not exist' in refused
-    assert project.rows("a") == [1]
+    for through in ("connection", "url"):
+        after = log.partition(f"starting task_id=refused_{through}.plan")[2]
+        assert 'role "stranger" does not exist' in after.partition("end task")[0]
+        assert project.sql(f"select n from by_{through}.a") == [(1,)]
 
     tables = project.sql("select table_name from information_schema.tables where table_schema = '_sqb'")
     state = [project.sql(f"select * from _sqb.{name}") for (name,) in tables]
     assert any(state)
-    assert "swordfish" not in refused + accepted + repr(state)
+    assert "swordfish" not in log + repr(state)
     # Another process makes a copy: closing Airflow's SQLite files here would drop this one's locks, and corrupt them.
     home = Path(tempfile.mkdtemp(dir=project.root.parent))
     subprocess.run(["cp", "-R", os.environ["AIRFLOW_HOME"], home], check=True)

@@ -21,11 +21,22 @@ pytestmark = [pytest.mark.airflow, pytest.mark.scheduler, pytest.mark.xdist_grou
 PLAIN = "dag = SqbDag(ID, project_dir=PROJECT)"
 ZERO_AT_GATE = "length(pg_advisory_xact_lock_shared(7)::text)"
 """Waits while the gate is closed, then gives 0."""
+LOCAL_SETTINGS = """
+import gc, sys
+
+gc.set_threshold(50_000)
+if {"scheduler", "dag-processor"} & set(sys.argv):
+    import duckdb, duckdb_sqlalchemy, networkx, sqlglot.dialects.duckdb, sqlglot.dialects.postgres, sqlglot.optimizer
+"""
+"""Tasks and parses are forks of these two, and each would spend a second on importing the libraries."""
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory, postgres_server) -> Iterator[Cluster]:
-    with postgres.database(postgres_server) as url, running(tmp_path_factory.mktemp("airflow"), url) as cluster:
+    home = tmp_path_factory.mktemp("airflow")
+    (home / "config").mkdir()
+    (home / "config" / "airflow_local_settings.py").write_text(LOCAL_SETTINGS)
+    with postgres.database(postgres_server) as url, running(home, url) as cluster:
         yield cluster
 
 
@@ -82,14 +93,14 @@ def test_a_killed_worker_is_retried_and_leaves_no_duplicate(cluster, project):
         run = cluster.trigger(dag_id)
         cluster.wait_for("a to reach the gate", held)
         os.kill(run.tasks()["a"]["pid"], signal.SIGKILL)
-        cluster.wait_for("a second try", lambda: run.tasks()["a"]["try_number"] == 2)
+        cluster.wait_for("a second try", lambda: run.tries()["a"] == 2)
 
     assert run.wait() == "success"
     assert (project.rows("a"), project.rows("b")) == ([1], [10])
     assert (project.builds("a"), project.built()) == (1, {"a", "b"})
 
 
-def test_a_quiet_run_starts_only_plan_and_finish_and_clearing_plan_builds_an_edit(cluster, project):
+def test_a_quiet_run_starts_two_tasks_and_clearing_only_plan_builds_an_edit_or_ends_red(cluster, project):
     project.build()
     run = cluster.trigger(deploy(cluster, project))
     assert run.wait() == "success"
@@ -102,17 +113,11 @@ def test_a_quiet_run_starts_only_plan_and_finish_and_clearing_plan_builds_an_edi
     assert run.started() == {"plan", "finish"}
     assert project.rows("c") == [21]
 
-
-def test_clearing_only_plan_after_a_broken_edit_ends_red(cluster, project):
-    project.build()
-    run = cluster.trigger(deploy(cluster, project))
-    assert run.wait() == "success"
-
     project.write(c="select n / 0 as n from b")
     run.clear("plan")
     assert run.wait() == "failed"
     assert run.states().items() >= {"plan": "success", "c": "failed", "finish": "failed"}.items()
-    assert project.rows("c") == [11]
+    assert project.rows("c") == [21]
 
 
 def test_a_groups_failing_plan_never_clears_other_tasks(cluster, project):
@@ -218,9 +223,7 @@ def test_only_the_plan_that_a_person_saw_and_approved_is_built(cluster, project)
         cluster.wait_for("the question", lambda: run.states().get("approval") in ("awaiting_input", "deferred"))
         # Airflow fails a task that is answered before its scheduler has heard that the task let go of its worker.
         key = f"dag_id='{run.dag_id}', task_id='approval', run_id='{run.run_id}'"
-        heard = (
-            f"state success for task instance TaskInstanceKey({key}, try_number={run.tasks()['approval']['try_number']}"
-        )
+        heard = f"state success for task instance TaskInstanceKey({key}, try_number={run.tries()['approval']}"
         cluster.wait_for("the scheduler", lambda: heard in (cluster.home / "scheduler.log").read_text())
         cluster.api("PATCH", path, chosen_options=[option], params_input={})
         return run.wait()

@@ -5,6 +5,7 @@ import random
 from graphlib import TopologicalSorter
 
 import pytest
+from airflow.providers.standard.version_compat import AIRFLOW_V_3_3_PLUS
 from airflow.sdk import DAG, TaskGroup
 from airflow.serialization.serialized_objects import DagSerialization
 from markdown_it import MarkdownIt
@@ -32,6 +33,14 @@ def drawn(group):
     return [
         {each.label: drawn(each)} if hasattr(each, "children") else each.task_id for each in group.topological_sort()
     ]
+
+
+def comparable(members):
+    """Airflow 3.2 sorts a group without regard to its tasks' edges, so there the order does not count."""
+    if AIRFLOW_V_3_3_PLUS:
+        return members
+    inner = (each if isinstance(each, str) else {k: comparable(v) for k, v in each.items()} for each in members)
+    return sorted(inner, key=str)
 
 
 def edges(dag):
@@ -88,7 +97,7 @@ def test_folders_nest_and_change_no_task(project):
     dag = SqbDag("shop", group_by_folder=True, **chosen)
     assert edges(dag) == edges(SqbDag("shop", **chosen))
     folders = [{"a": ["x", {"in side": ["y"]}]}, {"plan": ["models__a"]}]
-    assert drawn(stored(dag).task_group) == ["plan", "a", *folders, "finish"]
+    assert comparable(drawn(stored(dag).task_group)) == comparable(["plan", "a", *folders, "finish"])
 
 
 @pytest.mark.parametrize("prefixed", [True, False])
@@ -115,7 +124,7 @@ def test_folders_that_read_each_other_are_drawn_in_parts(project):
     write(project, {"r/u": "select n from x", "r/v": "select n from z"})
     dag = SqbDag("shop", project_dir=project.root, select="x y z u v", group_by_folder=True)
     folders = [{"p": ["x"]}, {"q": ["y"]}, {"p (2)": ["z"]}, {"r": ["u", "v"]}]
-    assert drawn(stored(dag).task_group) == ["plan", *folders, "finish"]
+    assert comparable(drawn(stored(dag).task_group)) == comparable(["plan", *folders, "finish"])
 
 
 def test_no_groups_wait_for_each_other_however_tangled_the_folders(project):

@@ -10,9 +10,12 @@ import pytest
 
 from support.cli import run_program
 
-pytestmark = pytest.mark.packaging
+pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("packaging")]
 
 CHECKOUT = Path(__file__).parents[2]
+CHAIN = {"orders", "sales", "daily_revenue", "customer_value", "invoices"}
+CHAIN |= {"forecast", "forecast_is_positive", "forecast_report", "sync_regulars"}
+OTHERS = {"customers", "products", "customers_by_country", "countries", "line_total", "load_holidays"}
 
 
 @pytest.fixture(scope="module")
@@ -42,32 +45,70 @@ def distribution(kind, source, folder):
     return f"git+{source.as_uri()}"
 
 
-def install(kind, source, folder):
-    """Gives the installed `sqb`, which runs in that folder."""
+def install(kind, source, folder, *options):
+    """Gives the folder that it is installed in."""
     site = folder / "site"
     offline = ["--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
     wanted = distribution(kind, source, folder / "dist")
-    run_program(sys.executable, "-m", "pip", "install", *offline, "--target", site, wanted)
-    run = partial(run_program, cwd=folder, env=os.environ | {"PYTHONPATH": str(site)})
-    assert str(site) in run(sys.executable, "-c", "import airflow_provider_sqb as p; print(p.__file__)").out
-    return partial(run, site / "bin" / "sqb")
+    run_program(sys.executable, "-m", "pip", "install", *offline, *options, "--target", site, wanted)
+    return site
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
-def test_an_install_has_the_starter_and_the_example(kind, source, tmp_path):
-    sqb = install(kind, source, tmp_path)
-    sqb("init", "mine")
-    assert sqb("run", "--project", "mine", "--json").names == {"orders", "daily_revenue"}
+def contents(site):
+    """All but bytecode and pip's notes on where the files came from."""
+    files = (path for path in site.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    notes = ("RECORD", "direct_url.json")
+    return {path.relative_to(site): path.read_bytes() for path in files if path.name not in notes}
 
-    package = tmp_path / "site" / "airflow_provider_sqb"
+
+@pytest.fixture(scope="module")
+def site(source, tmp_path_factory):
+    """The installed wheel."""
+    return install("wheel", source, tmp_path_factory.mktemp("wheel"))
+
+
+@pytest.fixture
+def installed_sqb(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    where = run_program(sys.executable, "-c", "import airflow_provider_sqb as p; print(p.__file__)", cwd=tmp_path)
+    assert str(site) in where.out
+    return partial(run_program, site / "bin" / "sqb", cwd=tmp_path)
+
+
+def test_a_wheel_has_the_starter_and_the_example(site, installed_sqb):
+    installed_sqb("init", "mine")
+    assert installed_sqb("run", "--project", "mine", "--json").names == {"orders", "daily_revenue"}
+
+    package = site / "airflow_provider_sqb"
     assert (package / "py.typed").exists()
     assert not list(package.rglob("*.duckdb"))
-    assert not (tmp_path / "site" / "example_dags").exists()
-    assert len(sqb("graph", "--project", package / "cli/demo/examples/shop", "--json").names) == 15
+    assert not (site / "example_dags").exists()
+
+
+@pytest.mark.parametrize("kind", ["sdist", "git"])
+def test_other_installs_are_the_same_as_a_wheels(kind, source, site, tmp_path):
+    assert contents(install(kind, source, tmp_path, "--no-compile")) == contents(site)
 
 
 @pytest.mark.airflow
-def test_the_demo_runs_from_a_wheel(source, tmp_path):
-    answer = install("wheel", source, tmp_path)("demo")
-    assert {"ran plan, finish", "2026-06-04 2 78.00"} <= set(answer.lines)
-    assert answer.err == ""
+def test_the_demo_makes_three_runs_and_leaves_the_users_airflow_alone(installed_sqb, tmp_path, monkeypatch):
+    home = tmp_path / "their_airflow"
+    home.mkdir()
+    monkeypatch.setenv("AIRFLOW_HOME", str(home))
+    monkeypatch.setenv("AIRFLOW_CONFIG", str(home / "airflow.cfg"))
+    monkeypatch.setenv("AIRFLOW__DATABASE__SQL_ALCHEMY_CONN", f"sqlite:///{home}/airflow.db")
+
+    answer = installed_sqb("demo", "--json", "--keep", "kept")
+
+    first, quiet, later = runs = answer.json["runs"]
+    for run, models in zip(runs, (CHAIN | OTHERS, set(), CHAIN), strict=True):
+        assert {step["name"] for step in run["plan"]["models"]} == models
+        ran = {task for task, state in run["tasks"].items() if state != "skipped"}
+        assert ran == models | {"plan", "finish"} | ({"audit_every_sale_is_invoiced"} if models else set())
+    assert first["rows"] == [["2026-06-01", 2, "117.00"], ["2026-06-02", 2, "42.00"], ["2026-06-03", 1, "72.00"]]
+    assert quiet["rows"] == first["rows"]
+    assert later["rows"] == [*first["rows"], ["2026-06-04", 2, "78.00"]]
+    assert installed_sqb("plan", "--json", "--project", "kept/dags/shop").names == set()
+    report = (tmp_path / "kept/dags/shop/reports/forecast.md").read_text().splitlines()
+    assert report == [f"- 2026-06-{day:02}: 72.00" for day in (5, 6, 7, 9, 10, 11)]
+    assert not list(home.iterdir())
