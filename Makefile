@@ -1,17 +1,19 @@
 # Every target sets up what it needs, given Python 3.11 or later.
 PYTHON ?= python3
 VENV ?= .venv
+CONSTRAINTS ?= constraints.txt
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS) --editable
 QUICK := tests/project $(patsubst %,tests/engine/test_%.py,staleness steps lineage partitions)
 # tests/support/trino.py has the same default.
 TRINO_PREFIX ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sqb-dev/trino-434
 
-.PHONY: help demo test quick lint format dev trino dbt bench
+.PHONY: help demo test test-oldest quick lint format dev trino dbt bench
 
 help:
 	@echo "make demo     run the example project through Airflow"
 	@echo "make test     run every test; ARGS='-k name' goes to pytest"
+	@echo "make test-oldest  the same on the oldest Airflow and libraries, in .venv-oldest"
 	@echo "make quick    run the core tests, on DuckDB, in under a minute"
 	@echo "make lint     check style, types and the direction of imports"
 	@echo "make format   fix what ruff can"
@@ -27,6 +29,14 @@ demo: $(VENV)/.installed
 test: dev dbt
 	@$(BIN)/python -m compileall -q airflow_provider_sqb
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+test-oldest: .venv-oldest/constraints.txt
+	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=$<
+
+# Of two pins of one package, the first is kept.
+.venv-oldest/constraints.txt: constraints-oldest.txt constraints.txt
+	@mkdir -p $(@D)
+	@awk -F== '!seen[$$1]++' $^ > $@
 
 quick: dev
 	$(BIN)/pytest -n auto -k "not postgres and not trino" $(QUICK) $(ARGS)
@@ -64,12 +74,12 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.installed: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
 	@echo "Installing into $(VENV). The first time takes a few minutes."
 	@$(INSTALL) .
 	@touch $@
 
-$(VENV)/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.installed-dev: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
 	@echo "Installing into $(VENV), with the development tools. The first time takes a few minutes."
 	@$(INSTALL) ".[dev]"
 	@touch $@ $(VENV)/.installed
