@@ -13,7 +13,7 @@ from airflow_provider_sqb.planning.plan import Plan, Step
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.state.lease import Lease
-from airflow_provider_sqb.state.records import Head, Intent, Owed
+from airflow_provider_sqb.state.records import Head, Intent, Owed, Shadow
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.transaction import Log
 
@@ -47,10 +47,10 @@ class Intents(Journal):
 
         return count
 
-    def abandon_rebuild(self) -> None:
+    def starting_rebuild(self, blank: Shadow) -> None:
         def abandon(store: Store) -> None:
             head = self._head(store)
-            store.save(structs.replace(head, shadow=head.shadow and head.shadow.abandoned()))
+            store.save(structs.replace(head, shadow=(head.shadow or blank).abandoned()))
 
         self._backend.with_store(self._namespace, abandon)
 

@@ -25,7 +25,7 @@ def write(job: Job, checkpoint: Checkpoint) -> Written:
     if work.portion.mode == "nothing":
         return _by_mode(job, checkpoint)
     before, after = work.hooks
-    if not (checkpoint.continues or (shadow and shadow.work == checkpoint.key)):
+    if not (checkpoint.continues or (shadow and shadow.work == checkpoint.key and shadow != shadow.abandoned())):
         run_hooks(job, before, ctx)
     if work.definition.code and not (work.ready and work.ready.built):
         written = write_python(job, ctx(), checkpoint.remaining(), partial(_by_mode, checkpoint=checkpoint))

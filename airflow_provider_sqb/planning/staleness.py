@@ -107,6 +107,10 @@ class Assessor:
         self._shapes(node, stale, old, built)
         self._inputs(node, stale, built, frozenset(names.values()))
         self._obligations(node, stale, built)
+        if head.shadow and not stale:
+            stale.own = "config_changed"
+            stale.causes.add("code")
+            stale.notes.append("The table of an unfinished rebuild, for code that is gone, is dropped.")
         return stale
 
     def _diff(self, node: Node, old: Definition, built: Built) -> Diff:

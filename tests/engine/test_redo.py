@@ -203,3 +203,15 @@ def test_a_merge_that_is_done_again_drops_the_keys_of_a_reverted_edit(filed, edi
     unrecorded(filed, "seen")
     filed.write(**models)
     filed.settle()
+
+
+@pytest.mark.parametrize("lost", [1, 2])
+def test_a_reverted_edit_leaves_no_table_of_its_rebuild(filed, lost):
+    first, batches = partitioned(PAGES, extra="batch_size 2"), iter(range(1, 9))
+    filed.build(pages=first, total="select sum(pages) as pages from pages")
+    filed.write(pages=partitioned(DOUBLED, extra="batch_size 2"))
+    unrecorded(filed, "pages", when=lambda written: next(batches) == lost)
+    filed.write(pages=first)
+    assert filed.run() == {"pages"}
+    assert filed.rows("from information_schema.tables where table_name like 'sqb%'") == []
+    assert (filed.wrong(), filed.planned()) == ({}, set())

@@ -73,8 +73,8 @@ class Journal:
     def publishing(self, what: Announcement) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def abandon_rebuild(self) -> None:
-        """Before the table of an unfinished rebuild is made anew, and so lacks the batches that state has."""
+    def starting_rebuild(self, blank: Shadow) -> None:
+        """Before a rebuild's table is made anew. It may then be there, and lacks any batches that state has."""
 
 
 @dataclass(frozen=True)

@@ -71,8 +71,7 @@ def _shadow(job: Job, begun: Shadow | None, blank: Shadow) -> Shadow:
 
 def _started(job: Job, begun: Shadow | None, blank: Shadow) -> Shadow:
     sql, axis = job.sql, job.query_axis
-    if begun:
-        job.journal.abandon_rebuild()
+    job.journal.starting_rebuild(blank)
     for table in {blank.relation, *([begun.relation] if begun else [])}:
         job.tx.write(sql.drop("table", table), quietly=begun is None)
     # Where it is copied into place, it needs no partitions of its own.
