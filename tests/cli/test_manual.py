@@ -114,7 +114,7 @@ def test_every_command_flag_key_field_and_limit_is_in_the_manual():
 
     page = (ROOT / "docs" / "limits.md").read_text()
     values = {name: value for name, value in vars(limits).items() if name.startswith("MOST_")}
-    spelt = {name: f"{n // limits.MB} MB" if name.endswith("BYTES") else f"{n:,}" for name, n in values.items()}
+    spelt = {name: f"{n // limits.MB} MB" if n % limits.MB == 0 else f"{n:,}" for name, n in values.items()}
     assert [name for name, text in spelt.items() if not re.search(rf"(?<![\d,]){text}(?!,?\d)", page)] == []
 
 
