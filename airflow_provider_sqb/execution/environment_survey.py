@@ -77,6 +77,9 @@ def survey_environment(
         pinned = {} if refresh else {n: s for n in set(names) - found.seeded if (s := _pinned(graph, found.ours, n))}
         live = [name for name in names if name not in pinned]
         seen = dict(zip(live, pool.map(lambda name: _both(warehouse, graph, found, name), live), strict=True))
+    for name, pair in seen.items():
+        if error := next((each.error for each in pair if each.error and each.error.retryable), None):
+            raise type(error)(f"The source `{name}` cannot be observed just now: {error}")
     return replace(
         found,
         ours=replace(found.ours, sightings={**prod.sightings, **pinned, **{n: pair[0] for n, pair in seen.items()}}),

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_provider_sqb import Workspace
-from airflow_provider_sqb.errors import InDoubtError
+from airflow_provider_sqb.errors import InDoubtError, TransientError
 from airflow_provider_sqb.execution.results import Listener
 from faults.proxy import Proxy
 from support.environments import Environment
@@ -71,3 +71,14 @@ def test_a_commit_that_arrives_after_its_redo_doubles_no_row(tmp_path, postgres_
         site.run()
         proxy.deliver()
     assert (site.wrong(), site.planned()) == ({}, set())
+
+
+def test_a_promotion_that_loses_its_connection_at_a_source_may_be_retried(tmp_path, duckdb_url, monkeypatch):
+    def lost(*_):
+        raise TransientError("The server closed the connection.")
+
+    dev = Environment(built(tmp_path, duckdb_url), "dev")
+    dev.run()
+    monkeypatch.setattr("airflow_provider_sqb.execution.sighting._look", lost)
+    with pytest.raises(TransientError, match=r"`raw\.visits` cannot be observed just now"):
+        dev.workspace.promotion()
