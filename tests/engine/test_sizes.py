@@ -103,7 +103,16 @@ def test_lineage_gives_up_on_what_doubles_at_each_level(monkeypatch):
     assert traced(chained(40, "select * from {}")).opaque == "over 100 columns in all the parts of a query"
 
 
-def test_what_is_too_large_to_translate_is_refused(tmp_path, monkeypatch):
+@pytest.fixture
+def default_stack():
+    """Airflow raises the limit for good when it copies a task, as it may have in this process."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(1000)
+    yield
+    sys.setrecursionlimit(before)
+
+
+def test_what_is_too_large_to_translate_is_refused(tmp_path, monkeypatch, default_stack):
     site = Site(tmp_path)
     site.write(long="select 1" + " + 1 - 1" * 1000 + " as n")
     with pytest.raises(SqbError, match=r"models/long.sql:1: .* cannot be translated .* nests too deeply"):
