@@ -2,17 +2,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
+MARKS ?= not thorough
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS) --editable
 QUICK := tests/project $(patsubst %,tests/engine/test_%.py,staleness steps lineage partitions)
 # tests/support/trino.py has the same default.
 TRINO_PREFIX ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sqb-dev/trino-434
 
-.PHONY: help demo test test-oldest quick lint format dev trino dbt bench
+.PHONY: help demo test test-all test-oldest quick lint format dev trino dbt bench
 
 help:
 	@echo "make demo     run the example project through Airflow"
-	@echo "make test     run every test; ARGS='-k name' goes to pytest"
+	@echo "make test     run the tests; ARGS='-k name' goes to pytest"
+	@echo "make test-all also the slow ones, most of them on Trino"
 	@echo "make test-oldest  the same on the oldest Airflow and libraries, in .venv-oldest"
 	@echo "make quick    run the core tests, on DuckDB, in under a minute"
 	@echo "make lint     check style, types and the direction of imports"
@@ -28,7 +30,10 @@ demo: $(VENV)/.installed
 # Tests start many processes, each of which would compile the package again under PYTHONDONTWRITEBYTECODE.
 test: dev dbt
 	@$(BIN)/python -m compileall -q airflow_provider_sqb
-	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup -m "$(MARKS)" $(ARGS)
+
+test-all:
+	$(MAKE) test MARKS=
 
 test-oldest: .venv-oldest/constraints.txt
 	$(MAKE) test VENV=.venv-oldest CONSTRAINTS=$<

@@ -1,6 +1,7 @@
 """Warehouses for every test, and an environment that keeps tests away from the user's own files."""
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,6 +10,14 @@ from typing import NoReturn
 import pytest
 
 from support import postgres, trino
+
+THOROUGH = re.compile(
+    r"behaviour/(?!test_kills|.*(every_strategy|which_rows|each_kind_of_model)).*\[trino\]"
+    r"|behaviour/.*\[postgres\+postgres\]"
+    r"|iceberg/test_changes.py::(?!test_writes_reach)"
+    r"|test_the_shop_is_ingested|test_the_provider_hears"
+)
+"""Slow tests that only `make test-all` runs, to keep CI within half an hour. Each has quicker kin that always runs."""
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -40,6 +49,8 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
     Likewise those that use Airflow's database, which each worker would have to migrate.
     """
     for item in items:
+        if THOROUGH.search(item.nodeid):
+            item.add_marker(pytest.mark.thorough)
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else []
         if "trino_server" in item.fixturenames or any(isinstance(p, str) and p == "trino" for p in parameters):
             item.add_marker(pytest.mark.xdist_group("trino"))
