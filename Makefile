@@ -5,7 +5,8 @@ CONSTRAINTS ?= constraints.txt
 MARKS ?= not thorough
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS) --editable
-QUICK := tests/project $(patsubst %,tests/engine/test_%.py,staleness steps lineage partitions)
+QUICK := $(patsubst %,tests/project/test_%.py,graph selectors json_layout templates) \
+	$(patsubst %,tests/engine/test_%.py,staleness steps lineage)
 # tests/support/trino.py has the same default.
 TRINO_PREFIX ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sqb-dev/trino-434
 
