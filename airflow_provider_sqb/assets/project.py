@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Self
 from airflow.sdk import Asset
 
 from airflow_provider_sqb.assets.uris import prefix_of, uri_of
+from airflow_provider_sqb.dag_building.dag_file import dag_file
 from airflow_provider_sqb.errors import UsageError, did_you_mean
 from airflow_provider_sqb.hooks.sqb import SqbHook
-from airflow_provider_sqb.operators.dag_file import dag_file
-from airflow_provider_sqb.operators.selection import is_template
 from airflow_provider_sqb.project.environments import PROD, checked, relation_in
+from airflow_provider_sqb.task_runtime.selection import is_template
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph

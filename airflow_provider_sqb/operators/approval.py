@@ -8,7 +8,7 @@ from airflow.providers.standard.operators.hitl import ApprovalOperator
 from airflow.providers.standard.version_compat import get_base_airflow_version_tuple
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
-from airflow_provider_sqb.operators import handover
+from airflow_provider_sqb.task_runtime import plan_xcom
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -33,7 +33,7 @@ class SqbApprovalOperator(ApprovalOperator):
         """Templates are rendered by now, so the plan's text never meets Jinja."""
         from airflow_provider_sqb.reports.markdown import plan_markdown
 
-        plan = handover.Delivery(context, self.plan_task_id).whole()
+        plan = plan_xcom.Delivery(context, self.plan_task_id).whole()
         if not (plan.models or plan.audits):
             raise AirflowSkipException("The plan has no work to approve.")
         self.subject = self.subject or _question(plan)
@@ -44,13 +44,13 @@ class SqbApprovalOperator(ApprovalOperator):
             raise AirflowFailException(
                 "Airflow would show the plan that this task first asked about, and not the new one. Start a new run."
             )
-        handover.note_asked(context, plan)
+        plan_xcom.note_asked(context, plan)
         return super().execute(context)
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
         answer = super().execute_complete(context, event)
         if answer["chosen_options"] == [self.APPROVE]:
-            handover.note_approved(context)
+            plan_xcom.note_approved(context)
         return answer
 
     def _shown(self, context: Context) -> str:

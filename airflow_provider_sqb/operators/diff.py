@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb.operators.base import SqbOperator
-from airflow_provider_sqb.operators.selection import Selectors, request
+from airflow_provider_sqb.task_runtime.selection import Selectors, request
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

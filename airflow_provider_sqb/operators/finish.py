@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import TriggerRule
 
 from airflow_provider_sqb.errors import SqbError
-from airflow_provider_sqb.operators import handover
 from airflow_provider_sqb.operators.base import SqbOperator
+from airflow_provider_sqb.task_runtime import plan_xcom
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -39,8 +39,8 @@ class SqbFinishOperator(SqbOperator):
         self.plan_task_id = plan_task_id
 
     def perform(self, context: Context) -> None:
-        handover.require_planned(context, self.plan_task_id)
-        plan = handover.Delivery(context, self.plan_task_id).whole()
+        plan_xcom.require_planned(context, self.plan_task_id)
+        plan = plan_xcom.Delivery(context, self.plan_task_id).whole()
         self.follow(plan)
         if not (plan.models or plan.audits):
             self.log.info("Nothing was stale.")

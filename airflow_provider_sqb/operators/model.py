@@ -11,10 +11,10 @@ from airflow.sdk import TriggerRule
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_sqb.assets.project import ModelAsset
-from airflow_provider_sqb.operators import handover
-from airflow_provider_sqb.operators.building import build
-from airflow_provider_sqb.operators.docs import model_doc
-from airflow_provider_sqb.operators.lineage import LineageOperator
+from airflow_provider_sqb.dag_building.docs import model_doc
+from airflow_provider_sqb.openlineage.lineage import LineageOperator
+from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.building import build
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -62,12 +62,12 @@ class SqbModelOperator(LineageOperator):
     def doc_md(self) -> str:  # type: ignore[override]
         return model_doc(*self._documented)
 
-    def share(self, delivery: handover.Delivery) -> str:
+    def share(self, delivery: plan_xcom.Delivery) -> str:
         """The name of its part of the plan."""
         return self.model
 
     def perform(self, context: Context) -> dict[str, Any]:
-        delivery = handover.Delivery(context, self.plan_task_id)
+        delivery = plan_xcom.Delivery(context, self.plan_task_id)
         plan = delivery.part(self.share(delivery))
         if not (plan.models or plan.audits):
             raise AirflowSkipException(f"The plan has no work for `{self.model}`.")

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk.exceptions import AirflowFailException
 
+from airflow_provider_sqb.dag_building.model_tasks import ModelTasks, wire
 from airflow_provider_sqb.operators.finish import SqbFinishOperator
 from airflow_provider_sqb.operators.model import SqbModelOperator
-from airflow_provider_sqb.operators.model_tasks import ModelTasks, wire
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG, BaseOperator
 
-    from airflow_provider_sqb.operators.handover import Delivery
+    from airflow_provider_sqb.task_runtime.plan_xcom import Delivery
 
 _DEFINITIONS = ("airflow.sdk.definitions.", "airflow.sdk.bases.", "airflow.sdk._shared.")
 """The modules of DAGs, groups and operators, which look at tasks only for whoever calls them."""

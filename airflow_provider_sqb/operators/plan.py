@@ -9,14 +9,14 @@ from airflow.sdk import SkipMixin, TaskInstanceState
 from airflow.sdk.exceptions import AirflowTaskTimeout, DagRunTriggerException
 
 from airflow_provider_sqb.errors import SqbError
-from airflow_provider_sqb.operators import handover
 from airflow_provider_sqb.operators.base import SqbOperator
-from airflow_provider_sqb.operators.building import build
-from airflow_provider_sqb.operators.crew import Crew, with_prerequisites
-from airflow_provider_sqb.operators.occasion import Form, for_this_run, read_form
-from airflow_provider_sqb.operators.preparing import prepare
-from airflow_provider_sqb.operators.selection import Selectors, request
-from airflow_provider_sqb.operators.shares import part_of
+from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.building import build
+from airflow_provider_sqb.task_runtime.plan_tasks import Crew, with_prerequisites
+from airflow_provider_sqb.task_runtime.preparing import prepare
+from airflow_provider_sqb.task_runtime.run_conf import Form, for_this_run, read_form
+from airflow_provider_sqb.task_runtime.selection import Selectors, request
+from airflow_provider_sqb.task_runtime.shares import part_of
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -69,7 +69,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         crew = Crew(self.dag, self.task_id)
         try:
             plan = self._plan(context)
-            document = handover.publish(context, plan, crew.needed(plan), crew.approvals)
+            document = plan_xcom.publish(context, plan, crew.needed(plan), crew.approvals)
             self._settle(context, plan, crew)
         except (Exception, AirflowTaskTimeout) as error:
             self._keep_failure_visible(context, crew, error)
@@ -87,7 +87,7 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         return prepare(self, context, for_this_run(self, context, own, form))
 
     def _settle(self, context: Context, plan: Plan, crew: Crew) -> None:
-        states = handover.task_states(context)
+        states = plan_xcom.task_states(context)
         if (plan.models or plan.audits) and (past := crew.past_asking(states)):
             raise SqbError(f"This plan needs approval, and `{past[0]}` will not ask again. Start a new run.")
         if not (stranded := crew.stranded(plan, states)):
@@ -103,14 +103,14 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
 
         A task cannot clear other tasks, only a whole run. That is safe when every task in it is ours.
         """
-        if not crew.has_signed_off(handover.task_states(context)):
+        if not crew.has_signed_off(plan_xcom.task_states(context)):
             return
         if not crew.is_whole_dag():
             self.log.error("This run may end green though this task failed. Clear this task with downstream.")
             return
         self.log.error("%s", str(error))
         self.log.error("Clearing the whole run, which would otherwise stay green.")
-        handover.note_cleared_run(context)
+        plan_xcom.note_cleared_run(context)
         raise _clear_run(context) from None
 
 

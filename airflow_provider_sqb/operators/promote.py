@@ -9,9 +9,9 @@ from msgspec import structs
 
 from airflow_provider_sqb.assets.events import announce_promotion
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.operators.building import LogListener, raise_any
-from airflow_provider_sqb.operators.lineage import LineageOperator
-from airflow_provider_sqb.operators.progress import reporting, show_plan
+from airflow_provider_sqb.openlineage.lineage import LineageOperator
+from airflow_provider_sqb.task_runtime.building import LogListener, raise_any
+from airflow_provider_sqb.task_runtime.progress import reporting, show_plan
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

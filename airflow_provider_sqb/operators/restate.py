@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.operators import handover
-from airflow_provider_sqb.operators.building import build
-from airflow_provider_sqb.operators.lineage import LineageOperator
-from airflow_provider_sqb.operators.occasion import token
-from airflow_provider_sqb.operators.preparing import prepare
-from airflow_provider_sqb.operators.selection import Selectors, checked_budget, selectors
+from airflow_provider_sqb.openlineage.lineage import LineageOperator
 from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.building import build
+from airflow_provider_sqb.task_runtime.preparing import prepare
+from airflow_provider_sqb.task_runtime.run_conf import token
+from airflow_provider_sqb.task_runtime.selection import Selectors, checked_budget, selectors
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -72,7 +72,7 @@ class SqbRestateOperator(LineageOperator):
         if self.run:
             return self.reported(plan, lambda: build(self, context, plan, self.threads))
         self.log.info("Recorded as owed. The project's next run builds it.")
-        return handover.summary(plan)
+        return plan_xcom.summary(plan)
 
     def _restatement(self, context: Context) -> Restatement:
         if not (models := selectors(self.models)):

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.operators import handover
-from airflow_provider_sqb.operators.building import build, log_plan
-from airflow_provider_sqb.operators.lineage import LineageOperator
-from airflow_provider_sqb.operators.occasion import Form, for_this_run
-from airflow_provider_sqb.operators.preparing import prepare
-from airflow_provider_sqb.operators.selection import Selectors, request
+from airflow_provider_sqb.openlineage.lineage import LineageOperator
+from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.building import build, log_plan
+from airflow_provider_sqb.task_runtime.preparing import prepare
+from airflow_provider_sqb.task_runtime.run_conf import Form, for_this_run
+from airflow_provider_sqb.task_runtime.selection import Selectors, request
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -63,7 +63,7 @@ class SqbRunOperator(LineageOperator):
             own = request(self.scope, self.select, self.exclude, self.budget)
             plan = prepare(self, context, for_this_run(self, context, own, Form()))
             return self.reported(plan, lambda: build(self, context, plan, self.threads))
-        delivery = handover.Delivery(context, self.plan_task_id)
+        delivery = plan_xcom.Delivery(context, self.plan_task_id)
         plan = delivery.whole()
         log_plan(self.log, plan)
         self.follow(plan)

@@ -12,10 +12,10 @@ from airflow.sdk import BaseSensorOperator, PokeReturnValue, conf
 from msgspec import structs
 
 from airflow_provider_sqb.errors import SqbError
-from airflow_provider_sqb.operators import handover
 from airflow_provider_sqb.operators.base import SqbOperator, as_task_failure
-from airflow_provider_sqb.operators.occasion import asks_for_work
-from airflow_provider_sqb.operators.selection import Selectors
+from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.run_conf import asks_for_work
+from airflow_provider_sqb.task_runtime.selection import Selectors
 from airflow_provider_sqb.triggers.watch import Duration, Require, Sighting, Watch
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
         if self.plan_task_id is None:
             return False
         form_prefix = getattr(self.dag.get_task(self.plan_task_id), "form_prefix", None)
-        return asks_for_work(context, form_prefix) or handover.has_cleared_run(context, self.plan_task_id)
+        return asks_for_work(context, form_prefix) or plan_xcom.has_cleared_run(context, self.plan_task_id)
 
     def _moved_already(self) -> dict[str, Any] | None:
         """Saves the trip to the triggerer, if there is no settle time to spend there."""

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from msgspec import Struct
 
+from airflow_provider_sqb.dag_building.layout import filled_by
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.operators.layout import filled_by
-from airflow_provider_sqb.operators.selection import Selectors, request, selectors
 from airflow_provider_sqb.project.environments import PROD
+from airflow_provider_sqb.task_runtime.selection import Selectors, request, selectors
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.planning.freshness import SourceStatus

@@ -10,7 +10,7 @@ from airflow.sdk import Asset
 
 from airflow_provider_sqb import SqbDag, sqb_asset
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.operators import building, crew
+from airflow_provider_sqb.task_runtime import building, plan_tasks
 
 from .projects import connection_json, with_events
 from .test_incremental import fail_once
@@ -152,7 +152,7 @@ def test_a_retry_emits_for_what_the_failed_try_committed(runner, project, monkey
 
 @pytest.mark.airflow
 def test_plan_emits_for_the_steps_that_it_builds_itself(runner, project, monkeypatch):
-    monkeypatch.setattr(crew, "_WAITING", ())
+    monkeypatch.setattr(plan_tasks, "_WAITING", ())
     run = runner.run(runner.load("dag = SqbDag(ID, project_dir=PROJECT, select='+b')", project))
     assert (run.returned("b")["status"], run.announced) == ("already_done", ["a", "b"])
 

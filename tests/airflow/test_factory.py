@@ -13,9 +13,9 @@ from airflow.sdk import DAG, BaseOperator, Param, TaskGroup
 from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_provider_sqb import SqbDag, SqbRunOperator, SqbTaskGroup
+from airflow_provider_sqb.dag_building.task_ids import task_ids
 from airflow_provider_sqb.errors import ProjectError, SqbError, UsageError
 from airflow_provider_sqb.operators.mould import Mould
-from airflow_provider_sqb.operators.task_ids import task_ids
 
 from .projects import write_dag
 

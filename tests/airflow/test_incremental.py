@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_provider_sqb.errors import TransientError
-from airflow_provider_sqb.operators import building, handover
+from airflow_provider_sqb.task_runtime import building
 
 pytestmark = pytest.mark.airflow
 

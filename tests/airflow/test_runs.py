@@ -5,7 +5,7 @@ import json
 import pytest
 
 from airflow_provider_sqb import Plan
-from airflow_provider_sqb.operators import handover
+from airflow_provider_sqb.task_runtime import plan_xcom
 
 from .projects import CHAIN, Project, connection_json
 
@@ -116,7 +116,7 @@ def test_a_large_plan_is_sharded_and_left_out_of_the_return_value(runner, tmp_pa
     assert run.returned("plan")["models_omitted"] == 61
     sizes = [len(json.dumps(value)) for (task_id, _), value in run.xcoms.items() if task_id == "plan"]
     assert len(sizes) < len(models)
-    assert max(sizes) < 4 * handover.SHARD_BYTES
+    assert max(sizes) < 4 * plan_xcom.SHARD_BYTES
 
 
 def test_two_groups_in_one_dag(runner, project, tmp_path):

@@ -28,7 +28,7 @@ def test_a_dag_builds_on_trino_with_state_in_postgres(runner, tmp_path, trino_ur
 
 
 def test_a_state_file_is_a_warning_where_workers_may_not_share_it(runner, project, monkeypatch):
-    from airflow_provider_sqb.operators import workers
+    from airflow_provider_sqb.task_runtime import workers
 
     config = project.root / "sqb.toml"
     config.write_text(config.read_text().replace("[targets.default]", '[targets.default]\nstate = "state.db"'))

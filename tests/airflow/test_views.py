@@ -67,7 +67,7 @@ def test_a_model_without_a_description_keeps_the_given_documentation(project):
 
 
 def test_the_code_stored_with_a_dag_is_bounded(project, monkeypatch):
-    monkeypatch.setattr("airflow_provider_sqb.operators.docs._ALL_CODE", 2_000)
+    monkeypatch.setattr("airflow_provider_sqb.dag_building.docs._ALL_CODE", 2_000)
     project.write(a=f"select n, '{'x' * 50_000}' as t from raw.a")
     dag = SqbDag("shop", project_dir=project.root)
     assert dag.get_task("a").doc_md.endswith("x\n```\n\nThe file has the rest.")

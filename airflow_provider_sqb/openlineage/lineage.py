@@ -76,7 +76,7 @@ class LineageOperator(SqbOperator):
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> OperatorLineage[Any, Any]:
         """Also called when the task has failed or skipped itself."""
-        from airflow_provider_sqb.operators.facets import operator_lineage
+        from airflow_provider_sqb.openlineage.facets import operator_lineage
 
         self._drop_model_outlets()
         if hasattr(self, "_declared"):

@@ -11,8 +11,8 @@ import msgspec
 from airflow_provider_sqb.assets.events import announce
 from airflow_provider_sqb.errors import PythonError, SqbError, StateMovedError, TransientError
 from airflow_provider_sqb.execution.results import Listener, Outcome
-from airflow_provider_sqb.operators.progress import reporting
 from airflow_provider_sqb.project.environments import PROD
+from airflow_provider_sqb.task_runtime.progress import reporting
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import TriggerRule
 
-from airflow_provider_sqb.operators.docs import room_for_code
-from airflow_provider_sqb.operators.layout import Slot, layout
+from airflow_provider_sqb.dag_building.docs import room_for_code
+from airflow_provider_sqb.dag_building.layout import Slot, layout
+from airflow_provider_sqb.dag_building.task_ids import task_ids
 from airflow_provider_sqb.operators.model import SqbModelOperator
 from airflow_provider_sqb.operators.mould import Mould
-from airflow_provider_sqb.operators.task_ids import task_ids
 
 if TYPE_CHECKING:
     from airflow.sdk import BaseOperator, TaskGroup
@@ -73,7 +73,7 @@ class ModelTasks:
     def _folders(self, slots: Sequence[Slot], ids: Mapping[str, str]) -> Mapping[str, TaskGroup]:
         if not self.group_by_folder:
             return {}
-        from airflow_provider_sqb.operators.folders import folder_groups
+        from airflow_provider_sqb.dag_building.folders import folder_groups
 
         return folder_groups(self.group, self.assets.graph, slots, set(ids.values()))
 

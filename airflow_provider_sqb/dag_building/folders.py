@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk import TaskGroup
 
-from airflow_provider_sqb.operators.reach import reach
+from airflow_provider_sqb.dag_building.reachable import reach
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph
-    from airflow_provider_sqb.operators.layout import Slot
+    from airflow_provider_sqb.dag_building.layout import Slot
 
 Member = tuple[bool, str]
 """Of a group: whether it is a folder, and the name of that folder or of a share."""

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from airflow_provider_sqb.errors import OverBudgetError
-from airflow_provider_sqb.operators import handover
-from airflow_provider_sqb.operators.building import log_plan
-from airflow_provider_sqb.operators.progress import show_plan
-from airflow_provider_sqb.operators.workers import unshared_state
+from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.building import log_plan
+from airflow_provider_sqb.task_runtime.progress import show_plan
+from airflow_provider_sqb.task_runtime.workers import unshared_state
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -27,7 +27,7 @@ def prepare(task: SqbOperator, context: Context, request: Request) -> Plan:
         log_plan(task.log, error.plan)
         show_plan(task, context, error.plan, refused=True)
         if task.do_xcom_push:
-            handover.display(context, error.plan)
+            plan_xcom.display(context, error.plan)
         raise
     if warning := unshared_state(task):
         plan = structs.replace(plan, warnings=(*plan.warnings, warning))

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import TaskInstanceState
 
+from airflow_provider_sqb.dag_building.reachable import reach
 from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.operators.finish import SqbFinishOperator
 from airflow_provider_sqb.operators.model import SqbModelOperator
-from airflow_provider_sqb.operators.reach import reach
 from airflow_provider_sqb.operators.run import SqbRunOperator
-from airflow_provider_sqb.operators.shares import shares
+from airflow_provider_sqb.task_runtime.shares import shares
 
 if TYPE_CHECKING:
     from airflow.sdk import DAG, BaseOperator

@@ -1,0 +1,1 @@
+"""Tells Airflow's OpenLineage provider what a task read and wrote."""

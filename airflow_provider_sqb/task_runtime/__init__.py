@@ -1,0 +1,1 @@
+"""What the operators do while their tasks run."""
