@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.operators.promote import SqbPromoteOperator as SqbPromoteOperator
     from airflow_provider_sqb.operators.restate import SqbRestateOperator as SqbRestateOperator
     from airflow_provider_sqb.operators.run import SqbRunOperator as SqbRunOperator
-    from airflow_provider_sqb.planning.plan import Plan as Plan
-    from airflow_provider_sqb.planning.request import Request as Request
-    from airflow_provider_sqb.planning.request import Restatement as Restatement
+    from airflow_provider_sqb.plan.plan import Plan as Plan
+    from airflow_provider_sqb.plan.request import Request as Request
+    from airflow_provider_sqb.plan.request import Restatement as Restatement
     from airflow_provider_sqb.sensors.source_snapshot import SqbSourceSnapshotSensor as SqbSourceSnapshotSensor
     from airflow_provider_sqb.triggers.source_snapshot import SqbSourceSnapshotTrigger as SqbSourceSnapshotTrigger
     from airflow_provider_sqb.workspace import Workspace as Workspace

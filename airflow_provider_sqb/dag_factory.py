@@ -26,7 +26,7 @@ from airflow_provider_sqb.openlineage.lineage import is_listening
 from airflow_provider_sqb.operators.finish import SqbFinishOperator
 from airflow_provider_sqb.operators.plan import SqbPlanOperator
 from airflow_provider_sqb.operators.run import SqbRunOperator
-from airflow_provider_sqb.planning.request import Scope
+from airflow_provider_sqb.plan.request import Scope
 from airflow_provider_sqb.project.environments import checked
 from airflow_provider_sqb.task_runtime.selection import Selectors, is_template, request, selectors
 

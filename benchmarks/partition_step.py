@@ -19,7 +19,7 @@ import psycopg
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from airflow_provider_sqb import Request, Workspace
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from support import postgres
 
 FIRST, DAYS = date(2025, 1, 1), 365

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from airflow_provider_sqb.execution.results import Outcome
     from airflow_provider_sqb.operators.base import SqbOperator
-    from airflow_provider_sqb.planning.plan import Plan, Step, Unit
+    from airflow_provider_sqb.plan.plan import Plan, Step, Unit
     from airflow_provider_sqb.relation import Relation
     from airflow_provider_sqb.state.records import Record
 

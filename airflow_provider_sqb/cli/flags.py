@@ -5,7 +5,7 @@ from argparse import SUPPRESS, ArgumentParser, ArgumentTypeError, Namespace, _Ac
 from contextlib import suppress
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.plan.request import Request
 
 _SELECT_HELP = (
     "only these models: name, glob*, +name (with its upstream), name+ (with its downstream), tag:x, path:x,"

@@ -16,8 +16,8 @@ from airflow_provider_sqb.errors import OverBudgetError
 if TYPE_CHECKING:
     from airflow_provider_sqb.cli.command import Invocation
     from airflow_provider_sqb.cli.output import Output, Screen
-    from airflow_provider_sqb.planning.plan import Plan
-    from airflow_provider_sqb.planning.request import Request
+    from airflow_provider_sqb.plan.plan import Plan
+    from airflow_provider_sqb.plan.request import Request
 
     Show = Callable[[Screen, Plan], None]
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.cli.command import Invocation
     from airflow_provider_sqb.cli.output import Screen
     from airflow_provider_sqb.cli.planned import Show
-    from airflow_provider_sqb.planning.plan import Plan
+    from airflow_provider_sqb.plan.plan import Plan
 
 
 def sharing_flags(parser: ArgumentParser) -> None:

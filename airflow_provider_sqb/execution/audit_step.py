@@ -9,8 +9,8 @@ from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.execution.auditing import AuditError, Auditor
 from airflow_provider_sqb.execution.results import AuditResult, Outcome
-from airflow_provider_sqb.planning.audit_work import AuditStep, AuditWork
-from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.plan.audit_work import AuditStep, AuditWork
+from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.quality import Checked, Verdict
 from airflow_provider_sqb.state.records import Head, Record

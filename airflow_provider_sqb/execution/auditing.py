@@ -6,7 +6,7 @@ from functools import cached_property
 
 from airflow_provider_sqb.errors import WarehouseError
 from airflow_provider_sqb.execution.results import AuditResult
-from airflow_provider_sqb.planning.audit_work import ROWS, AuditWork
+from airflow_provider_sqb.plan.audit_work import ROWS, AuditWork
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import Misfit, column_named
 from airflow_provider_sqb.warehouses.audits import BadRows

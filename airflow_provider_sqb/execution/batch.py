@@ -18,8 +18,8 @@ from airflow_provider_sqb.execution.own_views import OwnViews
 from airflow_provider_sqb.execution.writing.job import Job, Journal, Written
 from airflow_provider_sqb.execution.writing.staging import conversions
 from airflow_provider_sqb.partitions.spans import EVERYTHING
-from airflow_provider_sqb.planning.plan import Plan, Step
-from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.plan.plan import Plan, Step
+from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.state.lease import Lease

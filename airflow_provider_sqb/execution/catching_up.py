@@ -9,9 +9,9 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.partitions.spans import Spans
-from airflow_provider_sqb.planning.foresight import is_foreseen
-from airflow_provider_sqb.planning.offline import DECLARED
-from airflow_provider_sqb.planning.situation import Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.planning.offline.recorded_inputs import DECLARED
+from airflow_provider_sqb.planning.offline.type_guesses import is_foreseen
 from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.records import Built, Head
 from airflow_provider_sqb.warehouses.observing import extent

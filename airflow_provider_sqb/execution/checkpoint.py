@@ -18,7 +18,7 @@ from airflow_provider_sqb.execution.versioning import check_version, hand_back, 
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, Spans
-from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.quality import Checked

@@ -9,7 +9,7 @@ from airflow_provider_sqb.execution.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.findings import Findings, findings
 from airflow_provider_sqb.execution.start import start
 from airflow_provider_sqb.execution.writing.job import Written
-from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace

@@ -7,8 +7,8 @@ nothing else would show that the model is stale.
 from collections.abc import Iterator, Mapping
 
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
-from airflow_provider_sqb.planning.moves import differing
-from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.plan.work import Work
+from airflow_provider_sqb.planning.inputs.source_changes import differing
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import Head
 from airflow_provider_sqb.warehouses.base import Warehouse

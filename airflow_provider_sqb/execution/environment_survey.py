@@ -10,11 +10,11 @@ from airflow_provider_sqb.execution.sighting import sight
 from airflow_provider_sqb.execution.survey import OBSERVERS, observed_sources, relations_of, without_newcomers
 from airflow_provider_sqb.execution.threads import cancelling
 from airflow_provider_sqb.partitions.spans import NOTHING
-from airflow_provider_sqb.planning.environment import Situations
-from airflow_provider_sqb.planning.mirrors import taken_over, wanted_of_prod
-from airflow_provider_sqb.planning.scope import Scope
-from airflow_provider_sqb.planning.situation import Sighting, Situation, wanted_records
-from airflow_provider_sqb.planning.work import Branch
+from airflow_provider_sqb.plan.work import Branch
+from airflow_provider_sqb.planning.environments.mirrors import taken_over, wanted_of_prod
+from airflow_provider_sqb.planning.environments.planner import Situations
+from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting, Situation, wanted_records
+from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.project.environments import PROD, relation_in, schema_in
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.environments import ACTIVITY

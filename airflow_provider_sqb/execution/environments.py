@@ -7,9 +7,9 @@ from msgspec import structs
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import StateMovedError
 from airflow_provider_sqb.execution.progress import Progress
-from airflow_provider_sqb.planning.mirrors import taken_over
-from airflow_provider_sqb.planning.plan import Plan
-from airflow_provider_sqb.planning.work import Branch, Mark
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.plan.work import Branch, Mark
+from airflow_provider_sqb.planning.environments.mirrors import taken_over
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity, Run
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.state.versions import Mirror, mirrored

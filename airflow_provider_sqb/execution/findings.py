@@ -8,7 +8,7 @@ from airflow_provider_sqb.execution.drift import drifted
 from airflow_provider_sqb.execution.profiling import profile
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
-from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import axis_of
 from airflow_provider_sqb.state.changes import Change
@@ -20,7 +20,7 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.planning.draft import Draft
-    from airflow_provider_sqb.planning.foresight import Foresight
+    from airflow_provider_sqb.planning.offline.type_guesses import Foresight
 
 
 @dataclass(frozen=True)

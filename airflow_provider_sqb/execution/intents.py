@@ -9,7 +9,7 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import TransientError
 from airflow_provider_sqb.execution.writing.job import Announcement, Journal
 from airflow_provider_sqb.partitions.spans import NOTHING, Spans
-from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.state.lease import Lease

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from airflow_provider_sqb import clock
-from airflow_provider_sqb.planning.plan import Plan
-from airflow_provider_sqb.planning.work import Mark
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.plan.work import Mark
 from airflow_provider_sqb.state.records import Head, Record
 from airflow_provider_sqb.state.store import Store
 

@@ -11,9 +11,9 @@ from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
 from airflow_provider_sqb.execution.runner import run_plan
 from airflow_provider_sqb.execution.showing import point
 from airflow_provider_sqb.execution.threads import interruptibly
-from airflow_provider_sqb.planning.plan import Plan, Step
-from airflow_provider_sqb.planning.pointers import shown
-from airflow_provider_sqb.planning.work import Pointer
+from airflow_provider_sqb.plan.plan import Plan, Step
+from airflow_provider_sqb.plan.work import Pointer
+from airflow_provider_sqb.planning.steps.pointers import shown
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.store import Store

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import SqbError
-from airflow_provider_sqb.planning.audit_work import AuditStep
-from airflow_provider_sqb.planning.plan import Step
+from airflow_provider_sqb.plan.audit_work import AuditStep
+from airflow_provider_sqb.plan.plan import Step
 from airflow_provider_sqb.state.quality import Verdict
 
 Status = Literal["built", "already_done", "failed", "blocked", "skipped", "passed"]

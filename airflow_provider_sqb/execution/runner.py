@@ -11,8 +11,8 @@ from airflow_provider_sqb.execution.audit_step import run_audit
 from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
 from airflow_provider_sqb.execution.step import run_step
 from airflow_provider_sqb.execution.threads import cancelling
-from airflow_provider_sqb.planning.audit_work import AuditStep
-from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.plan.audit_work import AuditStep
+from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.state.backend import Backend
 
 Replan = Callable[[Plan], Plan]

@@ -10,7 +10,7 @@ from airflow_provider_sqb.compiler.graph import Source
 from airflow_provider_sqb.errors import SqbError, UsageError, WarehouseError
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis, kind_of
-from airflow_provider_sqb.planning.situation import Sighting, Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting, Situation
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.state.axes import Misfit, column_named
 from airflow_provider_sqb.warehouses.base import Warehouse

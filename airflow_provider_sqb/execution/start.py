@@ -10,8 +10,8 @@ from airflow_provider_sqb.execution.environments import record_environment
 from airflow_provider_sqb.execution.metrics import record_metrics
 from airflow_provider_sqb.execution.showing import point
 from airflow_provider_sqb.partitions.spans import NOTHING
-from airflow_provider_sqb.planning.plan import Plan
-from airflow_provider_sqb.planning.work import Advance, Amendment, Debt, Observation, Pending
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.plan.work import Advance, Amendment, Debt, Observation, Pending
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace, Record

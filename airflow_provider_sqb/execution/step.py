@@ -15,7 +15,7 @@ from airflow_provider_sqb.execution.auditing import AuditError
 from airflow_provider_sqb.execution.batch import run_batch
 from airflow_provider_sqb.execution.results import AuditResult, Listener, Outcome, Status
 from airflow_provider_sqb.execution.writing.job import Written
-from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Record

@@ -11,7 +11,7 @@ from airflow_provider_sqb.execution.findings import Findings
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
-from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.records import Built, Head, Outdated, Record
 

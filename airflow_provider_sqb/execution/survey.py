@@ -12,12 +12,12 @@ from airflow_provider_sqb.execution.catching_up import with_expired_history, wit
 from airflow_provider_sqb.execution.sighting import needs_warehouse, sight
 from airflow_provider_sqb.execution.threads import cancelling
 from airflow_provider_sqb.partitions.axis import Kind
-from airflow_provider_sqb.planning.foresight import Foresight
-from airflow_provider_sqb.planning.offline import as_recorded, declared, seen_columns
-from airflow_provider_sqb.planning.renames import as_renamed, pending_renames
-from airflow_provider_sqb.planning.scope import Scope
-from airflow_provider_sqb.planning.situation import Sighting, Situation, wanted_records
-from airflow_provider_sqb.planning.source_axes import source_axes
+from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting, Situation, wanted_records
+from airflow_provider_sqb.planning.inputs.renames import as_renamed, pending_renames
+from airflow_provider_sqb.planning.inputs.scope import Scope
+from airflow_provider_sqb.planning.inputs.source_axes import source_axes
+from airflow_provider_sqb.planning.offline.recorded_inputs import as_recorded, declared, seen_columns
+from airflow_provider_sqb.planning.offline.type_guesses import Foresight
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace

@@ -5,7 +5,7 @@ from msgspec import structs
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import StateMovedError, UnforeseenError
-from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.state.environments import Fork, Shown
 from airflow_provider_sqb.state.records import Head

@@ -15,7 +15,7 @@ from airflow_provider_sqb.operators.base import SqbOperator
 if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage
 
-    from airflow_provider_sqb.planning.plan import Plan
+    from airflow_provider_sqb.plan.plan import Plan
     from airflow_provider_sqb.workspace.provenance import Provenance, Written
 
 Summaries = dict[str, dict[str, Any]]

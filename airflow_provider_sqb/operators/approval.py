@@ -13,7 +13,7 @@ from airflow_provider_sqb.task_runtime import plan_xcom
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_sqb.planning.plan import Plan
+    from airflow_provider_sqb.plan.plan import Plan
 
 
 class SqbApprovalOperator(ApprovalOperator):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from airflow_provider_sqb.assets.project import ProjectAssets
-    from airflow_provider_sqb.planning.plan import Plan
+    from airflow_provider_sqb.plan.plan import Plan
     from airflow_provider_sqb.workspace import Workspace
 
 

@@ -21,8 +21,8 @@ from airflow_provider_sqb.task_runtime.shares import part_of
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_sqb.planning.plan import Plan
-    from airflow_provider_sqb.planning.request import Scope
+    from airflow_provider_sqb.plan.plan import Plan
+    from airflow_provider_sqb.plan.request import Scope
 
 
 class SqbPlanOperator(SqbOperator, SkipMixin):

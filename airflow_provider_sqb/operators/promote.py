@@ -16,7 +16,7 @@ from airflow_provider_sqb.task_runtime.progress import reporting, show_plan
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_sqb.planning.plan import Plan
+    from airflow_provider_sqb.plan.plan import Plan
 
 
 class SqbPromoteOperator(LineageOperator):

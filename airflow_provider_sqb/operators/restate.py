@@ -11,7 +11,7 @@ from msgspec import structs
 
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.openlineage.lineage import LineageOperator
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from airflow_provider_sqb.task_runtime import plan_xcom
 from airflow_provider_sqb.task_runtime.building import build
 from airflow_provider_sqb.task_runtime.preparing import prepare

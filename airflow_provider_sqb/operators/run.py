@@ -16,7 +16,7 @@ from airflow_provider_sqb.task_runtime.selection import Selectors, request
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_sqb.planning.request import Scope
+    from airflow_provider_sqb.plan.request import Scope
 
 
 class SqbRunOperator(LineageOperator):

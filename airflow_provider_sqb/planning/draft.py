@@ -3,13 +3,13 @@
 from dataclasses import dataclass, field
 
 from airflow_provider_sqb.compiler.graph import Graph
-from airflow_provider_sqb.planning.columns import Columns
-from airflow_provider_sqb.planning.ledger import Ledger
-from airflow_provider_sqb.planning.plan import Step
-from airflow_provider_sqb.planning.portions import Decision
-from airflow_provider_sqb.planning.scope import Scope
-from airflow_provider_sqb.planning.situation import Situation
-from airflow_provider_sqb.planning.staleness import Staleness
+from airflow_provider_sqb.plan.plan import Step
+from airflow_provider_sqb.planning.inputs.columns import Columns
+from airflow_provider_sqb.planning.inputs.ledger import Ledger
+from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.planning.inputs.scope import Scope
+from airflow_provider_sqb.planning.staleness.assessment import Staleness
+from airflow_provider_sqb.planning.staleness.write_scope import Decision
 
 
 @dataclass(frozen=True)

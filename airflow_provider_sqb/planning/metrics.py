@@ -9,10 +9,10 @@ from airflow_provider_sqb.analysis.flows import ALL, Lineage
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.compiler.metrics import Metrics
 from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
-from airflow_provider_sqb.planning.columns import Shape
+from airflow_provider_sqb.plan.metric_work import MetricChange
+from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.planning.draft import Draft
-from airflow_provider_sqb.planning.metric_work import MetricChange
-from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.planning.inputs.columns import Shape
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.project.metrics import Measure, Metric
 

@@ -6,16 +6,16 @@ from msgspec import structs
 
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import ProjectError
-from airflow_provider_sqb.planning.advances import advances
-from airflow_provider_sqb.planning.audits import AuditPlanner
-from airflow_provider_sqb.planning.checks import mistakes
-from airflow_provider_sqb.planning.cost import cost_of
+from airflow_provider_sqb.plan.plan import Plan, Step
+from airflow_provider_sqb.plan.work import Amendment, Pending
 from airflow_provider_sqb.planning.draft import Draft
-from airflow_provider_sqb.planning.offline import Offline, offline_mistakes, offline_warnings
-from airflow_provider_sqb.planning.plan import Plan, Step
-from airflow_provider_sqb.planning.pointers import pointers
-from airflow_provider_sqb.planning.warnings import warnings
-from airflow_provider_sqb.planning.work import Amendment, Pending
+from airflow_provider_sqb.planning.offline.recorded_inputs import Offline, offline_mistakes, offline_warnings
+from airflow_provider_sqb.planning.steps.advances import advances
+from airflow_provider_sqb.planning.steps.audits import AuditPlanner
+from airflow_provider_sqb.planning.steps.cost import cost_of
+from airflow_provider_sqb.planning.steps.pointers import pointers
+from airflow_provider_sqb.planning.validation.checks import mistakes
+from airflow_provider_sqb.planning.validation.warnings import warnings
 from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.state.records import Head
 from airflow_provider_sqb.warehouses.statements import Statements

@@ -7,20 +7,20 @@ from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.render import inlined, unrenderable
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.partitions.keys import parse_interval
-from airflow_provider_sqb.planning.columns import Columns
+from airflow_provider_sqb.plan.plan import Step
+from airflow_provider_sqb.plan.work import Debt
 from airflow_provider_sqb.planning.draft import Draft
-from airflow_provider_sqb.planning.ledger import Ledger
-from airflow_provider_sqb.planning.offline import KnownColumns, Offline, with_late_rows
-from airflow_provider_sqb.planning.plan import Step
-from airflow_provider_sqb.planning.portions import Decider, Decision
-from airflow_provider_sqb.planning.reach import Reach
-from airflow_provider_sqb.planning.restating import any_axis, debts, with_debts
-from airflow_provider_sqb.planning.scope import Scope
-from airflow_provider_sqb.planning.situation import Situation
-from airflow_provider_sqb.planning.sizes import Sizes, check_views
-from airflow_provider_sqb.planning.staleness import Assessor, Staleness
-from airflow_provider_sqb.planning.steps import StepMaker
-from airflow_provider_sqb.planning.work import Debt
+from airflow_provider_sqb.planning.inputs.columns import Columns
+from airflow_provider_sqb.planning.inputs.ledger import Ledger
+from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.planning.inputs.restatements import any_axis, debts, with_debts
+from airflow_provider_sqb.planning.inputs.scope import Scope
+from airflow_provider_sqb.planning.offline.recorded_inputs import KnownColumns, Offline, with_late_rows
+from airflow_provider_sqb.planning.staleness.assessment import Assessor, Staleness
+from airflow_provider_sqb.planning.staleness.propagation import Reach
+from airflow_provider_sqb.planning.staleness.write_scope import Decider, Decision
+from airflow_provider_sqb.planning.steps.step_maker import StepMaker
+from airflow_provider_sqb.planning.validation.sizes import Sizes, check_views
 from airflow_provider_sqb.state.records import Owed
 from airflow_provider_sqb.warehouses.statements import Statements
 

@@ -15,7 +15,7 @@ from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.execution.diff import Diff, ModelDiff
-    from airflow_provider_sqb.planning.plan import Plan, Step
+    from airflow_provider_sqb.plan.plan import Plan, Step
 
 _LONGEST = 50_000
 _TABLE = 15_000

@@ -11,7 +11,7 @@ from airflow_provider_sqb.project.environments import PROD, schema_in
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.execution.diff import ColumnDiff, Diff
-    from airflow_provider_sqb.planning.plan import Plan, Step
+    from airflow_provider_sqb.plan.plan import Plan, Step
     from airflow_provider_sqb.warehouses.comparing import RowDiff
 
 _WIDEST = 80

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
     from airflow.sdk.types import Logger
 
     from airflow_provider_sqb.operators.base import SqbOperator
-    from airflow_provider_sqb.planning.audit_work import AuditStep
-    from airflow_provider_sqb.planning.plan import Plan, Step
+    from airflow_provider_sqb.plan.audit_work import AuditStep
+    from airflow_provider_sqb.plan.plan import Plan, Step
 
 T = TypeVar("T")
 

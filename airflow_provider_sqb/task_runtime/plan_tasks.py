@@ -17,7 +17,7 @@ from airflow_provider_sqb.task_runtime.shares import shares
 if TYPE_CHECKING:
     from airflow.sdk import DAG, BaseOperator
 
-    from airflow_provider_sqb.planning.plan import Plan
+    from airflow_provider_sqb.plan.plan import Plan
 
 States = Mapping[str, str | None]
 

@@ -15,8 +15,8 @@ import msgspec
 from airflow.sdk import TaskInstanceState
 from airflow.sdk.exceptions import AirflowException, AirflowFailException, AirflowSkipException
 
-from airflow_provider_sqb.planning.plan import Plan
-from airflow_provider_sqb.planning.sizes import check_deliverable
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.planning.validation.sizes import check_deliverable
 
 if TYPE_CHECKING:
     from airflow.sdk import Context

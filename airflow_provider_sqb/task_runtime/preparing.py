@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from airflow.sdk import Context
 
     from airflow_provider_sqb.operators.base import SqbOperator
-    from airflow_provider_sqb.planning.plan import Plan
-    from airflow_provider_sqb.planning.request import Request
+    from airflow_provider_sqb.plan.plan import Plan
+    from airflow_provider_sqb.plan.request import Request
 
 
 def prepare(task: SqbOperator, context: Context, request: Request) -> Plan:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct, structs
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.planning.request import Request, Restatement
+from airflow_provider_sqb.plan.request import Request, Restatement
 from airflow_provider_sqb.task_runtime.selection import narrowed, selectors
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.planning.request import Request, Scope
+from airflow_provider_sqb.plan.request import Request, Scope
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph

@@ -16,7 +16,7 @@ from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.task_runtime.selection import Selectors, request, selectors
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.planning.freshness import SourceStatus
+    from airflow_provider_sqb.planning.staleness.freshness import SourceStatus
     from airflow_provider_sqb.workspace import Workspace
 
 Require = Literal["any", "all"]

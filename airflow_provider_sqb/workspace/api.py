@@ -15,8 +15,8 @@ from airflow_provider_sqb.analysis.flows import Lineage
 from airflow_provider_sqb.compiler.render import render, unrenderable
 from airflow_provider_sqb.errors import ProjectError, StateMovedError, UsageError, WarehouseError
 from airflow_provider_sqb.execution.results import Listener, RunResult
-from airflow_provider_sqb.planning.plan import Cost, Plan
-from airflow_provider_sqb.planning.request import Request, Restatement
+from airflow_provider_sqb.plan.plan import Cost, Plan
+from airflow_provider_sqb.plan.request import Request, Restatement
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.records import Namespace, Record
 from airflow_provider_sqb.warehouses import registry
@@ -24,9 +24,9 @@ from airflow_provider_sqb.workspace.planner import Planner
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.execution.diff import Diff
-    from airflow_provider_sqb.planning.freshness import SourceStatus
-    from airflow_provider_sqb.planning.garbage import Collected
-    from airflow_provider_sqb.planning.status import ModelStatus
+    from airflow_provider_sqb.planning.environments.garbage import Collected
+    from airflow_provider_sqb.planning.staleness.freshness import SourceStatus
+    from airflow_provider_sqb.planning.staleness.status import ModelStatus
     from airflow_provider_sqb.warehouses.transaction import Transaction
     from airflow_provider_sqb.workspace.metrics import MetricRows, MetricSummary
 
@@ -113,8 +113,8 @@ class Workspace(Planner):
 
     def auditing(self, request: Request | None = None) -> Plan:
         """A plan that builds nothing, and runs every audit of the selected models that are built. `run` it."""
-        from airflow_provider_sqb.planning.audits import AuditPlanner
-        from airflow_provider_sqb.planning.ledger import Ledger
+        from airflow_provider_sqb.planning.inputs.ledger import Ledger
+        from airflow_provider_sqb.planning.steps.audits import AuditPlanner
 
         request, sql = request or Request(), self._warehouse.sql
         plan, draft = self._plan(Request(select=request.select, exclude=request.exclude))
@@ -172,7 +172,7 @@ class Workspace(Planner):
 
     def restating(self, restatement: Restatement) -> Request:
         """A request for what is restated and everything downstream. Preparing or running it records the debt."""
-        from airflow_provider_sqb.planning.restating import restated_names
+        from airflow_provider_sqb.planning.inputs.restatements import restated_names
 
         if not restatement.models:
             return Request(restate=restatement)
@@ -187,7 +187,7 @@ class Workspace(Planner):
         """Records a plan as done, because its SQL was run elsewhere. The guards are fields of that earlier plan."""
         from airflow_provider_sqb.execution.commit import check_version, commit_plan
         from airflow_provider_sqb.execution.findings import foreseen_findings
-        from airflow_provider_sqb.planning.foresight import Foresight
+        from airflow_provider_sqb.planning.offline.type_guesses import Foresight
 
         with self.held():
             plan, draft = self._plan(request or Request(), overwrite=True)
@@ -233,7 +233,7 @@ class Workspace(Planner):
         )
 
     def status(self, request: Request | None = None) -> list["ModelStatus"]:
-        from airflow_provider_sqb.planning.status import statuses
+        from airflow_provider_sqb.planning.staleness.status import statuses
 
         request = request or Request()
         graph = self._own_graph
@@ -250,8 +250,8 @@ class Workspace(Planner):
         """
         from airflow_provider_sqb.execution import start
         from airflow_provider_sqb.execution.survey import survey
-        from airflow_provider_sqb.planning.freshness import freshness, sources_named
-        from airflow_provider_sqb.planning.scope import scope_of
+        from airflow_provider_sqb.planning.inputs.scope import scope_of
+        from airflow_provider_sqb.planning.staleness.freshness import freshness, sources_named
 
         graph = self._own_graph
         scope = scope_of(request or Request(), graph)

@@ -11,11 +11,11 @@ from airflow_provider_sqb.compiler.analyst import Analyst
 from airflow_provider_sqb.compiler.compile import compile_project
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import ProjectError
-from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.plan.request import Request
+from airflow_provider_sqb.planning.inputs.scope import scope_of
+from airflow_provider_sqb.planning.offline.assumed_state import as_built
 from airflow_provider_sqb.planning.planner import make_plan
-from airflow_provider_sqb.planning.request import Request
-from airflow_provider_sqb.planning.scope import scope_of
-from airflow_provider_sqb.planning.supposing import as_built
 from airflow_provider_sqb.planning.walk import drafted
 from airflow_provider_sqb.project.config import load_config
 from airflow_provider_sqb.project.dbt import age, results

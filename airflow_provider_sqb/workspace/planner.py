@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.planning.plan import Plan
-from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.project.checkouts import doomed
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.warehouses import registry
@@ -16,13 +16,13 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph
     from airflow_provider_sqb.compiler.metrics import Metrics
     from airflow_provider_sqb.planning.draft import Draft
-    from airflow_provider_sqb.planning.environment import Situations
-    from airflow_provider_sqb.planning.scope import Scope
+    from airflow_provider_sqb.planning.environments.planner import Situations
+    from airflow_provider_sqb.planning.inputs.scope import Scope
 
 
 class Planner(Opened):
     def _plan(self, request: Request, *, overwrite: bool = False) -> tuple[Plan, "Draft"]:
-        from airflow_provider_sqb.planning.cost import within_budget
+        from airflow_provider_sqb.planning.steps.cost import within_budget
 
         try:
             plan, draft = (
@@ -40,8 +40,8 @@ class Planner(Opened):
         with self.held():
             with self._warehouse.opening():
                 from airflow_provider_sqb.execution.survey import survey, survey_offline
+                from airflow_provider_sqb.planning.inputs.scope import scope_of
                 from airflow_provider_sqb.planning.planner import make_plan
-                from airflow_provider_sqb.planning.scope import scope_of
                 from airflow_provider_sqb.planning.walk import drafted
 
                 graph, sql, target = self._own_graph, self._warehouse.sql, self.target
@@ -57,8 +57,8 @@ class Planner(Opened):
         return self._with_metrics(make_plan(draft, sql), draft), draft
 
     def _plan_environment(self, request: Request) -> tuple[Plan, "Draft"]:
-        from airflow_provider_sqb.planning.environment import EnvironmentPlanner
-        from airflow_provider_sqb.planning.scope import scope_of
+        from airflow_provider_sqb.planning.environments.planner import EnvironmentPlanner
+        from airflow_provider_sqb.planning.inputs.scope import scope_of
 
         scope = scope_of(request, self._own_graph)
         situations = self._situations(scope, refresh=scope.request.scope == "refresh")
@@ -66,9 +66,9 @@ class Planner(Opened):
         return self._with_metrics(planner.plan(), planner.in_prod), planner.outcome[0]
 
     def _plan_promotion(self) -> Plan:
-        from airflow_provider_sqb.planning.environment import EnvironmentPlanner
-        from airflow_provider_sqb.planning.promotion import plan_promotion
-        from airflow_provider_sqb.planning.scope import scope_of
+        from airflow_provider_sqb.planning.environments.planner import EnvironmentPlanner
+        from airflow_provider_sqb.planning.environments.promotion import plan_promotion
+        from airflow_provider_sqb.planning.inputs.scope import scope_of
 
         if self.environment == PROD:
             raise UsageError("Prod is what an environment is promoted to. Name one with --env.")
@@ -110,8 +110,8 @@ class Planner(Opened):
             )
 
     def _scripted(self, plan: Plan, draft: "Draft", dialect: str) -> Plan:
-        from airflow_provider_sqb.planning.foresight import Foresight
-        from airflow_provider_sqb.planning.script import Script
+        from airflow_provider_sqb.planning.offline.type_guesses import Foresight
+        from airflow_provider_sqb.planning.printed_sql.script import Script
 
         foreign = dialect != self._warehouse.sql.dialect
         sql = registry.warehouse_class(dialect).sql if foreign else self._warehouse.sql

@@ -8,8 +8,8 @@ from msgspec import Struct
 from airflow_provider_sqb.analysis.flows import ALL, ROWS, Flow
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.compiler.python import FILLS
-from airflow_provider_sqb.planning.plan import Plan, Step
-from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.plan.plan import Plan, Step
+from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.project.environments import relation_in
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.datasets import DatasetName, file_name, naming

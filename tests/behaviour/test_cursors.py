@@ -1,6 +1,6 @@
 """Cursor models, changes of their columns, and renames."""
 
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from support.behaviour import VIEW, create, insert, noon, relations, statuses
 from support.site import cursored
 

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 import pytest
 
 from airflow_provider_sqb.execution.results import Listener
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from support.behaviour import assert_settled, create, day, insert, relations, statuses
 from support.site import partitioned
 

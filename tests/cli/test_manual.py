@@ -13,7 +13,7 @@ from airflow_provider_sqb import Workspace, limits
 from airflow_provider_sqb.cli.commands import COMMANDS
 from airflow_provider_sqb.cli.flags import shared_flags
 from airflow_provider_sqb.cli.parser import parse
-from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.project.config import Target
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.project.settings import Settings

@@ -9,7 +9,7 @@ import pytest
 
 from airflow_provider_sqb import Plan, Request
 from airflow_provider_sqb.execution.results import Listener
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from support.site import partitioned
 
 DIES_IN_BATCH_7 = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from support.site import cursored, partitioned
 
 QUERY = "select id, amount, changed from raw.payments"

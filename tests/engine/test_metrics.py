@@ -6,7 +6,7 @@ import pytest
 
 from airflow_provider_sqb import Workspace
 from airflow_provider_sqb.errors import ProjectError, UsageError, WarehouseError
-from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.reports.markdown import plan_markdown
 from support.behaviour import VIEW
 from support.cli import Sqb

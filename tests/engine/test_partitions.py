@@ -6,7 +6,7 @@ from datetime import date
 import pytest
 
 from airflow_provider_sqb import Plan, Request, SqbError
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from support.site import partitioned
 
 BASE = partitioned("select day, shopper, pages, seen_at from raw.visits")

@@ -11,10 +11,10 @@ from airflow_provider_sqb.analysis.inspect import inspect
 from airflow_provider_sqb.analysis.lineage import lineage
 from airflow_provider_sqb.analysis.operands import flaw
 from airflow_provider_sqb.errors import SqbError
-from airflow_provider_sqb.planning.foresight import Foresight
-from airflow_provider_sqb.planning.pins import Pins
-from airflow_provider_sqb.planning.situation import Sighting
-from airflow_provider_sqb.planning.sizes import check_deliverable
+from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting
+from airflow_provider_sqb.planning.offline.type_guesses import Foresight
+from airflow_provider_sqb.planning.steps.pins import Pins
+from airflow_provider_sqb.planning.validation.sizes import check_deliverable
 from airflow_provider_sqb.warehouses import registry
 from airflow_provider_sqb.warehouses.snapshots import Snapshot
 from support.site import Site, partitioned
@@ -157,7 +157,7 @@ def test_ten_years_of_hours_fit_in_a_step_and_a_century_does_not(duck, monkeypat
 
     duck.write(hourly=partitioned("select seen_at as day from raw.visits where shopper = 2", "hour", "batch_size 1"))
     with monkeypatch.context() as patch:
-        patch.setattr("airflow_provider_sqb.planning.sizes.MOST_BATCHES", 1)
+        patch.setattr("airflow_provider_sqb.planning.validation.sizes.MOST_BATCHES", 1)
         assert "would take 2 batches, and a step may have 1" in str(duck.attempt().errors[0])
     duck.run()
     with pytest.raises(SqbError, match=r"models/hourly.sql:1: .* 876,600 batches, .* Raise its `batch_size`"):

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from airflow_provider_sqb import Request, SqbError
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from support.site import cursored, partitioned
 
 VIEW = "MODEL (materialized view); "
@@ -247,7 +247,7 @@ def test_one_source_that_cannot_be_observed_hides_no_other(site):
 
 
 def test_a_slow_scan_names_the_cheaper_settings(duck, monkeypatch):
-    monkeypatch.setattr("airflow_provider_sqb.planning.warnings.SLOW_SECONDS", -1)
+    monkeypatch.setattr("airflow_provider_sqb.planning.validation.warnings.SLOW_SECONDS", -1)
     duck.write(**CHAIN)
     assert "snapshot_window" in duck.plan().warnings[0]
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from airflow_provider_sqb.compiler import spreading
-from airflow_provider_sqb.planning import advances
+from airflow_provider_sqb.planning.steps import advances
 from airflow_provider_sqb.state.store import Store
 from support.site import CHAIN
 

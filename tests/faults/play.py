@@ -14,7 +14,7 @@ from unittest.mock import patch
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.execution.environments import LONGEST_RUN
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from faults import checks
 from faults.checks import DamageError, require
 from faults.project import BATCHED, DAYS, NAMES, SEED

@@ -13,7 +13,7 @@ from sqlalchemy import Engine, event
 from airflow_provider_sqb import Request, Workspace
 from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.execution.results import Listener
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from faults.proxy import Proxy
 
 PATIENCE = 240

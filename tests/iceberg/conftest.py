@@ -6,7 +6,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.partitions.spans import EVERYTHING
-from airflow_provider_sqb.planning.moves import move
+from airflow_provider_sqb.planning.inputs.source_changes import move
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses import registry

@@ -15,7 +15,7 @@ from sqlalchemy import Engine, QueuePool, create_engine
 
 from airflow_provider_sqb import Plan, Request, SqbError, Workspace
 from airflow_provider_sqb.execution.results import Listener
-from airflow_provider_sqb.planning.plan import Step
+from airflow_provider_sqb.plan.plan import Step
 from airflow_provider_sqb.warehouses.connector import Connector
 from properties.events import Event, Load, Run, Write
 from properties.project import Model, downstream, upstream

@@ -12,7 +12,7 @@ from airflow_provider_sqb import Workspace
 from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, Spans
-from airflow_provider_sqb.planning.moves import differing
+from airflow_provider_sqb.planning.inputs.source_changes import differing
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.bigquery import BigQuery
 from airflow_provider_sqb.warehouses.bigquery.api import Api, new_job_id

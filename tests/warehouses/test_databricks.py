@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING
-from airflow_provider_sqb.planning.moves import differing
+from airflow_provider_sqb.planning.inputs.source_changes import differing
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.databricks import Databricks

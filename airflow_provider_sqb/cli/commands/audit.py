@@ -6,8 +6,8 @@ from airflow_provider_sqb.cli import flags, planned
 from airflow_provider_sqb.cli.command import Command, Invocation
 from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.words import count
-from airflow_provider_sqb.planning.plan import Plan
-from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.plan.request import Request
 
 
 def audit(call: Invocation) -> int:

@@ -6,7 +6,7 @@ from airflow_provider_sqb.cli import flags
 from airflow_provider_sqb.cli.command import Command, Invocation
 from airflow_provider_sqb.cli.render.diff import show_diff
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.reports.markdown import diff_markdown
 
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from airflow_provider_sqb.cli.command import Command, Invocation
 from airflow_provider_sqb.cli.flags import selection_flags
 from airflow_provider_sqb.cli.render.freshness import show_freshness
-from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.plan.request import Request
 
 
 def freshness(call: Invocation) -> int:

@@ -7,7 +7,7 @@ from msgspec import structs
 from airflow_provider_sqb.cli import flags, planned
 from airflow_provider_sqb.cli.command import Command, Invocation
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 
 
 def restate(call: Invocation) -> int:

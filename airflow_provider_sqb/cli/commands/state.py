@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from airflow_provider_sqb.cli.command import Command, Invocation
 from airflow_provider_sqb.cli.flags import positive, selection_flags
 from airflow_provider_sqb.cli.render.state import record_document, show_history, show_status
-from airflow_provider_sqb.planning.request import Request
+from airflow_provider_sqb.plan.request import Request
 
 
 def status(call: Invocation) -> int:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from airflow_provider_sqb.cli.demo.sandbox import Sandbox
-from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.workspace import Workspace
 
 QUERY = "select * from analytics.daily_revenue order by ordered_on"

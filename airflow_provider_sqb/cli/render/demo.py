@@ -12,7 +12,7 @@ from airflow_provider_sqb.cli.output import Screen
 from airflow_provider_sqb.cli.render.plan import show_plan
 from airflow_provider_sqb.cli.render.project import show_graph
 from airflow_provider_sqb.cli.render.table import show_table
-from airflow_provider_sqb.planning.plan import Plan
+from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.workspace import Workspace
 
 TASK_LOOKS = {"success": ("ran", "green"), "skipped": ("skipped", "dim")}

@@ -14,7 +14,7 @@ from airflow_provider_sqb.cli.render.words import duration
 from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.planning.freshness import SourceStatus
+    from airflow_provider_sqb.planning.staleness.freshness import SourceStatus
 
 STYLES = {"current": "green", "failed": "bold red"}
 MOST_SHOWN = 6

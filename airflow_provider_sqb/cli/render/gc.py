@@ -9,7 +9,7 @@ from airflow_provider_sqb.cli.render.table import show_table
 from airflow_provider_sqb.cli.render.words import count
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.planning.garbage import Collected
+    from airflow_provider_sqb.planning.environments.garbage import Collected
 
 
 def show_collected(screen: Screen, collected: Collected, *, dry_run: bool) -> None:

@@ -17,7 +17,7 @@ from airflow_provider_sqb.reports.phrases import manner, name_lists, printable, 
 from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.planning.plan import Plan, Step
+    from airflow_provider_sqb.plan.plan import Plan, Step
 
 HEADINGS = {"first_run": "Added"}
 MOST_NAMES = 40

@@ -13,8 +13,8 @@ from airflow_provider_sqb.cli.output import Output, Screen
 from airflow_provider_sqb.cli.render.errors import error_document, show_problem, show_warnings
 from airflow_provider_sqb.cli.render.words import count, duration
 from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult, Status
-from airflow_provider_sqb.planning.audit_work import AuditStep
-from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.plan.audit_work import AuditStep
+from airflow_provider_sqb.plan.plan import Plan, Step
 
 BAR_ROOM = 50
 LOOKS: dict[Status, tuple[str, str]] = {

@@ -14,7 +14,7 @@ from airflow_provider_sqb.cli.render.table import Row, show_table
 from airflow_provider_sqb.cli.render.words import count, duration, moment, number
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.planning.status import ModelStatus
+    from airflow_provider_sqb.planning.staleness.status import ModelStatus
     from airflow_provider_sqb.state.records import Record
 
 STATE_STYLES = {"fresh": "green", "stale": "yellow", "unbuilt": "yellow", "removed": "dim"}

@@ -11,7 +11,7 @@ from airflow_provider_sqb.cli.render.words import count
 from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.planning.plan import Step
+    from airflow_provider_sqb.plan.plan import Step
 
 MOST_RANGES = 8
 

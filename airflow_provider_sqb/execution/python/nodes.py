@@ -19,7 +19,7 @@ from airflow_provider_sqb.partitions.axis import kind_of
 from airflow_provider_sqb.partitions.batches import next_batch
 from airflow_provider_sqb.partitions.keys import every_key
 from airflow_provider_sqb.partitions.spans import NOTHING, Spans
-from airflow_provider_sqb.planning.plan import Plan, Step
+from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.warehouses import ranges

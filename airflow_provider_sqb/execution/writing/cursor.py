@@ -6,7 +6,7 @@ from airflow_provider_sqb.execution.writing.job import Announcement, Job, Writte
 from airflow_provider_sqb.execution.writing.staging import publish, stage
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import NOTHING, NULL, OPEN, Spans
-from airflow_provider_sqb.planning.queries import cursor_cap, cursor_clear, cursor_range
+from airflow_provider_sqb.planning.strategies.queries import cursor_cap, cursor_clear, cursor_range
 from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.records import Intent

@@ -6,8 +6,8 @@ from airflow_provider_sqb.execution.writing.job import Job, Written
 from airflow_provider_sqb.execution.writing.whole import publish_table
 from airflow_provider_sqb.partitions.batches import batch_count, next_batch
 from airflow_provider_sqb.partitions.spans import EVERYTHING, OPEN, Spans
-from airflow_provider_sqb.planning.queries import whole_query
-from airflow_provider_sqb.planning.sizes import too_many_batches
+from airflow_provider_sqb.planning.strategies.queries import whole_query
+from airflow_provider_sqb.planning.validation.sizes import too_many_batches
 from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.state.records import Shadow
 from airflow_provider_sqb.warehouses import ranges

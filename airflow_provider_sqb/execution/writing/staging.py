@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from airflow_provider_sqb.execution.writing.job import Announcement, Job
 from airflow_provider_sqb.partitions.axis import Axis
-from airflow_provider_sqb.planning.work import Work
+from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.changes import Change, merged

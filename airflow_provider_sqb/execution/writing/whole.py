@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager, nullcontext
 
 from airflow_provider_sqb.execution.writing.job import Job, Written
-from airflow_provider_sqb.planning.queries import whole_query
+from airflow_provider_sqb.planning.strategies.queries import whole_query
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.warehouses.observing import Observer

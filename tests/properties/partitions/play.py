@@ -6,7 +6,7 @@ from pathlib import Path
 
 import duckdb
 
-from airflow_provider_sqb.planning.request import Restatement
+from airflow_provider_sqb.plan.request import Restatement
 from properties import play as plain
 from properties.events import Event, Restate, Run
 from properties.partitions.tally import tally

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from datetime import date
 
-from airflow_provider_sqb.planning.plan import Step
+from airflow_provider_sqb.plan.plan import Step
 from properties.scratch import Contents
 
 _FORMATS = {"day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}

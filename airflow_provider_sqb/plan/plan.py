@@ -1,0 +1,153 @@
+"""The plan: the same objects are shown, sent through XCom and run."""
+
+from typing import Any, Literal, Self
+
+import msgspec
+from msgspec import Struct
+
+from airflow_provider_sqb.errors import SqbError
+from airflow_provider_sqb.plan.audit_work import AuditStep
+from airflow_provider_sqb.plan.metric_work import MetricChange
+from airflow_provider_sqb.plan.request import Request
+from airflow_provider_sqb.plan.work import Pending, Work
+from airflow_provider_sqb.state.records import Namespace
+
+Reason = Literal[
+    "first_run",
+    "query_changed",
+    "checksum_changed",
+    "function_changed",
+    "schema_changed",
+    "config_changed",
+    "renamed",
+    "upstream_changed",
+    "source_changed",
+    "restated",
+    "run_despite_unchanged",
+]
+Category = Literal["breaking", "non_breaking"]
+Unit = Literal["full_model"] | dict[str, Any]
+VERSION = 1
+
+
+class Sql(Struct, frozen=True):
+    """Statements that do a step's work when run by hand."""
+
+    dialect: str
+    statements: tuple[str, ...]
+    atomic: bool
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """One model's work, and the reason for it."""
+
+    name: str
+    materialized: str
+    reason: Reason
+    category: Category | None = None
+    action: str
+    unit: Unit = "full_model"
+    partition_count: int | None = None
+    batches: int | None = None
+    because_of: tuple[str, ...] = ()
+    """The inputs whose changes reach it."""
+    via: tuple[str, ...] = ()
+    changed_columns: tuple[str, ...] = ()
+    changed_functions: tuple[str, ...] = ()
+    depends_on: tuple[str, ...] = ()
+    """The nearest planned steps upstream."""
+    cost: float = 0
+    seconds: float | None = None
+    """An estimate, from its last build."""
+    relation: str
+    """Where it lands, as `schema.name`."""
+    diff: str | None = None
+    """A unified diff from the query last built to this one."""
+    notes: tuple[str, ...] = ()
+    """Sentences that explain what the other fields cannot."""
+    warnings: tuple[str, ...] = ()
+    """Those of the plan's warnings that its task repeats."""
+    sql: Sql | None = None
+    work: Work
+    """What execution needs. Its shape is private."""
+
+    @property
+    def why(self) -> str:
+        """The reason as a phrase, for logs and tables."""
+        phrase = self.reason.replace("_", " ")
+        if self.because_of:
+            by_inputs = self.reason in ("upstream_changed", "source_changed", "function_changed")
+            phrase += f"{':' if by_inputs else ', and so did' if phrase.endswith('changed') else ', after'} "
+            phrase += ", ".join(self.because_of)
+        return f"{phrase} (via {', '.join(self.via)})" if self.via else phrase
+
+
+class Cost(Struct, frozen=True):
+    planned: float = 0
+    avoided: float = 0
+    seconds: float | None = None
+    """The steps' estimates added up. A step that never ran counts as the average of the project's builds."""
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    version: int = VERSION
+    plan_id: str
+    project: str
+    schema: str
+    environment: str
+    state_version: int
+    inputs_version: str = ""
+    """A digest of the definitions and source snapshots that it rests on."""
+    models: tuple[Step, ...] = ()
+    """Only work, in topological order."""
+    audits: tuple[AuditStep, ...] = ()
+    """Those that run by themselves. The others run inside their models' steps."""
+    metrics: tuple[MetricChange, ...] = ()
+    metadata_only: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    views: tuple[str, ...] = ()
+    """Models that no step builds, and whose view in an environment is made or dropped."""
+    promotes: str | None = None
+    """The environment whose tables its steps take."""
+    unpromoted: tuple[str, ...] = ()
+    """Models that a promotion leaves for prod to compute."""
+    warnings: tuple[str, ...] = ()
+    cost: Cost = Cost()
+    options: Request = Request()
+    """How it was asked to build, less what it was asked to select. Planning a step again follows them."""
+    pending: Pending = Pending()
+    """Left out of the document."""
+
+    @property
+    def namespace(self) -> Namespace:
+        return Namespace(self.project, self.schema, self.environment)
+
+    def only(self, name: str) -> Self:
+        """The part of a started plan that one model's task needs. Its size does not grow with the project."""
+        return type(self)(
+            plan_id=self.plan_id,
+            project=self.project,
+            schema=self.schema,
+            environment=self.environment,
+            state_version=self.state_version,
+            models=tuple(step for step in self.models if step.name == name),
+            audits=tuple(audit for audit in self.audits if audit.task == name),
+            options=self.options,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The plan document, in JSON's types."""
+        public = msgspec.structs.replace(self, pending=Pending())
+        document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(public))
+        del document["pending"]
+        return document
+
+    @classmethod
+    def from_dict(cls, document: dict[str, Any]) -> Self:
+        try:
+            plan = msgspec.convert(document, cls)
+        except msgspec.ValidationError as error:
+            raise SqbError(f"This is not a plan that this release can read ({error}). Plan again.") from None
+        if plan.version > VERSION:
+            raise SqbError(f"The plan has version {plan.version}, from a newer release. Upgrade, or plan again.")
+        return plan

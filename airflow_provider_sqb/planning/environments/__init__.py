@@ -1,0 +1,1 @@
+"""Plans an environment, its promotion and its removal."""

@@ -1,0 +1,88 @@
+"""Turns prod's own plan into one whose steps take an environment's tables, and run no model's query."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from msgspec import structs
+
+from airflow_provider_sqb.compiler.graph import Graph
+from airflow_provider_sqb.errors import SqbError, StateMovedError, UsageError, option
+from airflow_provider_sqb.plan.plan import Cost, Plan, Step
+from airflow_provider_sqb.plan.work import Portion, Ready
+from airflow_provider_sqb.planning.environments.planner import EnvironmentPlanner, Situations, still_to_compute
+from airflow_provider_sqb.planning.inputs.scope import Scope
+from airflow_provider_sqb.planning.planner import make_plan
+from airflow_provider_sqb.state.environments import ACTIVITY, Activity
+from airflow_provider_sqb.state.records import Head
+from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.wording import some
+
+
+def plan_promotion(graph: Graph, scope: Scope, situations: Situations, sql: Statements) -> Plan:
+    """Both situations have seen the sources as they are now."""
+    ours, environment = situations.ours, situations.ours.namespace.environment
+    run = f"sqb run {option('--env', environment)}"
+    if not (ours.head(ACTIVITY).activity or Activity()).at:
+        raise UsageError(f"The environment `{environment}` has never run. Build it: `{run}`.")
+    # What cannot be observed counts as moved in every plan, and would hold up every promotion.
+    sightings = {name: sighting for name, sighting in ours.sightings.items() if sighting.snapshot}
+    planner = EnvironmentPlanner(
+        graph, scope, replace(situations, ours=replace(ours, sightings=sightings, timeless=True)), sql
+    )
+    unready = planner.unready(ours)
+    left = graph.downstream(unready)
+    if cause := next(_moved(planner, left), None):
+        refresh = " --refresh" * any(
+            head.snapshot is not None and bool(head.snapshot.version) for head in ours.heads.values()
+        )
+        raise StateMovedError(f"{cause} Nothing was promoted. Run `{run}{refresh}`, then promote.")
+    results = ((audit.name, ours.head(audit.task).audits.get(audit.name)) for audit in graph.audits)
+    if failed := [name for name, last in results if last and last.status == "failed"]:
+        raise SqbError(
+            f"Audits have failed in `{environment}`: {some(failed)}. Nothing was promoted. Mend them, and run it again."
+        )
+    left |= {name for name, node in graph.nodes.items() if node.is_action}
+    plan = make_plan(planner.in_prod, sql)
+    steps = tuple(_promoted(step, ours.head(step.name), environment) for step in plan.models if step.name not in left)
+    unpromoted = tuple(step.name for step in plan.models if step.name in left)
+    return structs.replace(
+        plan,
+        models=steps,
+        audits=tuple(audit for audit in plan.audits if left.isdisjoint(audit.depends_on)),
+        promotes=environment,
+        unpromoted=unpromoted,
+        warnings=(*plan.warnings, *([still_to_compute(unready, unpromoted)] if unready else [])),
+        cost=Cost(0, round(sum(step.cost for step in plan.models if step.name not in left), 6)),
+    )
+
+
+def _moved(planner: EnvironmentPlanner, left: set[str]) -> Iterator[str]:
+    ours, prod, (draft, _) = planner.situations.ours, planner.situations.prod, planner.outcome
+    forks = ((name, ours.head(name).fork) for name in planner.graph.nodes)
+    if names := [name for name, fork in forks if fork and fork.version != prod.head(name).version]:
+        yield f"Prod has moved since the environment was built: {some(names)}."
+    if names := [name for name, move in draft.ledger.moves.items() if move.changes]:
+        yield f"A source has moved since the environment was built: {some(names)}."
+    # A view that only follows its inputs into the environment is no difference.
+    behind = [name for name in draft.steps if name not in left and name in planner.in_prod.steps]
+    if behind:
+        yield f"The environment has not built what the project now holds: {some(behind)}."
+
+
+def _promoted(step: Step, theirs: Head, environment: str) -> Step:
+    work, built = step.work, theirs.built
+    assert built, "its step would be in the environment's plan"
+    if work.kind != "table" or work.portion.mode == "nothing":
+        return structs.replace(step, work=structs.replace(work, ready=Ready(None, "", environment, built.seq)))
+    restated = (change for change in theirs.fork.apart if change.cause == "restatement") if theirs.fork else ()
+    work = structs.replace(
+        work,
+        ready=Ready(built, "", environment, built.seq),
+        portion=Portion(),
+        relation=built.relation if work.pointer else work.relation,
+        copies_from=None,
+        sources=dict.fromkeys(work.sources),
+        changes=(*work.changes, *restated),
+        compare=False,
+    )
+    return structs.replace(step, action="virtual_update", cost=0, seconds=None, batches=None, sql=None, work=work)

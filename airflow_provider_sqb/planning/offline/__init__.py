@@ -1,0 +1,1 @@
+"""Plans with no warehouse to ask."""

@@ -1,0 +1,1 @@
+"""The statements that a plan shows, for another tool to run."""

@@ -1,0 +1,1 @@
+"""Turns the stale models into the steps of a plan."""

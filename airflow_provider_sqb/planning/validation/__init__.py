@@ -1,0 +1,1 @@
+"""The errors and warnings of a plan."""

@@ -1,0 +1,63 @@
+"""Refuses a plan that is too large to make, to carry or to run."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from msgspec import json
+
+from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError
+from airflow_provider_sqb.limits import MB, MOST_BATCHES, MOST_PLAN_BYTES, MOST_STEPS, MOST_VIEW_DEPTH, MOST_XCOM_BYTES
+from airflow_provider_sqb.plan.plan import Step
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.compiler.graph import Node
+
+_IN_PARTS = "Build it in parts, with --select or a DAG's `select`."
+
+
+def check_views(nodes: Iterable["Node"]) -> None:
+    """Each view accounts for all those behind it, so a chain of them costs the square of its length."""
+    depths: dict[str, int] = {}
+    for node in (node for node in nodes if not node.holds_rows):
+        depths[node.name] = 1 + max((depths.get(name, 0) for name in node.parents), default=0)
+        if depths[node.name] > MOST_VIEW_DEPTH:
+            message = (
+                f"`{node.name}` ends a chain of over {MOST_VIEW_DEPTH} views and functions that read each other."
+                " Make a view in it `materialized table`."
+            )
+            raise ProjectError([node.mistake(0, message)])
+
+
+class Sizes:
+    """Of the steps so far, so that planning stops as soon as they are too much."""
+
+    def __init__(self) -> None:
+        self._steps = self._bytes = 0
+
+    def add(self, step: Step) -> None:
+        self._steps += 1
+        self._bytes += len(json.encode(step))
+        if self._steps > MOST_STEPS:
+            raise SqbError(f"The plan has over {MOST_STEPS:,} steps. {_IN_PARTS}")
+        if self._bytes > MOST_PLAN_BYTES:
+            raise SqbError(f"The plan passes {MOST_PLAN_BYTES // MB} MB at the step of {step.work.path}. {_IN_PARTS}")
+        if cause := too_many_batches(step.batches or 0):
+            raise ProjectError([Mistake(step.work.path, 1, f"`{step.name}` {cause}")])
+
+
+def too_many_batches(count: int) -> str | None:
+    """The end of a sentence about a model."""
+    if count <= MOST_BATCHES:
+        return None
+    return f"would take {count:,} batches, and a step may have {MOST_BATCHES:,}. Raise its `batch_size`."
+
+
+def check_deliverable(steps: Iterable[Step]) -> None:
+    """Airflow's API gives up on an XCom that takes it over a few seconds."""
+    for step in steps:
+        if (size := len(json.encode(step))) > MOST_XCOM_BYTES:
+            message = (
+                f"The step of `{step.name}` takes {size / MB:,.0f} MB, and XCom may carry {MOST_XCOM_BYTES // MB} MB."
+                " Split the model, or move its rows of constants into a seed."
+            )
+            raise ProjectError([Mistake(step.work.path, step.work.line, message)])
