@@ -10,12 +10,12 @@ from msgspec import structs
 
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import PythonError, SqbError
-from airflow_provider_sqb.execution import modes
-from airflow_provider_sqb.execution.checkpoint import Checkpoint
-from airflow_provider_sqb.execution.findings import Findings, findings
-from airflow_provider_sqb.execution.intents import Intents, lost
-from airflow_provider_sqb.execution.own_views import OwnViews
+from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
+from airflow_provider_sqb.execution.checkpoint.findings import Findings, findings
+from airflow_provider_sqb.execution.checkpoint.intents import Intents, lost
+from airflow_provider_sqb.execution.writing import write
 from airflow_provider_sqb.execution.writing.job import Job, Journal, Written
+from airflow_provider_sqb.execution.writing.own_views import OwnViews
 from airflow_provider_sqb.execution.writing.staging import conversions
 from airflow_provider_sqb.partitions.spans import EVERYTHING
 from airflow_provider_sqb.plan.plan import Plan, Step
@@ -110,7 +110,7 @@ def _write(
     unsettled = journal.unsettled
     work = _as_it_stands(warehouse, tx, checkpoint.work, unsettled) if unsettled else checkpoint.work
     job = Job(warehouse, tx, work, own.query_of, journal)
-    written = modes.write(job, checkpoint)
+    written = write.write(job, checkpoint)
     if written.outcome == "skipped":
         return written, Findings()
     found = findings(warehouse, tx, work, written, checkpoint.sources)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from airflow_provider_sqb.errors import SqbError, StateMovedError
-from airflow_provider_sqb.execution.checkpoint import Checkpoint
-from airflow_provider_sqb.execution.findings import Findings, findings
+from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
+from airflow_provider_sqb.execution.checkpoint.findings import Findings, findings
 from airflow_provider_sqb.execution.start import start
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.plan.plan import Plan, Step

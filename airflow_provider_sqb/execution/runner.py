@@ -7,13 +7,13 @@ from queue import SimpleQueue
 from threading import Lock
 
 from airflow_provider_sqb.errors import SqbError, UnforeseenError
-from airflow_provider_sqb.execution.audit_step import run_audit
+from airflow_provider_sqb.execution.audits.audit_step import run_audit
 from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
 from airflow_provider_sqb.execution.step import run_step
-from airflow_provider_sqb.execution.threads import cancelling
 from airflow_provider_sqb.plan.audit_work import AuditStep
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.state.backend import Backend
+from airflow_provider_sqb.warehouses.interrupts import cancelling
 
 Replan = Callable[[Plan], Plan]
 

@@ -6,9 +6,9 @@ from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import TransientError, WarehouseError
-from airflow_provider_sqb.execution.environments import record_environment
-from airflow_provider_sqb.execution.metrics import record_metrics
-from airflow_provider_sqb.execution.showing import point
+from airflow_provider_sqb.execution.checkpoint.metrics import record_metrics
+from airflow_provider_sqb.execution.environments.activity import record_environment
+from airflow_provider_sqb.execution.environments.pointers import point
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.work import Advance, Amendment, Debt, Observation, Pending

@@ -10,8 +10,8 @@ from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import InDoubtError, PythonError, SqbError, WarehouseError
-from airflow_provider_sqb.execution.audit_step import verdicts
-from airflow_provider_sqb.execution.auditing import AuditError
+from airflow_provider_sqb.execution.audits.audit_step import verdicts
+from airflow_provider_sqb.execution.audits.auditor import AuditError
 from airflow_provider_sqb.execution.batch import run_batch
 from airflow_provider_sqb.execution.results import AuditResult, Listener, Outcome, Status
 from airflow_provider_sqb.execution.writing.job import Written

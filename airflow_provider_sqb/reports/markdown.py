@@ -14,7 +14,7 @@ from airflow_provider_sqb.reports.phrases import printable
 from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.execution.diff import Diff, ModelDiff
+    from airflow_provider_sqb.execution.environments.diff import Diff, ModelDiff
     from airflow_provider_sqb.plan.plan import Plan, Step
 
 _LONGEST = 50_000

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from airflow_provider_sqb.project.environments import PROD, schema_in
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.execution.diff import ColumnDiff, Diff
+    from airflow_provider_sqb.execution.environments.diff import ColumnDiff, Diff
     from airflow_provider_sqb.plan.plan import Plan, Step
     from airflow_provider_sqb.warehouses.comparing import RowDiff
 

@@ -23,7 +23,7 @@ from airflow_provider_sqb.warehouses import registry
 from airflow_provider_sqb.workspace.planner import Planner
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.execution.diff import Diff
+    from airflow_provider_sqb.execution.environments.diff import Diff
     from airflow_provider_sqb.planning.environments.garbage import Collected
     from airflow_provider_sqb.planning.staleness.freshness import SourceStatus
     from airflow_provider_sqb.planning.staleness.status import ModelStatus
@@ -89,7 +89,7 @@ class Workspace(Planner):
 
     def run(self, plan: Plan, *, threads: int | None = None, listener: Listener | None = None) -> RunResult:
         """Runs a plan, or a part of one. Failed steps are in the result. An interruption cancels what runs."""
-        from airflow_provider_sqb.execution.metrics import record_metrics
+        from airflow_provider_sqb.execution.checkpoint.metrics import record_metrics
         from airflow_provider_sqb.execution.runner import run_plan
         from airflow_provider_sqb.execution.start import start
 
@@ -103,7 +103,7 @@ class Workspace(Planner):
         with self.held():
             started = start(self._backend, plan)
             if plan.promotes:
-                from airflow_provider_sqb.execution.promotion import promote
+                from airflow_provider_sqb.execution.environments.promotion import promote
 
                 result = promote(self._backend, started, plan.promotes, threads, listener)
                 if plan.pending.metrics and all(each.status not in ("failed", "blocked") for each in result.outcomes):
@@ -135,7 +135,7 @@ class Workspace(Planner):
 
     def diff(self, request: Request | None = None, *, samples: int = 5) -> "Diff":
         """How the selected models of this environment, as they are built, differ from prod's."""
-        from airflow_provider_sqb.execution.diff import Differ
+        from airflow_provider_sqb.execution.environments.diff import Differ
 
         graph = self._own_graph
         names = (
@@ -157,7 +157,7 @@ class Workspace(Planner):
         `drop` names environments to go however young they are. `removed` also drops prod's models that the project no
         longer has.
         """
-        from airflow_provider_sqb.execution.gc import Collector
+        from airflow_provider_sqb.execution.environments.gc import Collector
 
         if removed and self.environment != PROD:
             raise UsageError(f"These files are those of `{self.environment}`, so they cannot say what prod may drop.")
@@ -185,8 +185,8 @@ class Workspace(Planner):
         self, request: Request | None = None, *, expect_version: int | None = None, expect_inputs: str | None = None
     ) -> Plan:
         """Records a plan as done, because its SQL was run elsewhere. The guards are fields of that earlier plan."""
+        from airflow_provider_sqb.execution.checkpoint.findings import foreseen_findings
         from airflow_provider_sqb.execution.commit import check_version, commit_plan
-        from airflow_provider_sqb.execution.findings import foreseen_findings
         from airflow_provider_sqb.planning.offline.type_guesses import Foresight
 
         with self.held():
@@ -202,7 +202,7 @@ class Workspace(Planner):
 
     def replan(self, plan: Plan) -> Plan:
         """The same steps against today's state and under the same id, for when state moved under them."""
-        from airflow_provider_sqb.execution.progress import settle
+        from airflow_provider_sqb.execution.checkpoint.progress import settle
 
         graph = self._own_graph
         for step in plan.models:
@@ -224,7 +224,7 @@ class Workspace(Planner):
 
     def unfinished(self, plan: Plan) -> list[str]:
         """The planned steps that state does not show as done."""
-        from airflow_provider_sqb.execution.progress import unfinished
+        from airflow_provider_sqb.execution.checkpoint.progress import unfinished
 
         return (
             self._backend.with_store(plan.namespace, lambda store: unfinished(store, plan))
@@ -249,7 +249,7 @@ class Workspace(Planner):
         It writes nothing, except that `remember` notes when a move inside `lag_tolerance` was first seen.
         """
         from airflow_provider_sqb.execution import start
-        from airflow_provider_sqb.execution.survey import survey
+        from airflow_provider_sqb.observation.inputs import survey
         from airflow_provider_sqb.planning.inputs.scope import scope_of
         from airflow_provider_sqb.planning.staleness.freshness import freshness, sources_named
 

@@ -39,7 +39,7 @@ class Planner(Opened):
     def _plan_prod(self, request: Request, overwrite: bool) -> tuple[Plan, "Draft"]:
         with self.held():
             with self._warehouse.opening():
-                from airflow_provider_sqb.execution.survey import survey, survey_offline
+                from airflow_provider_sqb.observation.inputs import survey, survey_offline
                 from airflow_provider_sqb.planning.inputs.scope import scope_of
                 from airflow_provider_sqb.planning.planner import make_plan
                 from airflow_provider_sqb.planning.walk import drafted
@@ -96,8 +96,8 @@ class Planner(Opened):
         return with_metrics(plan, self._metrics(self._own_graph), in_prod)
 
     def _situations(self, scope: "Scope", *, refresh: bool) -> "Situations":
-        from airflow_provider_sqb.execution.environment_survey import survey_environment
-        from airflow_provider_sqb.execution.survey import survey
+        from airflow_provider_sqb.observation.environment_inputs import survey_environment
+        from airflow_provider_sqb.observation.inputs import survey
 
         if self.offline:
             raise UsageError(f"The environment `{self.environment}` needs its warehouse. Leave out --state, or --env.")

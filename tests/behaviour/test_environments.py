@@ -15,7 +15,7 @@ from support.site import cursored, partitioned
 DIES_AT_ITS_SECOND_CHECKPOINT = """
 import os, signal
 from airflow_provider_sqb import Workspace
-from airflow_provider_sqb.execution.checkpoint import Checkpoint
+from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 
 record = Checkpoint.record
 

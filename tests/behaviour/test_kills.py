@@ -15,7 +15,7 @@ from support.site import cursored, partitioned
 DIES_AT_ITS_CHECKPOINT = """
 import os, signal, sys, msgspec
 from airflow_provider_sqb import Plan, Workspace
-from airflow_provider_sqb.execution.checkpoint import Checkpoint
+from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 
 Checkpoint.record = lambda *args, **options: os.kill(os.getpid(), signal.SIGKILL)
 print(Workspace().run(Plan.from_dict(msgspec.json.decode(sys.stdin.read()))))

@@ -4,7 +4,7 @@ import pytest
 
 from airflow_provider_sqb import Request
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.execution.diff import ColumnDiff
+from airflow_provider_sqb.execution.environments.diff import ColumnDiff
 from airflow_provider_sqb.warehouses.comparing import ChangedRow
 from support.environments import Environment
 from support.site import partitioned

@@ -6,7 +6,7 @@ import pytest
 
 from airflow_provider_sqb import Workspace
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.execution.gc import Collector
+from airflow_provider_sqb.execution.environments.gc import Collector
 from airflow_provider_sqb.execution.results import Listener
 from support.environments import Environment
 from support.site import Site

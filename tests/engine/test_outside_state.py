@@ -8,7 +8,7 @@ import pytest
 
 from airflow_provider_sqb import Workspace
 from airflow_provider_sqb.errors import ProjectError, SqbError, TransientError, UnreachableError, UsageError
-from airflow_provider_sqb.execution.checkpoint import Checkpoint
+from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.results import Listener
 from airflow_provider_sqb.state import lease
 from airflow_provider_sqb.warehouses.postgres import Postgres

@@ -3,7 +3,7 @@
 import pytest
 
 from airflow_provider_sqb.errors import ProjectError, TransientError
-from airflow_provider_sqb.execution.checkpoint import Checkpoint
+from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from support.site import SOURCES, Site, cursored, partitioned
 
 PAGES = "select day, pages from raw.visits"

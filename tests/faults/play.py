@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from airflow_provider_sqb import clock
-from airflow_provider_sqb.execution.environments import LONGEST_RUN
+from airflow_provider_sqb.execution.environments.activity import LONGEST_RUN
 from airflow_provider_sqb.plan.request import Restatement
 from faults import checks
 from faults.checks import DamageError, require

@@ -4,7 +4,7 @@ import os
 import signal
 from unittest.mock import patch
 
-from airflow_provider_sqb.execution import promotion
+from airflow_provider_sqb.execution.environments import promotion
 from airflow_provider_sqb.warehouses.base import Warehouse
 
 

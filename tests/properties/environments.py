@@ -11,7 +11,7 @@ from sqlalchemy import QueuePool, create_engine
 
 from airflow_provider_sqb import Request, Restatement, Workspace
 from airflow_provider_sqb.errors import ProjectError, StateMovedError, UsageError
-from airflow_provider_sqb.execution.checkpoint import Checkpoint
+from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from airflow_provider_sqb.project.environments import PROD, schema_in
 from airflow_provider_sqb.warehouses.connector import Connector
 from properties.dice import Dice

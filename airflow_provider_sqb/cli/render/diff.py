@@ -12,7 +12,7 @@ from airflow_provider_sqb.reports.phrases import column_change, printable, sampl
 from airflow_provider_sqb.wording import some
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.execution.diff import Diff, ModelDiff
+    from airflow_provider_sqb.execution.environments.diff import Diff, ModelDiff
     from airflow_provider_sqb.warehouses.comparing import RowDiff
 
 STATE_STYLES = {"added": "green", "removed": "red", "changed": "yellow", "same": "dim"}

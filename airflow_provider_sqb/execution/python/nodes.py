@@ -9,7 +9,7 @@ from msgspec import structs
 
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import PythonError
-from airflow_provider_sqb.execution.auditing import AuditError
+from airflow_provider_sqb.execution.audits.auditor import AuditError
 from airflow_provider_sqb.execution.python.calling import called
 from airflow_provider_sqb.execution.python.tables import as_query
 from airflow_provider_sqb.execution.results import AuditResult

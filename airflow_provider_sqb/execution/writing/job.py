@@ -8,7 +8,7 @@ from typing import Any
 
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import WarehouseError
-from airflow_provider_sqb.execution.auditing import AuditError, Auditor
+from airflow_provider_sqb.execution.audits.auditor import AuditError, Auditor
 from airflow_provider_sqb.execution.results import AuditResult
 from airflow_provider_sqb.partitions.axis import Axis, Kind
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans

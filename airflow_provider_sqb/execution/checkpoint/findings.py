@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from airflow_provider_sqb.execution.drift import drifted
-from airflow_provider_sqb.execution.profiling import profile
+from airflow_provider_sqb.execution.checkpoint.drift import drifted
+from airflow_provider_sqb.execution.checkpoint.profiling import profile
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.plan.work import Work

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from airflow_provider_sqb.execution.checkpoint import Checkpoint
-from airflow_provider_sqb.execution.hooks import run_hooks
+from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.python.nodes import context, write_python
 from airflow_provider_sqb.execution.writing.cursor import write_cursor
+from airflow_provider_sqb.execution.writing.hooks import run_hooks
 from airflow_provider_sqb.execution.writing.job import Job, Written
 from airflow_provider_sqb.execution.writing.partitions import write_partitions
 from airflow_provider_sqb.execution.writing.ready import write_ready

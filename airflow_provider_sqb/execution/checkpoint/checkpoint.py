@@ -10,11 +10,11 @@ from msgspec import structs
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import SqbError, StateMovedError, UnforeseenError
-from airflow_provider_sqb.execution.audit_step import checked, identities, verdicts
-from airflow_provider_sqb.execution.findings import Findings
-from airflow_provider_sqb.execution.progress import Progress
-from airflow_provider_sqb.execution.summary import Summary
-from airflow_provider_sqb.execution.versioning import check_version, hand_back, versioned
+from airflow_provider_sqb.execution.audits.audit_step import checked, identities, verdicts
+from airflow_provider_sqb.execution.checkpoint.findings import Findings
+from airflow_provider_sqb.execution.checkpoint.progress import Progress
+from airflow_provider_sqb.execution.checkpoint.summary import Summary
+from airflow_provider_sqb.execution.checkpoint.versioning import check_version, hand_back, versioned
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, Spans

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseError, did_you_mean
-from airflow_provider_sqb.execution.environments import running
+from airflow_provider_sqb.execution.environments.activity import running
 from airflow_provider_sqb.planning.environments.garbage import Collected, Dropped, Garbage, made_for
 from airflow_provider_sqb.project.environments import PROD, versions_schema
 from airflow_provider_sqb.relation import Relation

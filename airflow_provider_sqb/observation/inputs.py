@@ -8,9 +8,8 @@ from functools import partial
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.execution.catching_up import with_expired_history, with_real_tables, with_unknown_inputs
-from airflow_provider_sqb.execution.sighting import needs_warehouse, sight
-from airflow_provider_sqb.execution.threads import cancelling
+from airflow_provider_sqb.observation.offline_builds import with_expired_history, with_real_tables, with_unknown_inputs
+from airflow_provider_sqb.observation.sources import needs_warehouse, sight
 from airflow_provider_sqb.partitions.axis import Kind
 from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting, Situation, wanted_records
 from airflow_provider_sqb.planning.inputs.renames import as_renamed, pending_renames
@@ -23,6 +22,7 @@ from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.interrupts import cancelling
 from airflow_provider_sqb.warehouses.snapshots import Snapshot
 from airflow_provider_sqb.warehouses.transaction import Transaction
 

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.execution.findings import Findings
+from airflow_provider_sqb.execution.checkpoint.findings import Findings
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans

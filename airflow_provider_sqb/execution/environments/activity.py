@@ -6,7 +6,7 @@ from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import StateMovedError
-from airflow_provider_sqb.execution.progress import Progress
+from airflow_provider_sqb.execution.checkpoint.progress import Progress
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.work import Branch, Mark
 from airflow_provider_sqb.planning.environments.mirrors import taken_over

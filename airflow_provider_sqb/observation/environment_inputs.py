@@ -6,9 +6,8 @@ from dataclasses import replace
 
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.execution.sighting import sight
-from airflow_provider_sqb.execution.survey import OBSERVERS, observed_sources, relations_of, without_newcomers
-from airflow_provider_sqb.execution.threads import cancelling
+from airflow_provider_sqb.observation.inputs import OBSERVERS, observed_sources, relations_of, without_newcomers
+from airflow_provider_sqb.observation.sources import sight
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.work import Branch
 from airflow_provider_sqb.planning.environments.mirrors import taken_over, wanted_of_prod
@@ -21,6 +20,7 @@ from airflow_provider_sqb.state.environments import ACTIVITY
 from airflow_provider_sqb.state.records import Head, Namespace
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.interrupts import cancelling
 from airflow_provider_sqb.warehouses.snapshots import Probe
 from airflow_provider_sqb.warehouses.transaction import Transaction
 

@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import UsageError, WarehouseError, option
-from airflow_provider_sqb.execution.threads import interruptibly
 from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.relation import Column
@@ -18,6 +17,7 @@ from airflow_provider_sqb.state.records import Built, Head, Namespace
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses import ranges
 from airflow_provider_sqb.warehouses.comparing import Comparison, RowDiff
+from airflow_provider_sqb.warehouses.interrupts import interruptibly
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import SqbError
-from airflow_provider_sqb.execution.auditing import AuditError, Auditor
+from airflow_provider_sqb.execution.audits.auditor import AuditError, Auditor
 from airflow_provider_sqb.execution.results import AuditResult, Outcome
 from airflow_provider_sqb.plan.audit_work import AuditStep, AuditWork
 from airflow_provider_sqb.plan.plan import Plan

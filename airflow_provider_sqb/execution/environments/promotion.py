@@ -6,17 +6,17 @@ from msgspec import structs
 
 from airflow_provider_sqb.errors import InDoubtError, SqbError, WarehouseError
 from airflow_provider_sqb.execution.batch import in_transaction
-from airflow_provider_sqb.execution.environments import hold_for_promotion
+from airflow_provider_sqb.execution.environments.activity import hold_for_promotion
+from airflow_provider_sqb.execution.environments.pointers import point
 from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
 from airflow_provider_sqb.execution.runner import run_plan
-from airflow_provider_sqb.execution.showing import point
-from airflow_provider_sqb.execution.threads import interruptibly
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.plan.work import Pointer
 from airflow_provider_sqb.planning.steps.pointers import shown
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.store import Store
+from airflow_provider_sqb.warehouses.interrupts import interruptibly
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 

@@ -66,7 +66,7 @@ class Auditor:
         return columns
 
     def _contract(self, audit: AuditWork) -> AuditResult:
-        from airflow_provider_sqb.execution.contracts import breaches
+        from airflow_provider_sqb.execution.audits.contracts import breaches
 
         found = tuple(breaches(self.warehouse, self.tx, audit.contract or {}, audit.dialect, self._columns))
         return AuditResult(audit.name, "failed" if found else "passed", len(found), found, "column")

@@ -1,0 +1,1 @@
+"""Runs audits and checks contracts."""

@@ -1,0 +1,1 @@
+"""Promotes, compares and removes environments."""

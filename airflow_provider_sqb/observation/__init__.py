@@ -1,0 +1,1 @@
+"""Reads what planning needs: state, the catalog and the sources' snapshots. It writes nothing."""
