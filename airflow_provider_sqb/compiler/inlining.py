@@ -6,7 +6,7 @@ import sqlglot
 from sqlglot import exp
 
 from airflow_provider_sqb.project.functions import Signature
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _BODY = "sqb_body_"
 _ARGUMENT = "sqb_argument"

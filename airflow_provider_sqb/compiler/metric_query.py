@@ -11,7 +11,7 @@ from airflow_provider_sqb.errors import ProjectError, UsageError, did_you_mean
 from airflow_provider_sqb.partitions.axis import Axis, Kind
 from airflow_provider_sqb.project.environments import PROD, relation_in
 from airflow_provider_sqb.project.metrics import GRAINS, Measure, Metric
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 @dataclass(frozen=True)

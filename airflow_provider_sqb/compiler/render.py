@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Iterator
 from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.errors import Mistake, ProjectError
-from airflow_provider_sqb.warehouses.portions import placeholder
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.narrowing import placeholder
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 Instead = Callable[[Reference, str], str | None]
 """Takes a read of a table and the input that it names. It may give something else to read in its place."""

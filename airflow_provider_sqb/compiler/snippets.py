@@ -1,7 +1,7 @@
 """SQL from a model's settings, made ready to run: hooks, and the expressions of audits."""
 
 from airflow_provider_sqb.errors import Mistake, ProjectError
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _THIS = "__this"
 

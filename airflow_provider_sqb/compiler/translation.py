@@ -16,7 +16,7 @@ from airflow_provider_sqb.compiler.inlining import BadCall, inline, mark_argumen
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.limits import MOST_INLINED_CALLS
 from airflow_provider_sqb.project.functions import Signature
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 Spliced = Callable[[Node, Callable[[Reference, str, str], str]], str]
 """Gives a node's query, and asks what to write for each name, given its text and its alias in the target's dialect."""

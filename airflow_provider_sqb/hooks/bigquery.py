@@ -9,7 +9,7 @@ from sqlalchemy import URL, Engine
 
 from airflow_provider_sqb.errors import UnreachableError
 from airflow_provider_sqb.hooks.borrowed import hook_class
-from airflow_provider_sqb.warehouses.bigquery import BigQuery
+from airflow_provider_sqb.warehouses.engines.bigquery import BigQuery
 
 _HOOK = "airflow.providers.google.cloud.hooks.bigquery.BigQueryHook"
 

@@ -8,7 +8,7 @@ from sqlalchemy import URL, Engine
 
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.hooks.borrowed import hook_class, opened
-from airflow_provider_sqb.warehouses.databricks import Databricks
+from airflow_provider_sqb.warehouses.engines.databricks import Databricks
 
 _HOOK = "airflow.providers.databricks.hooks.databricks_sql.DatabricksSqlHook"
 

@@ -4,7 +4,7 @@ from airflow.sdk import Connection
 from sqlalchemy import URL, Engine
 
 from airflow_provider_sqb.hooks.borrowed import opener
-from airflow_provider_sqb.warehouses.redshift.driver import Driver
+from airflow_provider_sqb.warehouses.engines.redshift.driver import Driver
 
 _HOOK = "airflow.providers.amazon.aws.hooks.redshift_sql.RedshiftSQLHook"
 

@@ -5,7 +5,7 @@ from sqlalchemy import URL, Engine
 
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.hooks.borrowed import opener
-from airflow_provider_sqb.warehouses.snowflake.driver import Driver
+from airflow_provider_sqb.warehouses.engines.snowflake.driver import Driver
 
 _HOOK = "airflow.providers.snowflake.hooks.snowflake.SnowflakeHook"
 

@@ -21,7 +21,7 @@ from airflow_provider_sqb.state.records import Head, Namespace
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.interrupts import cancelling
-from airflow_provider_sqb.warehouses.snapshots import Probe
+from airflow_provider_sqb.warehouses.snapshot import Probe
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 

@@ -23,7 +23,7 @@ from airflow_provider_sqb.state.records import Namespace
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.interrupts import cancelling
-from airflow_provider_sqb.warehouses.snapshots import Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 OBSERVERS = 4

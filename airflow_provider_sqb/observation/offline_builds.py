@@ -14,8 +14,8 @@ from airflow_provider_sqb.planning.offline.recorded_inputs import DECLARED
 from airflow_provider_sqb.planning.offline.type_guesses import is_foreseen
 from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.records import Built, Head
-from airflow_provider_sqb.warehouses.observing import extent
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.snapshots.scanning import extent
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 

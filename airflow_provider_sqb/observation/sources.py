@@ -15,9 +15,9 @@ from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.state.axes import Misfit, column_named
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.iceberg import catalog
-from airflow_provider_sqb.warehouses.observing import Observer, by_query, of_files
-from airflow_provider_sqb.warehouses.snapshots import Probe, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Probe, Snapshot
+from airflow_provider_sqb.warehouses.snapshots.iceberg import catalog
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, by_query, of_files
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 

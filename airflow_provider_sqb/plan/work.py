@@ -17,7 +17,7 @@ from airflow_provider_sqb.state.environments import Origin, Shown
 from airflow_provider_sqb.state.records import Built, Outdated, Owed
 from airflow_provider_sqb.state.versions import Mirror
 from airflow_provider_sqb.warehouses.catalog import Kind
-from airflow_provider_sqb.warehouses.snapshots import Probe, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Probe, Snapshot
 
 
 class Mark(Struct, frozen=True, array_like=True):

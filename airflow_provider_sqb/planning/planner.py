@@ -18,7 +18,7 @@ from airflow_provider_sqb.planning.validation.checks import mistakes
 from airflow_provider_sqb.planning.validation.warnings import warnings
 from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.state.records import Head
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def _check(draft: Draft, sql: Statements) -> None:

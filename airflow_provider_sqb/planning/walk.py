@@ -22,7 +22,7 @@ from airflow_provider_sqb.planning.staleness.write_scope import Decider, Decisio
 from airflow_provider_sqb.planning.steps.step_maker import StepMaker
 from airflow_provider_sqb.planning.validation.sizes import Sizes, check_views
 from airflow_provider_sqb.state.records import Owed
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 Given = Mapping[str, tuple[Staleness, Decision]]
 """For the models that enter an environment, what prod's plan has decided."""

@@ -17,7 +17,7 @@ from airflow_provider_sqb.warehouses import registry
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.connector import Connector
 from airflow_provider_sqb.warehouses.database import Database
-from airflow_provider_sqb.warehouses.sqlite import SQLite
+from airflow_provider_sqb.warehouses.engines.sqlite import SQLite
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 T = TypeVar("T")

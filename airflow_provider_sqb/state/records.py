@@ -14,7 +14,7 @@ from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.environments import Activity, Fork, Shown
 from airflow_provider_sqb.state.quality import Checked, Profile, Verdict
 from airflow_provider_sqb.warehouses.catalog import Kind
-from airflow_provider_sqb.warehouses.snapshots import Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
 
 
 class Namespace(Struct, frozen=True):

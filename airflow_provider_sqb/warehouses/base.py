@@ -8,10 +8,10 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.database import Database
-from airflow_provider_sqb.warehouses.snapshots import Glance, Snapshot
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.sql.statements import Statements
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 from airflow_provider_sqb.warehouses.transaction import Transaction
-from airflow_provider_sqb.warehouses.upsert import Upsert
 
 Rows = Iterable[tuple[str | None, ...]]
 OwnViews = Callable[[Relation], str | None]

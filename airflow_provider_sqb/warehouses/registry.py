@@ -43,7 +43,7 @@ def dialect_of(url: str) -> str:
 
 def warehouse_class(name: str) -> type["Warehouse"]:
     dialect = dialect_named(name)
-    found: type[Warehouse] = getattr(import_module(f"{__package__}.{dialect}"), _CLASSES[dialect])
+    found: type[Warehouse] = getattr(import_module(f"{__package__}.engines.{dialect}"), _CLASSES[dialect])
     return found
 
 

@@ -94,7 +94,7 @@ class Workspace(Planner):
         from airflow_provider_sqb.execution.start import start
 
         if self.offline:
-            from airflow_provider_sqb.warehouses.absent import refuse
+            from airflow_provider_sqb.warehouses.engines.absent import refuse
 
             refuse()
         if threads is not None and threads < 1:

@@ -119,7 +119,7 @@ class Opened:
         if self.config.mistakes:
             self._graph(self._likely_dialect())  # raises them, together with the models' mistakes
         if self.offline:
-            from airflow_provider_sqb.warehouses.absent import Absent
+            from airflow_provider_sqb.warehouses.engines.absent import Absent
 
             dialect = self.dialect or (self.config.dialect if self._unnamed else None) or self._likely_dialect()
             return Absent(registry.warehouse_class(dialect).sql, self.config.root)

@@ -4,8 +4,8 @@ import re
 from decimal import Decimal
 
 from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.warehouses.engines.trino import functions
 from airflow_provider_sqb.warehouses.registry import open_url
-from airflow_provider_sqb.warehouses.trino import functions
 from support.behaviour import assert_settled, create, day, insert, noon
 from support.site import cursored, partitioned
 

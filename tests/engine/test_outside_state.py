@@ -11,7 +11,7 @@ from airflow_provider_sqb.errors import ProjectError, SqbError, TransientError, 
 from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.results import Listener
 from airflow_provider_sqb.state import lease
-from airflow_provider_sqb.warehouses.postgres import Postgres
+from airflow_provider_sqb.warehouses.engines.postgres import Postgres
 from support import postgres
 from support.site import CHAIN, SOURCES, Site, cursored, partitioned
 

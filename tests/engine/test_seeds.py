@@ -21,7 +21,7 @@ from airflow_provider_sqb.warehouses.registry import open_url
 def stage(site, columns, rows):
     """Fills raw.seed."""
     warehouse, table = open_url(site.url, site.root), Relation("raw", "seed")
-    staged = import_module(f"airflow_provider_sqb.warehouses.{warehouse.sql.dialect}.loading").staged
+    staged = import_module(f"airflow_provider_sqb.warehouses.engines.{warehouse.sql.dialect}.loading").staged
 
     def action(tx):
         found = "table" if warehouse.has_table(tx, table) else None

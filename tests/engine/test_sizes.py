@@ -16,7 +16,7 @@ from airflow_provider_sqb.planning.offline.type_guesses import Foresight
 from airflow_provider_sqb.planning.steps.pins import Pins
 from airflow_provider_sqb.planning.validation.sizes import check_deliverable
 from airflow_provider_sqb.warehouses import registry
-from airflow_provider_sqb.warehouses.snapshots import Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
 from support.site import Site, partitioned
 
 VIEW = "MODEL (materialized view);"

@@ -11,7 +11,7 @@ from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses import registry
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.iceberg import catalog
+from airflow_provider_sqb.warehouses.snapshots.iceberg import catalog
 from support import trino
 
 TABLE = Relation("raw", "t")

@@ -111,7 +111,7 @@ def test_a_catalog_that_is_set_up_wrongly(lake, properties, message):
 
 
 def test_without_pyiceberg(lake, monkeypatch):
-    monkeypatch.delitem(sys.modules, "airflow_provider_sqb.warehouses.iceberg.reader", raising=False)
+    monkeypatch.delitem(sys.modules, "airflow_provider_sqb.warehouses.snapshots.iceberg.reader", raising=False)
     monkeypatch.setitem(sys.modules, "pyiceberg.conversions", None)
     assert "its `iceberg` extra" in lake.status().error
 

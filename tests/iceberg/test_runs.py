@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import event
 
 from airflow_provider_sqb.errors import UnreachableError
-from airflow_provider_sqb.warehouses.trino.warehouse import Trino
+from airflow_provider_sqb.warehouses.engines.trino.warehouse import Trino
 from support.site import Site, partitioned
 
 DAILY = partitioned("select day, sum(pages) as pages from raw.visits group by day")

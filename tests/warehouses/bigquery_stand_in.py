@@ -27,8 +27,8 @@ from zetasql.core.local_service import ZetaSqlLocalService
 
 from airflow_provider_sqb import Workspace
 from airflow_provider_sqb.errors import TransientError, WarehouseError
-from airflow_provider_sqb.warehouses.bigquery import BigQuery
 from airflow_provider_sqb.warehouses.connector import Connector
+from airflow_provider_sqb.warehouses.engines.bigquery import BigQuery
 from warehouses import golden, rehearsal
 
 _NAME = r"`?\b(raw|analytics|marts)`?\.`?(?!INFORMATION_SCHEMA)(\w+)`?"

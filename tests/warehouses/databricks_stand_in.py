@@ -22,7 +22,7 @@ from pyspark.sql import SparkSession
 
 from airflow_provider_sqb import Workspace
 from airflow_provider_sqb.warehouses.connector import Connector
-from airflow_provider_sqb.warehouses.databricks import Databricks
+from airflow_provider_sqb.warehouses.engines.databricks import Databricks
 from warehouses import golden, rehearsal
 
 _DELTAS_OWN = ("DESCRIBE HISTORY", "DESCRIBE DETAIL")

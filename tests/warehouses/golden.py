@@ -15,9 +15,9 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NULL, Spans
 from airflow_provider_sqb.project.functions import Signature
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses import ranges, values
-from airflow_provider_sqb.warehouses.portions import CursorRange, lowest_high, partition_query, placeholder
-from airflow_provider_sqb.warehouses.upsert import Upsert
+from airflow_provider_sqb.warehouses.sql import ranges, values
+from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, lowest_high, partition_query, placeholder
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
 SOURCE, TABLE, VIEW = Relation("raw", "events"), Relation("analytics", "events"), Relation("analytics", "recent")
 SOURCE_COPY = Relation("analytics", "copied")

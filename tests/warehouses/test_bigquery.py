@@ -14,11 +14,11 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, Spans
 from airflow_provider_sqb.planning.inputs.source_changes import differing
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses.bigquery import BigQuery
-from airflow_provider_sqb.warehouses.bigquery.api import Api, new_job_id
-from airflow_provider_sqb.warehouses.bigquery.warehouse import _as_job
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.observing import Observer
+from airflow_provider_sqb.warehouses.engines.bigquery import BigQuery
+from airflow_provider_sqb.warehouses.engines.bigquery.api import Api, new_job_id
+from airflow_provider_sqb.warehouses.engines.bigquery.warehouse import _as_job
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer
 from warehouses import golden
 from warehouses.golden import QUERY, SOURCE, SOURCE_COPY, TABLE, VIEW, Script
 

@@ -13,8 +13,8 @@ from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING
 from airflow_provider_sqb.planning.inputs.source_changes import differing
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.databricks import Databricks
-from airflow_provider_sqb.warehouses.observing import Observer
+from airflow_provider_sqb.warehouses.engines.databricks import Databricks
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer
 from warehouses import golden
 from warehouses.golden import QUERY, SOURCE, SOURCE_COPY, TABLE, VIEW, Script
 

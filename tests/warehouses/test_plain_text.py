@@ -11,8 +11,8 @@ from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses import registry
-from airflow_provider_sqb.warehouses.portions import CursorRange, placeholder
-from airflow_provider_sqb.warehouses.upsert import Upsert
+from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, placeholder
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 from support.awkward import CONTROLS, NULS, RETURNS, TEXTS
 
 SIMPLE = {"b": "\b", "n": "\n", "r": "\r", "t": "\t"}

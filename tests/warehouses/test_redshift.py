@@ -10,10 +10,10 @@ from airflow_provider_sqb.errors import ConflictError, SqbError, TransientError,
 from airflow_provider_sqb.project.functions import Signature
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.redshift import Redshift
-from airflow_provider_sqb.warehouses.redshift.driver import Driver
-from airflow_provider_sqb.warehouses.redshift.reshape import refill
-from airflow_provider_sqb.warehouses.redshift.statements import RedshiftStatements
+from airflow_provider_sqb.warehouses.engines.redshift import Redshift
+from airflow_provider_sqb.warehouses.engines.redshift.driver import Driver
+from airflow_provider_sqb.warehouses.engines.redshift.reshape import refill
+from airflow_provider_sqb.warehouses.engines.redshift.statements import RedshiftStatements
 from airflow_provider_sqb.warehouses.registry import open_url
 from warehouses import golden
 

@@ -13,9 +13,9 @@ from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseErr
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.axes import column_named
 from airflow_provider_sqb.warehouses.catalog import Entry
+from airflow_provider_sqb.warehouses.engines.snowflake import Snowflake
+from airflow_provider_sqb.warehouses.engines.snowflake.driver import Driver
 from airflow_provider_sqb.warehouses.registry import open_url
-from airflow_provider_sqb.warehouses.snowflake import Snowflake
-from airflow_provider_sqb.warehouses.snowflake.driver import Driver
 from warehouses import golden
 
 SQL = Snowflake.sql

@@ -9,10 +9,10 @@ from airflow_provider_sqb.execution.results import AuditResult
 from airflow_provider_sqb.plan.audit_work import ROWS, AuditWork
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import Misfit, column_named
-from airflow_provider_sqb.warehouses.audits import BadRows
 from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.sql.audits import BadRows
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 from airflow_provider_sqb.warehouses.transaction import Transaction
-from airflow_provider_sqb.warehouses.upsert import Upsert
 
 _SAMPLES = 5
 _WIDEST = 60

@@ -13,8 +13,8 @@ from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import Head
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.observing import Observer, of_files
-from airflow_provider_sqb.warehouses.snapshots import Probe, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Probe, Snapshot
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, of_files
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 

@@ -15,7 +15,7 @@ from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.quality import Profile
 from airflow_provider_sqb.state.records import Head
 from airflow_provider_sqb.warehouses.base import Warehouse
-from airflow_provider_sqb.warehouses.observing import extent
+from airflow_provider_sqb.warehouses.snapshots.scanning import extent
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 if TYPE_CHECKING:

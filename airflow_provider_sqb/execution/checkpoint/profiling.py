@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from airflow_provider_sqb.partitions.axis import kind_of
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.quality import ColumnProfile, Profile
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _AT_ONCE = 200

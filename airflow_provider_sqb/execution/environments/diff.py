@@ -15,9 +15,9 @@ from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Built, Head, Namespace
 from airflow_provider_sqb.state.store import Store
-from airflow_provider_sqb.warehouses import ranges
 from airflow_provider_sqb.warehouses.comparing import Comparison, RowDiff
 from airflow_provider_sqb.warehouses.interrupts import interruptibly
+from airflow_provider_sqb.warehouses.sql import ranges
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 

@@ -22,7 +22,7 @@ from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.axes import Misfit, axis_of
-from airflow_provider_sqb.warehouses import ranges
+from airflow_provider_sqb.warehouses.sql import ranges
 
 _LONGEST_RESULT = 10_000
 """In bytes of JSON. A larger one is not kept."""

@@ -10,7 +10,7 @@ from airflow_provider_sqb.planning.strategies.queries import cursor_cap, cursor_
 from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.records import Intent
-from airflow_provider_sqb.warehouses.portions import CursorRange
+from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange
 
 
 def write_cursor(job: Job) -> Written:

@@ -19,12 +19,12 @@ from airflow_provider_sqb.state.axes import Misfit, axis_of, axis_with, column_n
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.environments import Shown
 from airflow_provider_sqb.state.records import Intent, Shadow
-from airflow_provider_sqb.warehouses import ranges
 from airflow_provider_sqb.warehouses.base import OwnViews, Warehouse
-from airflow_provider_sqb.warehouses.portions import has_bounds, partition_query
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql import ranges
+from airflow_provider_sqb.warehouses.sql.narrowing import has_bounds, partition_query
+from airflow_provider_sqb.warehouses.sql.statements import Statements
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 from airflow_provider_sqb.warehouses.transaction import Transaction
-from airflow_provider_sqb.warehouses.upsert import Upsert
 
 _KINDS: tuple[Kind, ...] = ("timestamp", "date", "text", "number")
 

@@ -9,7 +9,7 @@ from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.records import Head
 from airflow_provider_sqb.state.store import Store
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 @dataclass(frozen=True)

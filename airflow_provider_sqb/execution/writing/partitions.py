@@ -9,8 +9,8 @@ from airflow_provider_sqb.partitions.batches import batch_count, next_batch
 from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.state.axes import axis_of
 from airflow_provider_sqb.state.changes import Change, Extent, merged
-from airflow_provider_sqb.warehouses import ranges
-from airflow_provider_sqb.warehouses.portions import partition_query
+from airflow_provider_sqb.warehouses.sql import ranges
+from airflow_provider_sqb.warehouses.sql.narrowing import partition_query
 
 
 def write_partitions(job: Job, remaining: Spans) -> Written:

@@ -10,10 +10,10 @@ from airflow_provider_sqb.planning.strategies.queries import whole_query
 from airflow_provider_sqb.planning.validation.sizes import too_many_batches
 from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.state.records import Shadow
-from airflow_provider_sqb.warehouses import ranges
-from airflow_provider_sqb.warehouses.observing import extent
-from airflow_provider_sqb.warehouses.portions import filtered, partition_query
-from airflow_provider_sqb.warehouses.upsert import Upsert
+from airflow_provider_sqb.warehouses.snapshots.scanning import extent
+from airflow_provider_sqb.warehouses.sql import ranges
+from airflow_provider_sqb.warehouses.sql.narrowing import filtered, partition_query
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
 
 def write_rebuild(job: Job, begun: Shadow | None, blank: Shadow) -> Written:

@@ -9,7 +9,7 @@ from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.changes import Change, merged
-from airflow_provider_sqb.warehouses.upsert import Upsert
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
 
 @dataclass(frozen=True)

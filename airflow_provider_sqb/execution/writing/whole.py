@@ -6,8 +6,8 @@ from airflow_provider_sqb.execution.writing.job import Job, Written
 from airflow_provider_sqb.planning.strategies.queries import whole_query
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.changes import Change
-from airflow_provider_sqb.warehouses.observing import Observer
-from airflow_provider_sqb.warehouses.snapshots import Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer
 
 
 def write_whole(job: Job, *, comparable: bool) -> Written:

@@ -28,7 +28,7 @@ from airflow_provider_sqb.project.environments import relation_in
 from airflow_provider_sqb.project.python.model import SHARED_ROLES
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.versions import Mirror
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.wording import some
 
 

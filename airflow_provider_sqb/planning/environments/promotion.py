@@ -14,7 +14,7 @@ from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity
 from airflow_provider_sqb.state.records import Head
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.wording import some
 
 

@@ -9,7 +9,7 @@ from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.records import Built
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 Shape = tuple[str, ...] | None
 

@@ -12,7 +12,7 @@ from airflow_provider_sqb.planning.inputs.renames import unseen
 from airflow_provider_sqb.planning.inputs.source_changes import Fold, Move, move
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.state.changes import Change, merged
-from airflow_provider_sqb.warehouses.snapshots import Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
 
 _UNSEEN = Snapshot("")
 

@@ -17,7 +17,7 @@ from airflow_provider_sqb.state.axes import Misfit, axis_of
 from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.records import Head, Namespace, Record
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.snapshots import Probe, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Probe, Snapshot
 
 
 @dataclass(frozen=True)

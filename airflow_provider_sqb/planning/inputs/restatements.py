@@ -18,7 +18,7 @@ from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import Owed
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def restated_names(restatement: Restatement, graph: Graph) -> list[str]:

@@ -9,7 +9,7 @@ from airflow_provider_sqb.compiler.graph import Graph, Node, Source
 from airflow_provider_sqb.partitions.axis import Axis, kind_of
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _FINEST_FIRST = ("hour", "day", "week", "month")
 

@@ -13,7 +13,7 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, OPEN, Spans
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.state.changes import Cause, Change, Extent, merged
-from airflow_provider_sqb.warehouses.snapshots import NULL_PARTITION, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot
 
 Fold = Callable[[str], str]
 

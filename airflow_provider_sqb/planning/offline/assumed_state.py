@@ -9,7 +9,7 @@ from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.records import Built, Head, Namespace, Record
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def as_built(

@@ -23,8 +23,8 @@ from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import Misfit
 from airflow_provider_sqb.state.records import Built, Head
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.snapshots import Snapshot
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.wording import some
 
 DECLARED = "declared"

@@ -5,7 +5,7 @@ from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
 from airflow_provider_sqb.project.functions import Signature
 from airflow_provider_sqb.state.records import Built
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def gap_after(built: Built | None, node: Node, stale: Staleness, work: Work, sql: Statements) -> str | None:

@@ -12,10 +12,10 @@ from airflow_provider_sqb.planning.strategies.queries import cursor_cap, cursor_
 from airflow_provider_sqb.project.functions import Signature
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.axes import Misfit, axis_with
-from airflow_provider_sqb.warehouses import ranges
-from airflow_provider_sqb.warehouses.portions import CursorRange, partition_query
-from airflow_provider_sqb.warehouses.statements import Statements
-from airflow_provider_sqb.warehouses.upsert import Upsert
+from airflow_provider_sqb.warehouses.sql import ranges
+from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, partition_query
+from airflow_provider_sqb.warehouses.sql.statements import Statements
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from airflow_provider_sqb.planning.steps.step_maker import step_warnings
 from airflow_provider_sqb.project.seeds.read import read_rows
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import column_named
-from airflow_provider_sqb.warehouses import values
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql import values
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 @dataclass

@@ -17,7 +17,7 @@ from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
 from airflow_provider_sqb.planning.inputs.scope import Scope, with_their_views
 from airflow_provider_sqb.planning.staleness.propagation import Reach
 from airflow_provider_sqb.state.changes import Change
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 State = Literal["moved", "current", "waiting", "unobservable", "failed"]
 

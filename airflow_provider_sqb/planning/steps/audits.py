@@ -17,7 +17,7 @@ from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.project.quality import Declared
 from airflow_provider_sqb.state.quality import Checked
 from airflow_provider_sqb.state.records import Head
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def audit_work(audit: AuditNode, graph: Graph, sql: Statements, last: Checked | None) -> AuditWork:

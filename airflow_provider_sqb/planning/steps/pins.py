@@ -9,7 +9,7 @@ from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.render import render
 from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _TRAVELS = re.compile(r"\s*(for\s+)?(version|timestamp|system_\w+)\s+as\s+of\b", re.IGNORECASE)
 _LONGEST_VIEW = 100_000

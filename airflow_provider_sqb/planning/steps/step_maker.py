@@ -29,8 +29,8 @@ from airflow_provider_sqb.project.quality import Hook
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import axis_with
 from airflow_provider_sqb.state.changes import Change, merged
-from airflow_provider_sqb.warehouses.snapshots import Probe
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.snapshot import Probe
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _PARTITION_COST = 0.1
 _DAY = 86400

@@ -5,8 +5,8 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import parse_interval
 from airflow_provider_sqb.partitions.spans import EVERYTHING
 from airflow_provider_sqb.plan.work import Work
-from airflow_provider_sqb.warehouses.portions import CursorRange, lowest_high, partition_query
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, lowest_high, partition_query
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def whole_query(sql: Statements, work: Work, axis: Axis) -> str:

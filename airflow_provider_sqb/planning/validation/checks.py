@@ -8,7 +8,7 @@ from airflow_provider_sqb.errors import Mistake, did_you_mean, option
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import Misfit, check_names, column_named
-from airflow_provider_sqb.warehouses.statements import Statements
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def mistakes(draft: Draft, sql: Statements) -> Iterator[Mistake]:

@@ -1,5 +1,0 @@
-"""Databricks, with Delta tables in Unity Catalog."""
-
-from airflow_provider_sqb.warehouses.databricks.warehouse import Databricks
-
-__all__ = ["Databricks"]

@@ -1,0 +1,5 @@
+"""BigQuery."""
+
+from airflow_provider_sqb.warehouses.engines.bigquery.warehouse import BigQuery
+
+__all__ = ["BigQuery"]

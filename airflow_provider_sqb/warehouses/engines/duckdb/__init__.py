@@ -1,0 +1,5 @@
+"""DuckDB."""
+
+from airflow_provider_sqb.warehouses.engines.duckdb.warehouse import DuckDB
+
+__all__ = ["DuckDB"]

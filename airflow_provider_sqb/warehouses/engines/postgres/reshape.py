@@ -1,0 +1,120 @@
+"""Changes a relation's columns or kind while its grants and the views on it survive.
+
+PostgreSQL will not drop or retype a column that a view uses. So each such view is first replaced by
+a placeholder with the same columns, which keeps its identity, grants and own dependents, and is
+given its query back afterwards. All of it happens inside the step's transaction.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+from sqlalchemy.exc import DBAPIError
+
+from airflow_provider_sqb.errors import WarehouseError
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.warehouses.base import OwnViews
+from airflow_provider_sqb.warehouses.catalog import Kind
+from airflow_provider_sqb.warehouses.engines.postgres import catalog
+from airflow_provider_sqb.warehouses.engines.postgres.catalog import AWAITS_REBUILD, Dependent
+from airflow_provider_sqb.warehouses.engines.postgres.statements import PostgresStatements
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+_TRIAL = Relation("pg_temp", "sqb_trial")
+
+
+class Reshaper:
+    def __init__(self, tx: Transaction, sql: PostgresStatements, own: OwnViews) -> None:
+        self.tx, self.sql, self.own = tx, sql, own
+
+    def alter(self, table: Relation, wanted: Sequence[Column]) -> None:
+        """Gives an emptied table exactly these columns, in this order."""
+        present = self._columns(table)
+        kept = 0
+        while kept < min(len(present), len(wanted)) and present[kept].name == wanted[kept].name:
+            kept += 1
+        retyped = [new for old, new in zip(present[:kept], wanted, strict=False) if old != new]
+        clauses = [f"DROP COLUMN {self.sql.name(column.name)}" for column in present[kept:]]
+        clauses += [f"ALTER COLUMN {self.sql.name(column.name)} TYPE {column.type} USING NULL" for column in retyped]
+        clauses += [f"ADD COLUMN {self.sql.name(column.name)} {column.type}" for column in wanted[kept:]]
+        if clauses:
+            with self.preserving(table, wanted, {column.name for column in (*present[kept:], *retyped)}):
+                self.tx.write(f"ALTER TABLE {self.sql.relation(table)} {', '.join(clauses)}")
+
+    def recreate(self, kind: Kind, relation: Relation, query: str, found: Kind) -> int | None:
+        wanted, present = self.columns_of(query), self._columns(relation)
+        if kind == found == "view" and wanted[: len(present)] == present:
+            return self._replace_view(relation, query, catalog.view_options(self.tx, self.sql.relation(relation)))
+        with self.preserving(relation, wanted, None):
+            self.tx.write(self.sql.drop(found, relation))
+            return self.tx.write(self.sql.create(kind, relation, query))
+
+    @contextmanager
+    def preserving(self, relation: Relation, wanted: Sequence[Column], upset: Collection[str] | None) -> Iterator[None]:
+        """Around a change that upsets these columns, or with None the whole relation."""
+        quoted = self.sql.relation(relation)
+        views = [v for v in catalog.dependents(self.tx, quoted) if upset is None or set(v.uses) & set(upset)]
+        lost = {column.name for column in set(self._columns(relation)) - set(wanted)}
+        for view in views:
+            if self.own(view.relation) is None:
+                _refuse_if_harmed(view, relation, lost)
+        trimmings = catalog.trimmings(self.tx, quoted)
+        with self.setting_aside(views):
+            yield
+            for statement in sorted(set(trimmings) - set(catalog.trimmings(self.tx, quoted))):
+                with self.unless_it_does_not_fit():
+                    self.tx.write(statement)
+
+    @contextmanager
+    def setting_aside(self, views: Sequence[Dependent]) -> Iterator[None]:
+        for view in views:
+            self._replace_view(view.relation, self._placeholder(view.relation), view.options)
+        yield
+        for view in views:
+            self._restore(view, self.own(view.relation))
+
+    def _restore(self, view: Dependent, query: str | None) -> None:
+        if query is None:
+            self._replace_view(view.relation, view.definition.rstrip().removesuffix(";"), view.options)
+            return
+        # A view of ours that names a lost column stays a placeholder, which fails when read, until its own step.
+        with self.unless_it_does_not_fit():
+            self.recreate("view", view.relation, query, "view")
+
+    @contextmanager
+    def unless_it_does_not_fit(self) -> Iterator[None]:
+        try:
+            with self.tx.connection.begin_nested():
+                yield
+        except DBAPIError as error:
+            if not (getattr(error.orig, "sqlstate", None) or "").startswith(("42", "22")):
+                raise
+
+    def _replace_view(self, view: Relation, query: str, options: str) -> int | None:
+        clause = f" WITH ({options})" if options else ""
+        return self.tx.write(f"CREATE OR REPLACE VIEW {self.sql.relation(view)}{clause} AS\n{query}")
+
+    def _placeholder(self, view: Relation) -> str:
+        nulls = ", ".join(f"NULL::{column.type} AS {self.sql.name(column.name)}" for column in self._columns(view))
+        return f"SELECT {nulls} WHERE '{AWAITS_REBUILD}'::text::boolean"
+
+    def _columns(self, relation: Relation) -> tuple[Column, ...]:
+        return catalog.columns(self.tx, self.sql.relation(relation))
+
+    def columns_of(self, query: str) -> tuple[Column, ...]:
+        self.tx.execute(f"CREATE TEMPORARY VIEW {self.sql.name(_TRIAL.name)} AS\n{query}")
+        columns = self._columns(_TRIAL)
+        self.tx.execute(self.sql.drop("view", _TRIAL))
+        return columns
+
+
+def _refuse_if_harmed(view: Dependent, relation: Relation, lost: set[str]) -> None:
+    if harmed := sorted(lost.intersection(view.uses)):
+        cause = f"uses {', '.join(f'`{name}`' for name in harmed)}, which this build would drop or retype"
+    elif view.materialized or not view.may_alter:
+        cause = "uses columns that this build must recreate, and cannot be set aside meanwhile"
+    else:
+        return
+    raise WarehouseError(
+        f"The view {view.relation} is not this project's, and {cause} in {relation}."
+        " Change or drop that view, then run again."
+    )

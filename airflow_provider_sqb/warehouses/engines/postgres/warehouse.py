@@ -1,0 +1,199 @@
+"""Connections to PostgreSQL, and its writes."""
+
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+
+from sqlalchemy import URL, Engine, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.errors import ConflictError, TransientError, UsageError, WarehouseError
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.warehouses.base import OwnViews, Rows, Warehouse
+from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
+from airflow_provider_sqb.warehouses.engines.postgres import catalog, loading
+from airflow_provider_sqb.warehouses.engines.postgres.functions import replace_function
+from airflow_provider_sqb.warehouses.engines.postgres.reshape import Reshaper
+from airflow_provider_sqb.warehouses.engines.postgres.statements import PostgresStatements
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+_CONFLICTS = ("40001", "40P01")
+_PASSING = ("08", "25006", "25P03", "53", "55P03", "57", "58")
+_CHECK_CLIENT = "SET LOCAL client_connection_check_interval = '1s'"
+_END_HOLDER = """
+SELECT pg_terminate_backend(pid) FROM pg_locks
+WHERE locktype = 'advisory' AND granted AND classid = '{}' AND objid = '{}' AND objsubid = 1"""
+
+
+class Postgres(Warehouse):
+    sql: PostgresStatements = PostgresStatements()
+
+    def __init__(self, engine: Engine, root: Path) -> None:
+        super().__init__(engine, root)
+        self._can_check_client: bool | None = None
+
+    @classmethod
+    def make_engine(cls, url: URL, root: Path) -> Engine:
+        waits = {} if "connect_timeout" in url.query else {"connect_timeout": 30}
+        try:
+            return create_engine(
+                url.set(drivername="postgresql+psycopg"), pool_size=0, connect_args={"prepare_threshold": None, **waits}
+            )
+        except ImportError:
+            raise UsageError("PostgreSQL needs psycopg 3. Install this package with its `postgres` extra.") from None
+
+    def begin(self, tx: Transaction) -> None:
+        """Settings are local to the transaction, which suits a pooler in front of the server."""
+        setup = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = ISO"
+        tx.execute(f"{setup}; {_CHECK_CLIENT}" if self._can_check_client else setup)
+        if self._can_check_client is None:
+            # Without it, a killed worker's statement keeps its locks. Servers on Windows or before 14 lack it.
+            self._can_check_client = False
+            with suppress(DBAPIError), tx.connection.begin_nested():
+                tx.execute(_CHECK_CLIENT)
+                self._can_check_client = True
+        if tx.tag:
+            tx.execute(f"SELECT pg_advisory_xact_lock({_lock_of(tx.tag)})")
+
+    def abort(self, tag: str) -> None:
+        """A dead worker's COMMIT may still be on its way. Its transaction is ended, or else waited for."""
+        lock = _lock_of(tag)
+
+        def end(tx: Transaction) -> None:
+            with suppress(DBAPIError), tx.connection.begin_nested():  # another role's session may not be ours to end
+                tx.execute(_END_HOLDER.format(*divmod(lock, 2**32)))
+            tx.execute(f"SELECT pg_advisory_xact_lock({lock})")
+
+        self.atomically(end)
+
+    def confirm(self, tx: Transaction) -> None:
+        """A snapshot does not cover the catalog. In a table that is newer than it, it finds no rows, or NULLs."""
+        if names := catalog.remade(tx):
+            raise ConflictError(f"{names[0]} was made anew while this step read it.")
+
+    def interrupt(self, tx: Transaction) -> None:
+        tx.driver.cancel_safe(timeout=5)
+
+    def classify(self, error: BaseException) -> type[WarehouseError]:
+        code = getattr(error, "sqlstate", None)
+        if code in _CONFLICTS:
+            return ConflictError
+        return TransientError if code is None or code.startswith(_PASSING) else WarehouseError
+
+    def schemas(self, tx: Transaction) -> set[str]:
+        return {name for (name,) in tx.rows("SELECT nspname FROM pg_namespace")}
+
+    def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
+        return catalog.entries(tx, relations)
+
+    def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
+        return catalog.columns(tx, self.sql.relation(relation))
+
+    def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
+        with (reshaper := Reshaper(tx, self.sql, lambda _: None)).unless_it_does_not_fit():
+            return reshaper.columns_of(query)
+        return None
+
+    def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
+        return catalog.functions(tx, names)
+
+    def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
+        found, cut = catalog.routines(tx, [relation.name for relation in relations]), self.sql.traits.fold
+        return {relation for relation in relations if Relation(cut(relation.schema), cut(relation.name)) in found}
+
+    def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
+        replace_function(Reshaper(tx, self.sql, own), relation, create)
+
+    def staged(
+        self, tx: Transaction, columns: Sequence[Column], rows: Rows, beside: Relation
+    ) -> AbstractContextManager[str]:
+        return loading.staged(tx, self.sql, columns, rows)
+
+    def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
+        """Every write gives a row a new transaction id. Text stands in where there is none."""
+        if stored:
+            return "hashint8extended(sqb_row.xmin::text::bigint, sqb_row.tableoid::bigint)"
+        return "hashtextextended((sqb_row.*)::text, 0)"
+
+    def replace(
+        self,
+        tx: Transaction,
+        kind: Kind,
+        relation: Relation,
+        query: str,
+        found: Kind | None,
+        own: OwnViews,
+        axis: Axis | None = None,
+    ) -> int | None:
+        entry = self.catalog(tx, [relation]).get(relation) if found else None
+        reshaper = Reshaper(tx, self.sql, own)
+        if entry is None:
+            rows = tx.write(self.sql.create(kind, relation, query))
+        elif kind == entry.kind == "table":
+            self.stage(tx, self.sql.stage_for(relation), query)
+            rows = self._refill(reshaper, relation, self.sql.stage_for(relation))
+        else:
+            rows = reshaper.recreate(kind, relation, query, entry.kind)
+        if kind == "table":
+            tx.execute(f"ANALYZE {self.sql.relation(relation)}")
+        return rows
+
+    def swap_in(
+        self,
+        tx: Transaction,
+        relation: Relation,
+        built: Relation,
+        found: Kind | None,
+        own: OwnViews,
+        axis: Axis | None = None,
+    ) -> None:
+        if found == "table":
+            self._refill(Reshaper(tx, self.sql, own), relation, built)
+        elif found:
+            self.replace(tx, "table", relation, self.sql.all_of(built), found, own)
+            tx.write(self.sql.drop("table", built))
+        else:
+            super().swap_in(tx, relation, built, None, own)
+        tx.execute(f"ANALYZE {self.sql.relation(relation)}")
+
+    def drop_view(self, tx: Transaction, view: Relation) -> bool:
+        is_read = self.has_table(tx, view) and catalog.dependents(tx, self.sql.relation(view))
+        return not is_read and super().drop_view(tx, view)
+
+    def _refill(self, reshaper: Reshaper, table: Relation, staged: Relation) -> int | None:
+        tx = reshaper.tx
+        tx.write(self.sql.empty(table))
+        reshaper.alter(table, self.columns(tx, staged))
+        rows = tx.write(self.sql.fill(table, staged))
+        tx.execute(self.sql.drop("table", staged))
+        return rows
+
+    def alter(
+        self,
+        tx: Transaction,
+        table: Relation,
+        added: Sequence[Column],
+        removed: Sequence[Column],
+        retyped: Sequence[Column],
+        own: OwnViews,
+        axis: Axis | None = None,
+    ) -> None:
+        if not (added or removed or retyped):
+            return
+        upset = {column.name for column in (*removed, *retyped)}
+        wanted = [*(column for column in self.columns(tx, table) if column.name not in upset), *retyped, *added]
+        with Reshaper(tx, self.sql, own).preserving(table, wanted, upset):
+            super().alter(tx, table, added, removed, retyped, own)
+
+    def index(self, tx: Transaction, table: Relation, keys: Sequence[Sequence[str]]) -> None:
+        quoted = self.sql.relation(table)
+        for key in keys:
+            if list(key) not in (columns[: len(key)] for columns in catalog.indexes(tx, quoted)):
+                tx.write(f"CREATE INDEX ON {quoted} ({', '.join(map(self.sql.name, key))})")
+
+
+def _lock_of(tag: str) -> int:
+    """The advisory lock that a transaction with this tag holds."""
+    return int(digest(tag)[:15], 16)

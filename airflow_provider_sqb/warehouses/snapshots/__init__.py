@@ -1,0 +1,1 @@
+"""The ways to take a snapshot of a source."""

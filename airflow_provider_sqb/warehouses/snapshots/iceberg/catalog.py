@@ -1,0 +1,71 @@
+"""Looks at a table through a pyiceberg catalog, with no engine."""
+
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_sqb.errors import SqbError, TransientError, UsageError
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.snapshots.iceberg import metadata
+
+if TYPE_CHECKING:
+    from pyiceberg.catalog import Catalog
+
+
+def glance(
+    name: str,
+    properties: Mapping[str, Any],
+    table: tuple[str, ...],
+    axis: Axis | None,
+    last: Snapshot | None,
+    fold: Callable[[str], str],
+) -> Glance:
+    """An error tells only the kind of its cause, since pyiceberg's messages quote addresses and credentials."""
+    try:
+        from airflow_provider_sqb.warehouses.snapshots.iceberg.reader import Reader
+    except ImportError:
+        raise UsageError(
+            '`snapshot = "iceberg"` needs pyiceberg. Install this package with its `iceberg` extra.'
+        ) from None
+    try:
+        with closing(_open(name, properties)) as catalog:
+            reader = Reader(catalog.load_table(table), fold)
+            return metadata.glance(reader, axis if axis and reader.has(axis) else None, last)
+    except SqbError:
+        raise
+    except Exception as error:
+        failure = _explained(error, name, ".".join(table))
+    raise failure
+
+
+def _open(name: str, properties: Mapping[str, Any]) -> "Catalog":
+    from pyiceberg.catalog import load_catalog
+    from pyiceberg.exceptions import NoSuchPropertyException
+    from sqlalchemy.exc import ArgumentError
+
+    try:
+        return load_catalog(name, **{"init_catalog_tables": "false", **properties})
+    except (ValueError, NoSuchPropertyException, ArgumentError) as error:
+        if isinstance(error, OSError):  # an answer that is no JSON, such as a proxy's
+            raise
+    raise UsageError(
+        f"The catalog `{name}` has no valid `type` or `uri`. Give them in the source's `catalog_properties`,"
+        " in .pyiceberg.yaml or in PYICEBERG_CATALOG__ variables."
+    )
+
+
+def _explained(error: Exception, name: str, table: str) -> SqbError:
+    from pyiceberg import exceptions as known
+
+    cause = type(error).__name__
+    if isinstance(error, known.NoSuchTableError | known.NoSuchNamespaceError | known.NoSuchIdentifierError):
+        return UsageError(f"The catalog `{name}` has no table `{table}`. Set the source's `table` to its name there.")
+    if isinstance(error, ImportError | known.NotInstalledError):
+        lacking = f"`{error.name}`" if isinstance(error, ImportError) and error.name else "a package"
+        return UsageError(f"The catalog `{name}` needs {lacking}. Install pyiceberg's extra for its type and storage.")
+    if isinstance(error, known.UnauthorizedError | known.ForbiddenError | known.OAuthError | known.BadRequestError):
+        return UsageError(f"The catalog `{name}` refuses to show `{table}` ({cause}). Check its credentials.")
+    return TransientError(
+        f"`{table}` cannot be read from the catalog `{name}` ({cause}). Check its address and storage."
+    )

@@ -1,0 +1,21 @@
+"""Snapshots of a table whose metadata tells that it moved, but not where."""
+
+from msgspec import structs
+
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.catalog import Entry
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer
+from airflow_provider_sqb.warehouses.transaction import Transaction
+
+
+def rescanned(
+    warehouse: Warehouse, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None, seen: Snapshot
+) -> Snapshot:
+    """What metadata has `seen`, with a tally of each partition. The table is scanned only if it has moved."""
+    if axis is None:
+        return seen
+    if last is None or (last.token, last.axis) != (seen.token, axis):
+        last = Observer(warehouse, tx, entry.relation, version=seen.version).contents(axis)
+    return structs.replace(seen, axis=axis, packed=last.packed, ends=last.ends)

@@ -1,0 +1,1 @@
+"""The text of SQL statements. Nothing here connects."""

@@ -1,0 +1,111 @@
+"""The text of statements. Nothing here connects, so a plan can show them. Engines override what differs."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from airflow_provider_sqb.analysis.flows import Traits
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.warehouses.catalog import Kind
+from airflow_provider_sqb.warehouses.sql.expressions import Expressions
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert, in_steps
+
+
+class Statements(Expressions):
+    """Wherever a method takes an `axis`, it is how a partitioned model's table is to be laid out."""
+
+    transactional: ClassVar[bool] = True
+    """Whether the statements of a step commit together."""
+    aliases_targets: ClassVar[bool] = True
+    """Whether DELETE and UPDATE can give their table an alias."""
+    rigid_views: ClassVar[bool] = False
+    """Whether a view must be made again when a column that it reads gets another type."""
+    stores_functions: ClassVar[bool] = True
+    """If not, a function's body takes the place of each call."""
+    spares_full_schemas: ClassVar[bool] = False
+    """Whether DROP SCHEMA is known to refuse one that holds anything."""
+    lays_out: ClassVar[bool] = False
+    """Whether it has a use for the `axis`."""
+    rigid_partitions: ClassVar[bool] = False
+    """Whether a table must be dropped for its partition column to go, or to get another type."""
+    rigid_signatures: ClassVar[bool] = False
+    """Whether a function must be dropped, apart from making it, for its arguments to get other types."""
+    traits: ClassVar[Traits] = Traits()
+
+    def all_of(self, relation: Relation) -> str:
+        return f"SELECT * FROM {self.relation(relation)}"
+
+    def drop_schema(self, schema: str) -> str:
+        return f"DROP SCHEMA IF EXISTS {self.name(schema)}"
+
+    def create_schema(self, schema: str) -> str:
+        return f"CREATE SCHEMA IF NOT EXISTS {self.name(schema)}"
+
+    def create(
+        self, kind: Kind, relation: Relation, query: str, *, replace: bool = False, axis: Axis | None = None
+    ) -> str:
+        return f"CREATE {'OR REPLACE ' * replace}{kind.upper()} {self.relation(relation)} AS\n{query}"
+
+    def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
+        raise NotImplementedError
+
+    def typed(self, signature: Signature, body: str) -> str:
+        """A function's body with its declared names and types, which so hold on every engine."""
+        if signature.returns:
+            return f"CAST((\n{body}\n) AS {signature.returns})"
+        names = [self.name(name) for name, _ in signature.columns]
+        casts = (
+            f"CAST(sqb_body.{name} AS {kind}) AS {name}"
+            for name, (_, kind) in zip(names, signature.columns, strict=True)
+        )
+        return f"SELECT {', '.join(casts)} FROM (\n{body}\n) AS sqb_body({', '.join(names)})"
+
+    def stage_for(self, relation: Relation) -> Relation:
+        """Where rows wait on their way into a relation."""
+        raise NotImplementedError
+
+    def stage(self, table: Relation, query: str) -> str:
+        return f"CREATE TEMPORARY TABLE {self.name(table.name)} AS\n{query}"
+
+    def upsert(self, upsert: Upsert) -> list[str]:
+        return in_steps(self, upsert)
+
+    def gap_in_upsert(self, upsert: Upsert) -> str | None:
+        """What a reader could see in the middle of it. None if it is atomic."""
+        return None
+
+    def gap_in_replace(self, kind: Kind, found: Kind | None, reshaped: bool) -> str | None:
+        """Likewise."""
+        return None
+
+    def retype(self, table: Relation, column: Column) -> str:
+        name = self.name(column.name)
+        alter = f"ALTER TABLE {self.relation(table)} ALTER COLUMN {name}"
+        return f"{alter} TYPE {column.type} USING {self.cast(name, column.type)}"
+
+    def alter(
+        self, table: Relation, added: Sequence[Column], removed: Sequence[Column], retyped: Sequence[Column]
+    ) -> list[str]:
+        alter = f"ALTER TABLE {self.relation(table)}"
+        return [
+            *(f"{alter} ADD COLUMN {self.name(column.name)} {column.type}" for column in added),
+            *(f"{alter} DROP COLUMN {self.name(column.name)}" for column in removed),
+            *(self.retype(table, column) for column in retyped),
+        ]
+
+    def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
+        if old.schema == new.schema:
+            return [f"ALTER {kind.upper()} {self.relation(old)} RENAME TO {self.name(new.name)}"]
+        return [self.create(kind, new, self.all_of(old)), self.drop(kind, old)]
+
+    def drop(self, kind: Kind, relation: Relation) -> str:
+        return f"DROP {kind.upper()} IF EXISTS {self.relation(relation)}"
+
+    def replace(
+        self, kind: Kind, relation: Relation, query: str, found: Kind | None, reshaped: bool, axis: Axis | None = None
+    ) -> list[str]:
+        """Makes a relation hold a query's result. `reshaped` says that its columns may change."""
+        if found and found != kind:
+            return [self.drop(found, relation), self.create(kind, relation, query, axis=axis)]
+        return [self.create(kind, relation, query, replace=found is not None, axis=axis)]

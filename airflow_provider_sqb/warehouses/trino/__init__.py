@@ -1,5 +1,0 @@
-"""Trino, with tables in Iceberg."""
-
-from airflow_provider_sqb.warehouses.trino.warehouse import Trino
-
-__all__ = ["Trino"]
