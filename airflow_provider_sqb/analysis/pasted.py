@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_provider_sqb.analysis.facts import Problem
-from airflow_provider_sqb.project.files import FALSE_SPACE, lookalike
+from airflow_provider_sqb.project.formats.files import FALSE_SPACE, lookalike
 
 
 def false_spaces(text: str, tokens: Sequence[Token]) -> Iterator[int]:

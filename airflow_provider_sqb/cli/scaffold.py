@@ -10,7 +10,7 @@ from string import Template
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import SqbError, UsageError
-from airflow_provider_sqb.project.folders import find_files
+from airflow_provider_sqb.project.formats.folders import find_files
 
 STARTER = Path(__file__).parent / "starter"
 PASSWORD = re.compile(r"://[^/@:]*:(?!\$\{\w+\}@)[^@]+@|[?&]password=(?!\$\{)")

@@ -12,14 +12,14 @@ from airflow_provider_sqb.analysis.flows import Flow, Lineage, Traits
 from airflow_provider_sqb.compiler.cache import Cache
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.project.config import Config
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.formats.yaml_files import parse_yaml
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.project.python.model import Module
 from airflow_provider_sqb.project.seeds.model import SeedProfile, SeedSettings
-from airflow_provider_sqb.project.yaml_files import parse_yaml
 from airflow_provider_sqb.state.definition import Definition
 
 if TYPE_CHECKING:
-    from airflow_provider_sqb.project.templates import Templates
+    from airflow_provider_sqb.project.jinja.templates import Templates
 
 
 class Analyst:
@@ -35,7 +35,7 @@ class Analyst:
 
     @cached_property
     def _templates(self) -> "Templates":
-        from airflow_provider_sqb.project.templates import Templates
+        from airflow_provider_sqb.project.jinja.templates import Templates
 
         return Templates(self._config.root, self._config.vars)
 

@@ -10,9 +10,9 @@ from msgspec import Struct
 from airflow_provider_sqb.analysis.facts import Facts
 from airflow_provider_sqb.compiler.analyst import Analyst, fingerprint
 from airflow_provider_sqb.errors import Mistake
+from airflow_provider_sqb.project.models.quality import Audit, Severity
+from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.python.model import Call, Role
-from airflow_provider_sqb.project.quality import Audit, Severity
-from airflow_provider_sqb.project.settings import Settings
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.definition import Definition

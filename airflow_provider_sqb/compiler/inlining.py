@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import sqlglot
 from sqlglot import exp
 
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _BODY = "sqb_body_"

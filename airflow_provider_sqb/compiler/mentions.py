@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import yaml
 
-from airflow_provider_sqb.project.schema_files import is_schema
+from airflow_provider_sqb.project.models.schema_files import is_schema
 
 Span = tuple[int, int]
 

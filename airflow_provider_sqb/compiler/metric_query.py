@@ -10,7 +10,7 @@ from airflow_provider_sqb.compiler.snippets import snippet
 from airflow_provider_sqb.errors import ProjectError, UsageError, did_you_mean
 from airflow_provider_sqb.partitions.axis import Axis, Kind
 from airflow_provider_sqb.project.environments import PROD, relation_in
-from airflow_provider_sqb.project.metrics import GRAINS, Measure, Metric
+from airflow_provider_sqb.project.metrics.metric import GRAINS, Measure, Metric
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import Mistake, ProjectError, UsageError, did_you_mean
-from airflow_provider_sqb.project.metric_files import Declared, read_metrics
-from airflow_provider_sqb.project.metrics import Dimension, Measure, Metric
+from airflow_provider_sqb.project.metrics.metric import Dimension, Measure, Metric
+from airflow_provider_sqb.project.metrics.metric_files import Declared, read_metrics
 from airflow_provider_sqb.state.definition import Definition, name_key
 
 _MODEL = "sqb_model"

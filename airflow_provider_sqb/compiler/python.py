@@ -7,9 +7,9 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.compiler.names import Resolver, Unresolved
 from airflow_provider_sqb.errors import Mistake, did_you_mean
-from airflow_provider_sqb.project.model_files import ModelFile
+from airflow_provider_sqb.project.models.model_files import ModelFile
+from airflow_provider_sqb.project.models.quality import Hook
 from airflow_provider_sqb.project.python.nodes import PythonNode
-from airflow_provider_sqb.project.quality import Hook
 
 FILLS = ""
 """Among a loader's names, that of its source."""

@@ -17,7 +17,7 @@ from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.renaming import Edit, Renaming, doubt, json_paths, spliced
 from airflow_provider_sqb.errors import ProjectError, SqbError, UsageError, did_you_mean
 from airflow_provider_sqb.project.config import CONFIG
-from airflow_provider_sqb.project.folders import find_files
+from airflow_provider_sqb.project.formats.folders import find_files
 from airflow_provider_sqb.project.loader import Project
 from airflow_provider_sqb.project.python.model import FOLDER
 

@@ -17,12 +17,12 @@ from airflow_provider_sqb.compiler.mentions import BY_INPUT
 from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.project import json_layout
 from airflow_provider_sqb.project.config import CONFIG
-from airflow_provider_sqb.project.files import line_at, read_text
-from airflow_provider_sqb.project.folders import find_files
+from airflow_provider_sqb.project.formats.files import line_at, read_text
+from airflow_provider_sqb.project.formats.folders import find_files
+from airflow_provider_sqb.project.formats.yaml_files import parse_yaml
 from airflow_provider_sqb.project.loader import Project
-from airflow_provider_sqb.project.model_files import ModelFile
+from airflow_provider_sqb.project.models.model_files import ModelFile
 from airflow_provider_sqb.project.python.model import FOLDER
-from airflow_provider_sqb.project.yaml_files import parse_yaml
 
 Edit = tuple[int, int, str]
 """A span of a text as `read_text` gives it, and what replaces the span."""

@@ -15,7 +15,7 @@ from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.inlining import BadCall, inline, mark_arguments
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.limits import MOST_INLINED_CALLS
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 Spliced = Callable[[Node, Callable[[Reference, str, str], str]], str]

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.project.quality import Audit, Declared, Severity
+from airflow_provider_sqb.project.models.quality import Audit, Declared, Severity
 
 ROWS = "sqb_audited_rows_"
 """Stands in an audit's query for the rows that it is given."""

@@ -7,9 +7,9 @@ from msgspec import Struct
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.plan.audit_work import AuditWork
-from airflow_provider_sqb.project.metrics import Metric
+from airflow_provider_sqb.project.metrics.metric import Metric
+from airflow_provider_sqb.project.models.quality import Hook
 from airflow_provider_sqb.project.python.model import Call
-from airflow_provider_sqb.project.quality import Hook
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.definition import Definition

@@ -14,7 +14,7 @@ from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.columns import Shape
 from airflow_provider_sqb.project.environments import PROD
-from airflow_provider_sqb.project.metrics import Measure, Metric
+from airflow_provider_sqb.project.metrics.metric import Measure, Metric
 
 Changed = dict[str, set[str] | None]
 """By the step that changes them, some columns of one model. None stands for its rows."""

@@ -9,13 +9,13 @@ from msgspec import Struct, structs
 
 from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError, UsageError, did_you_mean
 from airflow_provider_sqb.project.dbt.manifest import MANIFEST, PROJECT_FILE, read_manifest
-from airflow_provider_sqb.project.fields import Flag, Name, check_fields, expecting
-from airflow_provider_sqb.project.files import read_text
+from airflow_provider_sqb.project.formats.fields import Flag, Name, check_fields, expecting
+from airflow_provider_sqb.project.formats.files import read_text
+from airflow_provider_sqb.project.formats.toml_files import line_of, parse_toml
+from airflow_provider_sqb.project.formats.variables import expanded
+from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.seeds.model import SeedSettings
-from airflow_provider_sqb.project.settings import Settings
 from airflow_provider_sqb.project.sources import SourceSettings
-from airflow_provider_sqb.project.toml_files import line_of, parse_toml
-from airflow_provider_sqb.project.variables import expanded
 
 CONFIG = "sqb.toml"
 Table = Annotated[dict[str, Any], expecting("a table of keys, under a heading in brackets")]

@@ -11,7 +11,14 @@ from msgspec import Struct, structs
 
 from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
 from airflow_provider_sqb.partitions.axis import Kind, kind_of
-from airflow_provider_sqb.project.files import TOO_DEEP, line_at, mistake, nests_too_deeply, read_text, syntax_mistake
+from airflow_provider_sqb.project.formats.files import (
+    TOO_DEEP,
+    line_at,
+    mistake,
+    nests_too_deeply,
+    read_text,
+    syntax_mistake,
+)
 
 SOURCES, MATERIALIZATIONS, INCREMENTAL = "sources.json", "materializations.json", "incremental.json"
 

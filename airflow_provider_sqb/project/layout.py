@@ -10,8 +10,8 @@ from msgspec import Struct
 from airflow_provider_sqb.errors import Mistake
 from airflow_provider_sqb.project.config import CONFIG
 from airflow_provider_sqb.project.dbt.manifest import PROJECT_FILE
-from airflow_provider_sqb.project.files import mistake
-from airflow_provider_sqb.project.folders import having, walk
+from airflow_provider_sqb.project.formats.files import mistake
+from airflow_provider_sqb.project.formats.folders import having, walk
 from airflow_provider_sqb.project.json_layout import INCREMENTAL, MATERIALIZATIONS, SOURCES
 
 _SQL = (".sql", ".sql.jinja")

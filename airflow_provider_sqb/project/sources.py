@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from airflow_provider_sqb.project.fields import Name, Names
-from airflow_provider_sqb.project.settings import Distance, too_large
-from airflow_provider_sqb.project.variables import expanded
+from airflow_provider_sqb.project.formats.fields import Name, Names
+from airflow_provider_sqb.project.formats.variables import expanded
+from airflow_provider_sqb.project.models.settings import Distance, too_large
 
 _NEEDS = {"column": "column", "sql": "query", "iceberg": "catalog"}
 _ONLY_WITH = {

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from airflow_provider_sqb.errors import SqbError, did_you_mean
 from airflow_provider_sqb.partitions.axis import Axis, Kind, kind_of
-from airflow_provider_sqb.project.incremental import wrong_distances
-from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.project.models.incremental import wrong_distances
+from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.relation import Column
 
 

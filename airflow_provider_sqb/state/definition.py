@@ -6,10 +6,10 @@ from msgspec import Struct
 
 from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
+from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.python.model import Code
 from airflow_provider_sqb.project.seeds.model import SeedProfile, SeedSettings
-from airflow_provider_sqb.project.settings import Settings
 
 Made = Literal["table", "view", "function", "nothing"]
 """What a build leaves in the warehouse."""

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import NOTHING, Spans
-from airflow_provider_sqb.project.metrics import Metric
+from airflow_provider_sqb.project.metrics.metric import Metric
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.definition import Definition

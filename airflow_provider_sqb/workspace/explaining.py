@@ -22,9 +22,9 @@ from airflow_provider_sqb.project.dbt import age, results
 from airflow_provider_sqb.project.dbt.comparing import Pairing
 from airflow_provider_sqb.project.dbt.manifest import COMPILE, MANIFEST, Manifest, read_manifest
 from airflow_provider_sqb.project.dbt.project import Translation
-from airflow_provider_sqb.project.files import mistake
+from airflow_provider_sqb.project.formats.files import mistake
 from airflow_provider_sqb.project.loader import Project
-from airflow_provider_sqb.project.model_files import ModelFile
+from airflow_provider_sqb.project.models.model_files import ModelFile
 from airflow_provider_sqb.state.records import Namespace
 from airflow_provider_sqb.warehouses import registry
 from airflow_provider_sqb.wording import some

@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from airflow_provider_sqb.compiler.metrics import Metrics
-from airflow_provider_sqb.project.metrics import Metric
+from airflow_provider_sqb.project.metrics.metric import Metric
 
 
 class MetricRows(Struct, frozen=True):

@@ -15,8 +15,8 @@ from airflow_provider_sqb.cli.flags import shared_flags
 from airflow_provider_sqb.cli.parser import parse
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.project.config import Target
+from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.seeds.model import SeedSettings
-from airflow_provider_sqb.project.settings import Settings
 from airflow_provider_sqb.project.sources import SourceSettings
 from support.manual import PAGES, REFERENCE, ROOT, assert_shows, blocks, built_shop, prose
 from support.site import partitioned

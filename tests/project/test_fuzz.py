@@ -16,14 +16,14 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import key_ranges, keys, parse_keys
 from airflow_provider_sqb.partitions.spans import OPEN, Spans
 from airflow_provider_sqb.project.config import load_config
-from airflow_provider_sqb.project.fields import check_fields
-from airflow_provider_sqb.project.header import parse_header
+from airflow_provider_sqb.project.formats.fields import check_fields
+from airflow_provider_sqb.project.formats.header import parse_header
+from airflow_provider_sqb.project.formats.yaml_files import parse_yaml
 from airflow_provider_sqb.project.json_layout import key_places, read_json_layout
-from airflow_provider_sqb.project.metric_files import read_metrics
-from airflow_provider_sqb.project.model_files import FileReader
-from airflow_provider_sqb.project.schema_files import read_schema_files
-from airflow_provider_sqb.project.settings import Settings
-from airflow_provider_sqb.project.yaml_files import parse_yaml
+from airflow_provider_sqb.project.metrics.metric_files import read_metrics
+from airflow_provider_sqb.project.models.model_files import FileReader
+from airflow_provider_sqb.project.models.schema_files import read_schema_files
+from airflow_provider_sqb.project.models.settings import Settings
 from support.site import Site
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "400"))

@@ -8,7 +8,7 @@ from airflow_provider_sqb import Request, Workspace, limits
 from airflow_provider_sqb.errors import ProjectError, UsageError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import every_key, parse_keys
-from airflow_provider_sqb.project import folders
+from airflow_provider_sqb.project.formats import folders
 from airflow_provider_sqb.project.jinja import budget
 from support.site import SOURCES, Site, cursored, partitioned
 

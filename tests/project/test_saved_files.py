@@ -4,8 +4,8 @@ import pytest
 
 from airflow_provider_sqb import Workspace
 from airflow_provider_sqb.errors import ProjectError
-from airflow_provider_sqb.project.metric_files import read_metrics
-from airflow_provider_sqb.project.yaml_files import parse_yaml
+from airflow_provider_sqb.project.formats.yaml_files import parse_yaml
+from airflow_provider_sqb.project.metrics.metric_files import read_metrics
 from support.site import Site
 
 FILES = {

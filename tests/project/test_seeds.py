@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from airflow_provider_sqb.errors import ProjectError, SqbError
-from airflow_provider_sqb.project.fields import check_fields
+from airflow_provider_sqb.project.formats.fields import check_fields
 from airflow_provider_sqb.project.seeds.model import SeedProfile, SeedSettings
 from airflow_provider_sqb.project.seeds.read import file_checksum, profile_seed, read_rows
 

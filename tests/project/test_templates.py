@@ -6,7 +6,7 @@ from datetime import UTC, date, datetime, time
 import pytest
 
 from airflow_provider_sqb.errors import ProjectError
-from airflow_provider_sqb.project.templates import Templates
+from airflow_provider_sqb.project.jinja.templates import Templates
 from support.cli import run_program
 from support.site import Site
 
@@ -125,7 +125,7 @@ def test_the_key_follows_variables_and_macros(site):
 
 def test_the_key_loads_no_jinja(site):
     code = (
-        "import sys, pathlib; from airflow_provider_sqb.project.templates import Templates;"
+        "import sys, pathlib; from airflow_provider_sqb.project.jinja.templates import Templates;"
         "Templates(pathlib.Path(), {}).key; assert 'jinja2' not in sys.modules"
     )
     run_program(sys.executable, "-c", code, cwd=site.root)

@@ -13,7 +13,7 @@ import sqlglot
 
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NULL, Spans
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.sql import ranges, values
 from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, lowest_high, partition_query, placeholder

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import create_engine, make_url
 
 from airflow_provider_sqb.errors import ConflictError, SqbError, TransientError, UsageError, WarehouseError
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.engines.redshift import Redshift

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from airflow_provider_sqb.project.quality import Declared
+from airflow_provider_sqb.project.models.quality import Declared
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
-from airflow_provider_sqb.project.metrics import Metric, head_of
+from airflow_provider_sqb.project.metrics.metric import Metric, head_of
 from airflow_provider_sqb.state.store import Store
 
 

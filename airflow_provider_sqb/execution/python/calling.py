@@ -15,7 +15,7 @@ from sqlalchemy.exc import DBAPIError
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import PythonError, SqbError, StateMovedError
 from airflow_provider_sqb.nodes import Context
-from airflow_provider_sqb.project.files import read_text
+from airflow_provider_sqb.project.formats.files import read_text
 from airflow_provider_sqb.project.python.model import FOLDER, Call
 from airflow_provider_sqb.warehouses.base import Warehouse
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 from airflow_provider_sqb.execution.writing.job import Announcement, Job
 from airflow_provider_sqb.nodes import Context, Skipped
 from airflow_provider_sqb.partitions.spans import NOTHING
-from airflow_provider_sqb.project.quality import Hook
+from airflow_provider_sqb.project.models.quality import Hook
 
 
 def run_hooks(job: Job, hooks: Sequence[Hook], context: Callable[[], Context]) -> None:

@@ -13,7 +13,7 @@ from airflow_provider_sqb.execution.results import AuditResult
 from airflow_provider_sqb.partitions.axis import Axis, Kind
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
 from airflow_provider_sqb.plan.work import Work
-from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.axes import Misfit, axis_of, axis_with, column_named
 from airflow_provider_sqb.state.changes import Change

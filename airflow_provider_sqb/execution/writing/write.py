@@ -14,7 +14,7 @@ from airflow_provider_sqb.execution.writing.ready import write_ready
 from airflow_provider_sqb.execution.writing.rebuild import write_rebuild
 from airflow_provider_sqb.execution.writing.whole import write_whole
 from airflow_provider_sqb.partitions.spans import NOTHING
-from airflow_provider_sqb.project.quality import Hook
+from airflow_provider_sqb.project.models.quality import Hook
 from airflow_provider_sqb.state.axes import axis_of
 from airflow_provider_sqb.state.changes import Change
 

@@ -3,7 +3,7 @@
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.state.records import Built
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 

@@ -9,7 +9,7 @@ from airflow_provider_sqb.plan.plan import Sql
 from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.planning.inputs.columns import Shape
 from airflow_provider_sqb.planning.strategies.queries import cursor_cap, cursor_clear, cursor_range, whole_query
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.axes import Misfit, axis_with
 from airflow_provider_sqb.warehouses.sql import ranges

@@ -14,7 +14,7 @@ from airflow_provider_sqb.plan.plan import Step
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
 from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
 from airflow_provider_sqb.planning.inputs.scope import Scope
-from airflow_provider_sqb.project.quality import Declared
+from airflow_provider_sqb.project.models.quality import Declared
 from airflow_provider_sqb.state.quality import Checked
 from airflow_provider_sqb.state.records import Head
 from airflow_provider_sqb.warehouses.sql.statements import Statements

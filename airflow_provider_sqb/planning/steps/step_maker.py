@@ -25,7 +25,7 @@ from airflow_provider_sqb.planning.staleness.write_scope import Decision
 from airflow_provider_sqb.planning.steps.audits import audit_work
 from airflow_provider_sqb.planning.steps.pins import Pinned, Pins
 from airflow_provider_sqb.planning.steps.placement import origin, placement
-from airflow_provider_sqb.project.quality import Hook
+from airflow_provider_sqb.project.models.quality import Hook
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import axis_with
 from airflow_provider_sqb.state.changes import Change, merged

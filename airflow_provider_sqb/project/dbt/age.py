@@ -5,8 +5,8 @@ from pathlib import Path
 
 from airflow_provider_sqb.errors import Mistake
 from airflow_provider_sqb.project.dbt.manifest import COMPILE, PROJECT_FILE, Manifest
-from airflow_provider_sqb.project.files import read_text
-from airflow_provider_sqb.project.folders import find_files
+from airflow_provider_sqb.project.formats.files import read_text
+from airflow_provider_sqb.project.formats.folders import find_files
 
 _SLACK = 10
 """Seconds that a checkout or a copy may take."""

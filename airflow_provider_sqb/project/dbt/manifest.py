@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from airflow_provider_sqb.limits import MOST_MANIFEST_BYTES
-from airflow_provider_sqb.project.files import mistake, open_file
+from airflow_provider_sqb.project.formats.files import mistake, open_file
 
 PROJECT_FILE = "dbt_project.yml"
 MANIFEST = "target/manifest.json"

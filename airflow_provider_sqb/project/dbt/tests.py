@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from airflow_provider_sqb.project.dbt.manifest import DbtNode
-from airflow_provider_sqb.project.quality import Severity
+from airflow_provider_sqb.project.models.quality import Severity
 
 _ANY = "!= 0"
 _USUAL = {"fail_calc": "count(*)", "warn_if": _ANY, "error_if": _ANY, "where": None, "limit": None}

@@ -11,7 +11,7 @@ from jinja2 import Template, TemplateSyntaxError, UndefinedError, nodes
 from jinja2.exceptions import SecurityError
 
 from airflow_provider_sqb.errors import ProjectError, did_you_mean
-from airflow_provider_sqb.project.files import mistake
+from airflow_provider_sqb.project.formats.files import mistake
 from airflow_provider_sqb.project.jinja.budget import meter
 from airflow_provider_sqb.project.jinja.lines import mark_lines, restore_lines
 from airflow_provider_sqb.project.jinja.sandbox import Sandbox

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from airflow_provider_sqb.project.fields import Name, Names, Text
-from airflow_provider_sqb.project.quality import Severity
+from airflow_provider_sqb.project.formats.fields import Name, Names, Text
+from airflow_provider_sqb.project.models.quality import Severity
 
 FOLDER = "python"
 Role = Literal["loader", "model", "task", "asset", "check", "hook"]

@@ -8,12 +8,12 @@ from msgspec import Struct, structs
 
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
-from airflow_provider_sqb.project.fields import check_fields
-from airflow_provider_sqb.project.files import read_text
-from airflow_provider_sqb.project.folders import find_files
-from airflow_provider_sqb.project.incremental import conflicts
+from airflow_provider_sqb.project.formats.fields import check_fields
+from airflow_provider_sqb.project.formats.files import read_text
+from airflow_provider_sqb.project.formats.folders import find_files
+from airflow_provider_sqb.project.models.incremental import conflicts
+from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.python.model import FOLDER, Call, Code, Found, Module
-from airflow_provider_sqb.project.settings import Settings
 
 _SHARED = ("name", "reads", "description", "tags", "owner", "enabled", "rebuild")
 _KEYS = {

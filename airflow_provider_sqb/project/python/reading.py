@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, cast, get_args
 
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.project.files import mistake
+from airflow_provider_sqb.project.formats.files import mistake
 from airflow_provider_sqb.project.python.model import FOLDER, Found, Module, Role
 
 _NODES = "airflow_provider_sqb.nodes"

@@ -4,7 +4,7 @@ import codecs
 import re
 
 from airflow_provider_sqb.errors import did_you_mean
-from airflow_provider_sqb.project.files import marked_encoding
+from airflow_provider_sqb.project.formats.files import marked_encoding
 from airflow_provider_sqb.project.seeds.source import CHUNK, Source, shown
 
 _OTHER_FILES = {

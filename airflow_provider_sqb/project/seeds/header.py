@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 
 from airflow_provider_sqb.limits import MOST_SEED_COLUMNS, MOST_SEED_NAME_BYTES
-from airflow_provider_sqb.project.files import CURLY_QUOTES, INVISIBLE
+from airflow_provider_sqb.project.formats.files import CURLY_QUOTES, INVISIBLE
 from airflow_provider_sqb.project.seeds.source import Source, shown
 
 _UNSEEN = str.maketrans("", "", INVISIBLE)

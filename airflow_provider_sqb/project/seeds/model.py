@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from airflow_provider_sqb.project.fields import Flag, Name, expecting
+from airflow_provider_sqb.project.formats.fields import Flag, Name, expecting
 
 Types = Annotated[dict[str, Name], expecting('a type for each name, such as { code = "text" }')]
 Delimiter = Annotated[str, expecting(r'one character, such as ";" or "\t"', pattern=r'\A[^"\r\n\x00]\Z')]

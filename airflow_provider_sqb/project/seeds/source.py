@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from airflow_provider_sqb.errors import Mistake, ProjectError
 from airflow_provider_sqb.limits import MOST_SEED_BYTES
-from airflow_provider_sqb.project.files import mistake, open_file, unreadable
+from airflow_provider_sqb.project.formats.files import mistake, open_file, unreadable
 
 CHUNK = 1 << 20
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from airflow_provider_sqb.partitions.axis import kind_of
-from airflow_provider_sqb.project.quality import Audit
+from airflow_provider_sqb.project.models.quality import Audit
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert

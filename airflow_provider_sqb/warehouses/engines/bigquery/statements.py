@@ -7,7 +7,7 @@ from typing import ClassVar
 from airflow_provider_sqb.analysis.flows import Traits
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.axis import Kind as AxisKind
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.project.seeds.types import FLOATS, INTEGER_BITS, MAX_DIGITS, SeedType
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Kind

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from airflow_provider_sqb.analysis.flows import Traits
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.engines.duckdb.transaction import quoted_text
 from airflow_provider_sqb.warehouses.sql.statements import Statements

@@ -2,7 +2,7 @@
 
 from airflow_provider_sqb.analysis.flows import Traits
 from airflow_provider_sqb.partitions.axis import Axis
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.catalog import Kind
 from airflow_provider_sqb.warehouses.sql.statements import Statements

@@ -1,7 +1,7 @@
 """A function's body as Redshift takes it: one expression, whose arguments have numbers and no names."""
 
 from airflow_provider_sqb.errors import SqbError
-from airflow_provider_sqb.project.functions import Signature
+from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Relation
 
 

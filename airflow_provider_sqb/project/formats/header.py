@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.limits import MOST_SETTINGS_DEPTH
-from airflow_provider_sqb.project.files import CURLY_QUOTES, INVISIBLE, lookalike, mistake
+from airflow_provider_sqb.project.formats.files import CURLY_QUOTES, INVISIBLE, lookalike, mistake
 
 Value: TypeAlias = "str | list[Value] | dict[str, Value]"
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, get_args
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import did_you_mean
-from airflow_provider_sqb.project.fields import Flag, Name, Names, Text, Unreadable, read_by, strictly
+from airflow_provider_sqb.project.formats.fields import Flag, Name, Names, Text, Unreadable, read_by, strictly
 
 Severity = Literal["error", "warn"]
 AuditKind = Literal["not_null", "unique", "accepted_values", "relationships", "expression"]

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
-from airflow_provider_sqb.project.fields import Name, Text, check_fields
-from airflow_provider_sqb.project.files import line_at, mistake, read_text
-from airflow_provider_sqb.project.folders import find_files
-from airflow_provider_sqb.project.metrics import Aggregation, Dimension, Measure, Metric
-from airflow_provider_sqb.project.schema_files import Parse
+from airflow_provider_sqb.project.formats.fields import Name, Text, check_fields
+from airflow_provider_sqb.project.formats.files import line_at, mistake, read_text
+from airflow_provider_sqb.project.formats.folders import find_files
+from airflow_provider_sqb.project.metrics.metric import Aggregation, Dimension, Measure, Metric
+from airflow_provider_sqb.project.models.schema_files import Parse
 
 _NAME = re.compile(r"[^\W\d]\w*")
 

@@ -4,7 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.limits import MB, MOST_SETTINGS_DEPTH, MOST_TEXT_BYTES, MOST_YAML_VALUES
-from airflow_provider_sqb.project.files import CURLY_QUOTES, TOO_DEEP, line_at, lookalike, mistake, syntax_mistake
+from airflow_provider_sqb.project.formats.files import (
+    CURLY_QUOTES,
+    TOO_DEEP,
+    line_at,
+    lookalike,
+    mistake,
+    syntax_mistake,
+)
 
 if TYPE_CHECKING:
     import yaml

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.project.files import read_text
-from airflow_provider_sqb.project.folders import find_files
+from airflow_provider_sqb.project.formats.files import read_text
+from airflow_provider_sqb.project.formats.folders import find_files
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.project.jinja.renderer import Renderer

@@ -6,7 +6,7 @@ from zoneinfo import available_timezones
 
 from airflow_provider_sqb.errors import did_you_mean
 from airflow_provider_sqb.partitions import durations
-from airflow_provider_sqb.project.settings import Settings, too_large
+from airflow_provider_sqb.project.models.settings import Settings, too_large
 
 _PARTITIONS = ("grain", "partition_column", "timezone", "batch_size", "window")
 _CURSOR = ("cursor", "cursor_inputs")

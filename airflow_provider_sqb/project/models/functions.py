@@ -6,10 +6,10 @@ from typing import Annotated
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import Mistake, ProjectError
-from airflow_provider_sqb.project.fields import Name, Names, Text, check_fields, expecting
-from airflow_provider_sqb.project.files import mistake
-from airflow_provider_sqb.project.header import Header, parse_header
-from airflow_provider_sqb.project.settings import Settings
+from airflow_provider_sqb.project.formats.fields import Name, Names, Text, check_fields, expecting
+from airflow_provider_sqb.project.formats.files import mistake
+from airflow_provider_sqb.project.formats.header import Header, parse_header
+from airflow_provider_sqb.project.models.settings import Settings
 
 Typed = Annotated[dict[str, str], expecting("names with their types, such as (x integer, y text)")]
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from airflow_provider_sqb.limits import MOST_SETTINGS_DEPTH
-from airflow_provider_sqb.project.files import TOO_DEEP, line_at, mistake, nests_too_deeply, syntax_mistake
+from airflow_provider_sqb.project.formats.files import TOO_DEEP, line_at, mistake, nests_too_deeply, syntax_mistake
 
 _WORD = r"""(?:"[^"\n]*+"|'[^'\n]*+'|[\w-]++)"""
 _TOKEN = re.compile(rf"#.*|\n|({_WORD})([ \t]*+[=.\]])?")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_provider_sqb.errors import Mistake, ProjectError
-from airflow_provider_sqb.project.files import mistake, read_text
+from airflow_provider_sqb.project.formats.files import mistake, read_text
 
 Given = dict[str, tuple[Any, str, int]]
 """Header keys, each with its value, file and line."""

@@ -7,8 +7,8 @@ from msgspec import Struct, structs
 
 from airflow_provider_sqb.limits import MOST_DAYS, MOST_PARTITIONS
 from airflow_provider_sqb.partitions import durations
-from airflow_provider_sqb.project.fields import Flag, Name, Names, Text, expecting
-from airflow_provider_sqb.project.quality import Audits, Columns, Hooks
+from airflow_provider_sqb.project.formats.fields import Flag, Name, Names, Text, expecting
+from airflow_provider_sqb.project.models.quality import Audits, Columns, Hooks
 
 Count = Annotated[int, expecting("a whole number above 0", gt=0)]
 Grain = Annotated[

@@ -9,17 +9,17 @@ from msgspec import Struct
 
 from airflow_provider_sqb.errors import Mistake, ProjectError
 from airflow_provider_sqb.project.config import CONFIG, Config
-from airflow_provider_sqb.project.fields import Flag, Text, check_fields
-from airflow_provider_sqb.project.files import line_at, read_text
-from airflow_provider_sqb.project.functions import Signature, read_function
-from airflow_provider_sqb.project.header import parse_header
-from airflow_provider_sqb.project.incremental import applicable, conflicts
+from airflow_provider_sqb.project.formats.fields import Flag, Text, check_fields
+from airflow_provider_sqb.project.formats.files import line_at, read_text
+from airflow_provider_sqb.project.formats.header import parse_header
+from airflow_provider_sqb.project.formats.toml_files import line_of
+from airflow_provider_sqb.project.models.functions import Signature, read_function
+from airflow_provider_sqb.project.models.incremental import applicable, conflicts
+from airflow_provider_sqb.project.models.quality import Severity
+from airflow_provider_sqb.project.models.schema_files import Given
+from airflow_provider_sqb.project.models.settings import METADATA, Settings
 from airflow_provider_sqb.project.python.model import Call, Code
 from airflow_provider_sqb.project.python.nodes import PythonNode
-from airflow_provider_sqb.project.quality import Severity
-from airflow_provider_sqb.project.schema_files import Given
-from airflow_provider_sqb.project.settings import METADATA, Settings
-from airflow_provider_sqb.project.toml_files import line_of
 
 _PLAIN = Settings()
 

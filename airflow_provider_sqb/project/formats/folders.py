@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from airflow_provider_sqb.limits import MOST_FOLDER_DEPTH, MOST_FOLDERS
-from airflow_provider_sqb.project.files import mistake
+from airflow_provider_sqb.project.formats.files import mistake
 
 _HIDDEN = (".", "~", "#", "__MACOSX", "__pycache__", "node_modules")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")

@@ -1,0 +1,1 @@
+"""Reads files and folders, and parses the formats that a project uses."""

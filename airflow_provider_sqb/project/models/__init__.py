@@ -1,0 +1,1 @@
+"""Reads the files of models and functions, with their settings."""
