@@ -31,9 +31,9 @@ __version__ = "0.1.0"
 
 _MODULES = {
     "Listener": "execution.results",
-    "Plan": "planning.plan",
-    "Request": "planning.request",
-    "Restatement": "planning.request",
+    "Plan": "plan.plan",
+    "Request": "plan.request",
+    "Restatement": "plan.request",
     "SqbDag": "dag_factory",
     "SqbDiffOperator": "operators.diff",
     "SqbError": "errors",

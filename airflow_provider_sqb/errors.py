@@ -16,7 +16,7 @@ class SqbError(Exception):
     """Whether the same call may succeed later with nothing changed."""
 
 
-class Mistake(Struct, frozen=True, order=True):
+class Diagnostic(Struct, frozen=True, order=True):
     """One thing wrong in one file."""
 
     path: str
@@ -30,12 +30,12 @@ class Mistake(Struct, frozen=True, order=True):
 class ProjectError(SqbError):
     """All the mistakes found in a project's files."""
 
-    def __init__(self, mistakes: Iterable[Mistake]) -> None:
-        self.mistakes = tuple(sorted(set(mistakes)))
-        super().__init__(self.mistakes)
+    def __init__(self, diagnostics: Iterable[Diagnostic]) -> None:
+        self.diagnostics = tuple(sorted(set(diagnostics)))
+        super().__init__(self.diagnostics)
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self.mistakes))
+        return "\n".join(map(str, self.diagnostics))
 
 
 class UsageError(SqbError):

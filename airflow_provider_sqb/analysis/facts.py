@@ -49,7 +49,7 @@ class Facts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     creates_view: bool = False
     unparsed: Problem | None = None
     """Why the query could only be read as tokens."""
-    mistakes: tuple[Problem, ...] = ()
+    diagnostics: tuple[Problem, ...] = ()
     false_spaces: tuple[int, ...] = ()
     """Where the text has a no-break space, or the like, between words. Some engines would take it for a letter."""
 

@@ -31,7 +31,7 @@ def inspect(text: str, dialect_name: str, *, expression: bool = False) -> Facts:
         at = tokenizer.tokens[-1].end + 1 if tokenizer.tokens else 0
         found = Problem(len(text) - len(text[at:].lstrip()), "A quote or comment never ends. Close it.")
     if isinstance(found, Problem):
-        return Facts(mistakes=(found,))
+        return Facts(diagnostics=(found,))
     tokens, markers = collapse_markers(found.query)
     start, end = tokens[0].start, tokens[-1].end + 1
     tree = _tree(tokens, text, dialect)
@@ -47,7 +47,7 @@ def inspect(text: str, dialect_name: str, *, expression: bool = False) -> Facts:
         creates=found.creates,
         creates_view=found.creates_view,
         unparsed=tree if isinstance(tree, Problem) else None,
-        mistakes=(*_mistakes(tokens), *false_words(text, found.query)),
+        diagnostics=(*_diagnostics(tokens), *false_words(text, found.query)),
         false_spaces=tuple(false_spaces(text, found.query)),
     )
 
@@ -77,7 +77,7 @@ def _shifted(reference: Reference, start: int) -> Reference:
     return structs.replace(reference, start=reference.start - start, end=reference.end - start)
 
 
-def _mistakes(tokens: Sequence[Token]) -> Iterator[Problem]:
+def _diagnostics(tokens: Sequence[Token]) -> Iterator[Problem]:
     opened = []
     for at, token in enumerate(tokens):
         if (kind := token.token_type) not in _TELLING:

@@ -34,7 +34,7 @@ def announce_promotion(task: SqbOperator, context: Context, plan: Plan, outcomes
     events = _of_steps(plan.plan_id, [(step, each) for step, each in ended if _shows_rows(step)])
     names = [step.name for step in plan.models]
     if context["ti"].try_number > 1:
-        with task.workspace.held():
+        with task.workspace.connected():
             for name, node in task.workspace.graph.nodes.items():
                 if name not in names and (record := _build_of(task, name, plan.plan_id)):
                     names.append(name)

@@ -50,7 +50,7 @@ def carry_out(call: Invocation, make: Callable[[], Plan], show: Show) -> int:
     from airflow_provider_sqb.cli.render.run import outcome_document, reporting, show_summary
 
     workspace, output = call.workspace, call.output
-    with workspace.held():
+    with workspace.connected():
         try:
             plan = make()
         except OverBudgetError as error:

@@ -8,17 +8,17 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import AuditNode, Node
 from airflow_provider_sqb.compiler.names import Resolver, Unresolved
 from airflow_provider_sqb.compiler.python import FILLS
-from airflow_provider_sqb.errors import Mistake
+from airflow_provider_sqb.errors import Diagnostic
 from airflow_provider_sqb.project.models.model_files import ModelFile
 from airflow_provider_sqb.project.models.quality import Audit
 
 
-def declared_audits(model: ModelFile, resolver: Resolver, mistakes: list[Mistake]) -> Iterator[AuditNode]:
+def declared_audits(model: ModelFile, resolver: Resolver, diagnostics: list[Diagnostic]) -> Iterator[AuditNode]:
     settings, seen = model.settings, Counter[str]()
     if settings.contract == "enforced":
         path, line = model.place_of("contract")
         if not settings.columns:
-            mistakes.append(Mistake(path, line, "`contract enforced` needs the model's `columns`. Declare them."))
+            diagnostics.append(Diagnostic(path, line, "`contract enforced` needs the model's `columns`. Declare them."))
         yield AuditNode(name=f"{model.name}.contract", path=path, line=line, owner=model.name, inputs=(model.name,))
     for key, audit in _audits(model):
         (path, line), name = (
@@ -28,7 +28,7 @@ def declared_audits(model: ModelFile, resolver: Resolver, mistakes: list[Mistake
         try:
             to = [resolver.named(audit.to, "")] if audit.to else []
         except Unresolved as error:
-            mistakes.append(Mistake(path, line, str(error)))
+            diagnostics.append(Diagnostic(path, line, str(error)))
             continue
         seen[name] += 1
         yield AuditNode(

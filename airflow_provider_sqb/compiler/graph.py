@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from airflow_provider_sqb.analysis.facts import Facts
 from airflow_provider_sqb.compiler.analyst import Analyst, fingerprint
-from airflow_provider_sqb.errors import Mistake
+from airflow_provider_sqb.errors import Diagnostic
 from airflow_provider_sqb.project.models.quality import Audit, Severity
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.python.model import Call, Role
@@ -103,9 +103,9 @@ class Node(Struct, frozen=True, kw_only=True):
     def fingerprint(self) -> str:
         return fingerprint(self.facts, self.definition)
 
-    def mistake(self, offset: int, message: str) -> Mistake:
+    def diagnostic(self, offset: int, message: str) -> Diagnostic:
         """At an offset in its query. As text, it serves as a warning too."""
-        return Mistake(self.path, self.line + self.sql.count("\n", 0, offset), message)
+        return Diagnostic(self.path, self.line + self.sql.count("\n", 0, offset), message)
 
 
 class AuditNode(Struct, frozen=True, kw_only=True):

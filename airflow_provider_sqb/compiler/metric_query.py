@@ -102,7 +102,7 @@ class MetricQuery:
 
     def _written(self, measure: Measure, text: str) -> str:
         owners = (self._metrics.declared[name] for name in self._parts)
-        place = next(each for each in owners if each.metric.measure is measure).mistake((), "")
+        place = next(each for each in owners if each.metric.measure is measure).diagnostic((), "")
         text = snippet(text, measure.dialect, self._sql, (place.path, place.line))
         ends_in_comment = any(mark in text.rpartition("\n")[2] for mark in ("--", "#", "//"))
         return text + "\n" * ends_in_comment

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from airflow_provider_sqb.compiler.graph import Graph
-from airflow_provider_sqb.errors import Mistake, ProjectError, UsageError, did_you_mean
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, UsageError, did_you_mean
 from airflow_provider_sqb.project.metrics.metric import Dimension, Measure, Metric
 from airflow_provider_sqb.project.metrics.metric_files import Declared, read_metrics
 from airflow_provider_sqb.state.definition import Definition, name_key
@@ -47,7 +47,7 @@ class Metrics:
         names = {name_key(each): measure.model for each in references if each.kind == "ref"}
         return Definition(sql=sql, dialect=measure.dialect, names=names)
 
-    def flaws(self, name: str) -> Iterator[Mistake]:
+    def flaws(self, name: str) -> Iterator[Diagnostic]:
         """In a measure's SQL."""
         from airflow_provider_sqb.analysis.operands import flaw
 
@@ -55,7 +55,7 @@ class Metrics:
         if measure := declared.metric.measure:
             for keys, text in measure.texts.items():
                 if found := self._own_call(text, measure) or flaw(text, measure.dialect):
-                    yield declared.mistake(keys, f"`{text}` {found}")
+                    yield declared.diagnostic(keys, f"`{text}` {found}")
 
     def _own_call(self, text: str, measure: Measure) -> str | None:
         for each in self.graph.analyst.facts(self.probe(text, measure).sql, measure.dialect).references:
@@ -67,18 +67,20 @@ class Metrics:
 
 def compile_metrics(root: Path, graph: Graph, dialect: str) -> Metrics:
     """Raises all the mistakes in their files."""
-    mistakes: list[Mistake] = []
-    declared = read_metrics(root, graph.analyst.yaml, dialect, mistakes)
-    if mistakes := mistakes + list(_without_model(declared, graph)):
-        raise ProjectError(mistakes)
+    diagnostics: list[Diagnostic] = []
+    declared = read_metrics(root, graph.analyst.yaml, dialect, diagnostics)
+    if diagnostics := diagnostics + list(_without_model(declared, graph)):
+        raise ProjectError(diagnostics)
     return Metrics(graph, declared)
 
 
-def _without_model(declared: dict[str, Declared], graph: Graph) -> Iterator[Mistake]:
+def _without_model(declared: dict[str, Declared], graph: Graph) -> Iterator[Diagnostic]:
     models = {name for name, node in graph.nodes.items() if node.kind != "function" and not node.is_action}
     for name, each in declared.items():
         if (measure := each.metric.measure) and measure.model not in models:
             heirs = [node.name for node in graph.nodes.values() if measure.model in node.settings.migrate_from]
             remedy = did_you_mean(measure.model, models, "Keep the model, or remove the metric.")
             remedy = f"It is now `{heirs[0]}`." if heirs else remedy
-            yield each.mistake(("model",), f"The metric `{name}` needs `{measure.model}`, which is no model. {remedy}")
+            yield each.diagnostic(
+                ("model",), f"The metric `{name}` needs `{measure.model}`, which is no model. {remedy}"
+            )

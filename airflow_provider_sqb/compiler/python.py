@@ -6,7 +6,7 @@ from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.compiler.names import Resolver, Unresolved
-from airflow_provider_sqb.errors import Mistake, did_you_mean
+from airflow_provider_sqb.errors import Diagnostic, did_you_mean
 from airflow_provider_sqb.project.models.model_files import ModelFile
 from airflow_provider_sqb.project.models.quality import Hook
 from airflow_provider_sqb.project.python.nodes import PythonNode
@@ -15,7 +15,7 @@ FILLS = ""
 """Among a loader's names, that of its source."""
 
 
-def python_names(model: ModelFile, resolver: Resolver, mistakes: list[Mistake]) -> dict[str, str]:
+def python_names(model: ModelFile, resolver: Resolver, diagnostics: list[Diagnostic]) -> dict[str, str]:
     """The input behind each name that a node says it reads."""
     assert model.code
     names, source = {}, model.code.source
@@ -26,11 +26,11 @@ def python_names(model: ModelFile, resolver: Resolver, mistakes: list[Mistake]) 
                 del names[key]
                 raise Unresolved(f"`{written}` is a model, and a loader fills a source. Name one, such as raw.orders.")
         except Unresolved as error:
-            mistakes.append(Mistake(model.path, model.first_line, str(error)))
+            diagnostics.append(Diagnostic(model.path, model.first_line, str(error)))
     return names
 
 
-def with_hooks(node: Node, model: ModelFile, hooks: Mapping[str, PythonNode], mistakes: list[Mistake]) -> Node:
+def with_hooks(node: Node, model: ModelFile, hooks: Mapping[str, PythonNode], diagnostics: list[Diagnostic]) -> Node:
     """A Python hook's code is part of the model's identity."""
     calls = dict(node.calls)
 
@@ -41,7 +41,7 @@ def with_hooks(node: Node, model: ModelFile, hooks: Mapping[str, PythonNode], mi
                 yield structs.replace(hook, identity=hooks[hook.python].code.identity)
             elif hook.python:
                 remedy = did_you_mean(hook.python, hooks, "Put a function of that name in python/, under @hook.")
-                mistakes.append(Mistake(*model.place_of(key), f"There is no hook `{hook.python}`. {remedy}"))
+                diagnostics.append(Diagnostic(*model.place_of(key), f"There is no hook `{hook.python}`. {remedy}"))
             else:
                 yield hook
 
@@ -59,9 +59,9 @@ def tie_loaders(nodes: dict[str, Node]) -> None:
         nodes[name] = structs.replace(node, loaders=tuple(sorted(loaders)))
 
 
-def unreadable_actions(nodes: Mapping[str, Node]) -> Iterator[Mistake]:
+def unreadable_actions(nodes: Mapping[str, Node]) -> Iterator[Diagnostic]:
     for node in nodes.values() if any(each.is_action for each in nodes.values()) else ():
         for name in node.parents if node.role is None else ():
             if name in nodes and nodes[name].is_action:
                 message = f"`{name}` is a Python {nodes[name].role}, and has no table. Read a model or a source."
-                yield Mistake(node.path, node.line, message)
+                yield Diagnostic(node.path, node.line, message)

@@ -93,7 +93,7 @@ def _verify(renaming: Renaming, contents: dict[str, bytes], moved: str, compile_
         try:
             project, graph = compile_(Path(folder))
         except ProjectError as error:
-            first = error.mistakes[0]
+            first = error.diagnostics[0]
             raise doubt(first.path, first.line, f"The rename would leave a mistake here: {first.message}") from None
     name = {renaming.node.name: renaming.new}
     bodies = {model.path: model.body for model in project.models}

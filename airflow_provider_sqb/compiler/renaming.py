@@ -108,7 +108,7 @@ class Renaming:
         spans = [(facts.start + r.start, facts.start + r.end) for r in named]
         if model.path == self.node.path:
             spans += self._tokens(model.body[: facts.start])  # The names in a script's DROP and CREATE.
-        elif facts.unparsed or facts.mistakes:
+        elif facts.unparsed or facts.diagnostics:
             self._refuse_stray_words(model, spans)
         elif named:
             spans += ((facts.start + start, facts.start + end) for start, end in self._qualifiers(model, facts, named))

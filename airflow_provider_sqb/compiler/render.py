@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.compiler.graph import Graph, Node
-from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.warehouses.sql.narrowing import placeholder
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
@@ -45,12 +45,12 @@ def inlined(node: Node, graph: Graph, sql: Statements) -> set[str]:
     return found
 
 
-def unrenderable(nodes: Iterable[Node], graph: Graph, sql: Statements) -> Iterator[Mistake]:
+def unrenderable(nodes: Iterable[Node], graph: Graph, sql: Statements) -> Iterator[Diagnostic]:
     for node in nodes:
         try:
             render(node, graph, sql)
         except ProjectError as error:
-            yield from error.mistakes
+            yield from error.diagnostics
 
 
 def untranslated(node: Node, sql: Statements) -> Iterator[str]:
@@ -60,7 +60,7 @@ def untranslated(node: Node, sql: Statements) -> Iterator[str]:
     calls = (r for r in node.facts.references if r.kind == "call" and not node.definition.input_of(r))
     for name, start in {call.written: call.start for call in calls}.items():
         message = f"`{node.name}` calls `{name}`, which is not translated. Check that {sql.dialect} has it."
-        yield str(node.mistake(start, message))
+        yield str(node.diagnostic(start, message))
 
 
 def _replacement(

@@ -1,6 +1,6 @@
 """SQL from a model's settings, made ready to run: hooks, and the expressions of audits."""
 
-from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _THIS = "__this"
@@ -22,7 +22,7 @@ def snippet(text: str, dialect: str, sql: Statements, place: tuple[str, int], th
     except sqlglot.errors.SqlglotError as error:
         cause = str(error).partition("\n")[0].rstrip(".")
         raise ProjectError(
-            [Mistake(*place, f"`{text}` cannot be written for {sql.dialect}: {cause}. Rewrite it.")]
+            [Diagnostic(*place, f"`{text}` cannot be written for {sql.dialect}: {cause}. Rewrite it.")]
         ) from None
     for token in reversed(tokens):
         if token.token_type.name == "VAR" and token.text.lower() == _THIS:

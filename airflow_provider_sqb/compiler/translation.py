@@ -75,7 +75,7 @@ class Translation:
         try:
             inline(call, function.name, signature, self._tree(function), self._sql)
         except BadCall as error:
-            raise ProjectError([caller.mistake(0, f"In `{caller.name}`: {error}")]) from None
+            raise ProjectError([caller.diagnostic(0, f"In `{caller.name}`: {error}")]) from None
 
     def _respell(self, tree: exp.Expr, dialect: str) -> None:
         """A quoted name must meet its unquoted self again, where only one of the two engines capitalises those."""
@@ -97,7 +97,7 @@ class Translation:
         own, other = node.definition.dialect, self._sql.dialect
         what = f"cannot be translated from {own} to {other}" if own != other else "cannot have functions inlined"
         remedy = remedy or ("Rewrite that part in SQL that both know." if own != other else "Rewrite that part.")
-        return ProjectError([node.mistake(offset, f"`{node.name}` {what}: {cause}. {remedy}")])
+        return ProjectError([node.diagnostic(offset, f"`{node.name}` {what}: {cause}. {remedy}")])
 
 
 def translated(signature: Signature, dialect: str, sql: Statements) -> Signature:

@@ -33,7 +33,7 @@ T = TypeVar("T")
 
 def run_batch(backend: Backend, plan: Plan, step: Step, log: Log) -> Written | None:
     """None if nothing is left to do."""
-    if backend.together:
+    if backend.state_in_warehouse:
         write = partial(in_transaction, backend.warehouse, plan, step)
         return backend.warehouse.atomically(partial(_confirmed, backend.warehouse, write), log)
     with Lease(backend, plan.namespace, step.name) as lease:
@@ -63,14 +63,14 @@ def in_transaction(warehouse: Warehouse, plan: Plan, step: Step, tx: Transaction
     if (checkpoint := _claimed(warehouse, plan, step, store)) is None:
         return None
     own = OwnViews(lambda action: action(store), warehouse.sql)
-    written, found = _write(warehouse, checkpoint, own, Journal(checkpoint.head.intent), tx)
+    written, found = _write(warehouse, checkpoint, own, Journal(checkpoint.node_state.intent), tx)
     checkpoint.record(written, found)
     return written
 
 
 def _apart(backend: Backend, checkpoint: Checkpoint, lease: Lease, log: Log) -> Written:
     warehouse, plan, step = backend.warehouse, checkpoint.plan, checkpoint.step
-    intents = Intents(backend, plan, step, lease, checkpoint.head.intent)
+    intents = Intents(backend, plan, step, lease, checkpoint.node_state.intent)
     own = OwnViews(partial(backend.with_store, plan.namespace), warehouse.sql)
     lease.tidy = False
     try:
@@ -100,7 +100,7 @@ def _apart(backend: Backend, checkpoint: Checkpoint, lease: Lease, log: Log) -> 
 
 
 def _sweep(warehouse: Warehouse, work: Work) -> None:
-    if tables := warehouse.litter(work.relations.get(FILLS, work.relation)):
+    if tables := warehouse.leftover_tables(work.relations.get(FILLS, work.relation)):
         warehouse.atomically(lambda tx: [tx.write(warehouse.sql.drop("table", table)) for table in tables])
 
 
@@ -115,7 +115,9 @@ def _write(
         return written, Findings()
     found = findings(warehouse, tx, work, written, checkpoint.sources)
     if not written.shadow:
-        job.show(found.columns, checkpoint.head.shown, again=unsettled is not None or work.pointer_found != "view")
+        job.show(
+            found.columns, checkpoint.node_state.shown, again=unsettled is not None or work.pointer_found != "view"
+        )
     if work.compare and work.pointer and work.found is None and not work.changes:  # nothing was there to compare with
         written = replace(written, unforeseen=(Change("data"),))
     return _with_earlier_try(written, found, unsettled, checkpoint) if unsettled else written, found
@@ -139,12 +141,14 @@ def _as_it_stands(warehouse: Warehouse, tx: Transaction, work: Work, unsettled: 
 
 def _with_earlier_try(written: Written, found: Findings, unsettled: Intent, checkpoint: Checkpoint) -> Written:
     """What that try changed no longer shows as a difference, and readers must still learn of it."""
-    work, built = checkpoint.work, checkpoint.head.built
-    unforeseen = list(unsettled.unforeseen if unsettled.owed.work == checkpoint.key else ())
+    work, built = checkpoint.work, checkpoint.node_state.built
+    unforeseen = list(unsettled.unforeseen if unsettled.pending_work.work == checkpoint.key else ())
     unforeseen += [Change("data")] if work.compare and not work.changes else []
-    if work.portion.keeps & (EVERYTHING if unsettled.owed.spans is None else unsettled.owed.spans):
-        unforeseen += unsettled.owed.changes if unsettled.owed.work != checkpoint.key else ()  # it stays as it landed
-    in_place = work.portion.mode in ("partitions", "cursor")
+    if work.write_scope.keeps & (EVERYTHING if unsettled.pending_work.spans is None else unsettled.pending_work.spans):
+        unforeseen += (
+            unsettled.pending_work.changes if unsettled.pending_work.work != checkpoint.key else ()
+        )  # it stays as it landed
+    in_place = work.write_scope.mode in ("partitions", "cursor")
     before = dict(map(structs.astuple, built.columns)) if built and in_place else {}
     retyped = [checkpoint.fold(c.name) for c in found.columns if before.get(c.name, c.type) != c.type]
     converted, surprise = conversions(work, retyped)

@@ -38,11 +38,11 @@ def commit_plan(backend: Backend, plan: Plan, foreseen: Sequence[Findings] | Non
             checkpoint = Checkpoint(store, started, step, warehouse.sql.traits.fold)
             if not checkpoint.done:
                 checkpoint.claim()
-                shadows += [checkpoint.head.shadow.relation] if checkpoint.head.shadow else []
+                shadows += [checkpoint.node_state.shadow.relation] if checkpoint.node_state.shadow else []
                 checkpoint.record(_written(step), each)
         return started, shadows
 
-    if not (plan.models or plan.pending):
+    if not (plan.models or plan.start_records):
         return plan
     found = warehouse.atomically(look) if foreseen is None else foreseen
     backend.states.create()
@@ -54,7 +54,7 @@ def commit_plan(backend: Backend, plan: Plan, foreseen: Sequence[Findings] | Non
 
 def start_offline(backend: Backend, plan: Plan) -> Plan:
     """Like `start`, but it leaves the schemas to the plan's statements."""
-    if not plan.pending:
+    if not plan.start_records:
         return plan
     backend.states.create()
     return backend.with_store(plan.namespace, lambda store: _begin(backend, store, plan, None))
@@ -66,9 +66,9 @@ def check_version(found: int, expected: int | None) -> None:
 
 
 def _begin(backend: Backend, store: Store, plan: Plan, version: int | None) -> Plan:
-    store.create(outside=not backend.together)
+    store.create(outside=not backend.state_in_warehouse)
     if version is not None:
-        check_version(sum(head.seq for head in store.all_heads().values()), version)
+        check_version(sum(node_state.seq for node_state in store.all_node_states().values()), version)
     return start(_Inside(backend.warehouse, backend.states, store), plan)
 
 
@@ -87,5 +87,5 @@ class _Inside(Backend):
 
 
 def _written(step: Step) -> Written:
-    portion = step.work.portion
-    return Written(spans=~portion.keeps if portion.mode == "whole" else portion.spans)
+    write_scope = step.work.write_scope
+    return Written(spans=~write_scope.keeps if write_scope.mode == "whole" else write_scope.spans)

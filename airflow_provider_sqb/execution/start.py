@@ -8,10 +8,10 @@ from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import TransientError, WarehouseError
 from airflow_provider_sqb.execution.checkpoint.metrics import record_metrics
 from airflow_provider_sqb.execution.environments.activity import record_environment
-from airflow_provider_sqb.execution.environments.pointers import point
+from airflow_provider_sqb.execution.environments.pointers import apply_pointers
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.plan import Plan
-from airflow_provider_sqb.plan.work import Advance, Amendment, Debt, Observation, Pending
+from airflow_provider_sqb.plan.work import Advance, Amendment, NewSnapshot, PlannedRestatement, StartRecords
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace, Record
@@ -27,37 +27,37 @@ def start(backend: Backend, plan: Plan) -> Plan:
     """Returns the plan with nothing left to record. Doing it twice does no harm."""
 
     def record(store: Store) -> None:
-        if plan.pending.versioned:
+        if plan.start_records.versioned:
             record_environment(store, plan)
-        for observation in plan.pending.observations:
-            _record_snapshot(store, observation, plan.plan_id)
-        for debt in plan.pending.debts:
-            _record_debt(store, debt, plan)
-            _pass_on(store, debt, plan)
-        for amendment in plan.pending.amendments:
+        for new_snapshot in plan.start_records.new_snapshots:
+            _record_snapshot(store, new_snapshot, plan.plan_id)
+        for restatement in plan.start_records.restatements:
+            _record_restatement(store, restatement, plan)
+            _pass_on(store, restatement, plan)
+        for amendment in plan.start_records.amendments:
             _record_amendment(store, amendment, plan.plan_id)
-        for advance in plan.pending.advances:
+        for advance in plan.start_records.advances:
             _record_advance(store, advance)
         if not plan.promotes:  # a promotion records them once it has succeeded
-            record_metrics(store, plan.pending.metrics)
+            record_metrics(store, plan.start_records.metrics)
 
-    if plan.models or plan.audits or plan.pending:
-        shown = {pointer.shown.view.schema for pointer in plan.pending.pointers if pointer.shown}
+    if plan.models or plan.audits or plan.start_records:
+        shown = {pointer.shown.view.schema for pointer in plan.start_records.pointers if pointer.shown}
         make_room(backend, plan.namespace, shown.union(*(step.work.schemas for step in plan.models)))
-    if plan.pending:
+    if plan.start_records:
         backend.with_store(plan.namespace, record)
-        point(backend, plan.namespace, plan.pending.pointers)
-    return structs.replace(plan, pending=Pending())
+        apply_pointers(backend, plan.namespace, plan.start_records.pointers)
+    return structs.replace(plan, start_records=StartRecords())
 
 
-def remember(backend: Backend, namespace: Namespace, observations: Sequence[Observation]) -> None:
+def remember(backend: Backend, namespace: Namespace, new_snapshots: Sequence[NewSnapshot]) -> None:
     """Records snapshots outside any plan."""
 
     def record(store: Store) -> None:
-        for observation in observations:
-            _record_snapshot(store, observation, "")
+        for new_snapshot in new_snapshots:
+            _record_snapshot(store, new_snapshot, "")
 
-    if observations:
+    if new_snapshots:
         backend.with_store(namespace, record)
 
 
@@ -70,7 +70,7 @@ def make_room(backend: Backend, namespace: Namespace, schemas: set[str], attempt
 
     try:
         backend.states.create()
-        backend.then(namespace, lambda store: store.create(outside=not backend.together), in_warehouse)
+        backend.then(namespace, lambda store: store.create(outside=not backend.state_in_warehouse), in_warehouse)
     except WarehouseError as error:
         # Another run may have created the same things a moment ago.
         if attempts == 1 or isinstance(error, TransientError):
@@ -78,70 +78,80 @@ def make_room(backend: Backend, namespace: Namespace, schemas: set[str], attempt
         make_room(backend, namespace, schemas, attempts - 1)
 
 
-def _record_snapshot(store: Store, seen: Observation, plan_id: str) -> None:
+def _record_snapshot(store: Store, seen: NewSnapshot, plan_id: str) -> None:
     """If another run recorded first, its record stands. Our steps then account for it only if it is the same."""
-    head = store.lock(seen.name)
-    if head.seq == seen.mark.seq:
+    node_state = store.lock(seen.name)
+    if node_state.seq == seen.position.seq:
         record = Record(
             name=seen.name,
-            seq=head.seq + 1,
+            seq=node_state.seq + 1,
             kind="snapshot",
             at=clock.now(),
             plan_id=plan_id,
-            work=seen.mark.work,
+            work=seen.position.work,
             changes=seen.changes,
         )
-        store.append(structs.replace(head, snapshot=seen.snapshot, version=seen.mark.work or head.version), record)
+        store.append(
+            structs.replace(node_state, snapshot=seen.snapshot, version=seen.position.work or node_state.version),
+            record,
+        )
 
 
-def _pass_on(store: Store, debt: Debt, plan: Plan) -> None:
+def _pass_on(store: Store, restatement: PlannedRestatement, plan: Plan) -> None:
     """What is restated in prod is as wrong in every environment that has its own."""
     for environment in store.environments().keys() - {PROD} if store.environment == PROD else ():
-        head = store.of(environment).heads([debt.name]).get(debt.name)
-        if head and (debt.source or (head.built and not head.borrowed)):
-            _record_debt(store.of(environment), debt, structs.replace(plan, models=()))
+        node_state = store.of(environment).node_states([restatement.name]).get(restatement.name)
+        if node_state and (restatement.source or (node_state.built and not node_state.borrowed)):
+            _record_restatement(store.of(environment), restatement, structs.replace(plan, models=()))
 
 
-def _record_debt(store: Store, debt: Debt, plan: Plan) -> None:
+def _record_restatement(store: Store, restatement: PlannedRestatement, plan: Plan) -> None:
     """A model owes the work itself. For a source it is a change like any other, which its readers then owe."""
-    former = next((step.work.formerly for step in plan.models if step.name == debt.name), None)
-    head, owed = store.lock(former or debt.name), debt.owed
-    if owed.id in head.restated:
+    former = next((step.work.formerly for step in plan.models if step.name == restatement.name), None)
+    node_state, pending_work = store.lock(former or restatement.name), restatement.pending_work
+    if pending_work.id in node_state.restated:
         return
-    changes = owed.changes if debt.source else ()
+    changes = pending_work.changes if restatement.source else ()
     record = Record(
-        name=head.name,
-        seq=head.seq + 1,
+        name=node_state.name,
+        seq=node_state.seq + 1,
         kind="restatement",
         at=clock.now(),
         plan_id=plan.plan_id,
-        work=debt.work,
+        work=restatement.work,
         changes=changes,
     )
-    if head.snapshot and debt.source:  # its readers now delete what expired there
-        gone = NOTHING if owed.spans is None else head.snapshot.gone - owed.spans
-        head = structs.replace(head, snapshot=structs.replace(head.snapshot, gone=gone))
-    head = structs.replace(
-        head, restated=(*head.restated[-_REMEMBERED:], owed.id), retired=tuple(map(spent, head.retired))
+    if node_state.snapshot and restatement.source:  # its readers now delete what expired there
+        gone = NOTHING if pending_work.spans is None else node_state.snapshot.gone - pending_work.spans
+        node_state = structs.replace(node_state, snapshot=structs.replace(node_state.snapshot, gone=gone))
+    node_state = structs.replace(
+        node_state,
+        restated=(*node_state.restated[-_REMEMBERED:], pending_work.id),
+        retired=tuple(map(spent, node_state.retired)),
     )
     store.append(
-        structs.replace(head, version=debt.work) if debt.source else structs.replace(head, owed=(*head.owed, owed)),
+        structs.replace(node_state, version=restatement.work)
+        if restatement.source
+        else structs.replace(node_state, pending_work=(*node_state.pending_work, pending_work)),
         record,
     )
 
 
 def _record_amendment(store: Store, amendment: Amendment, plan_id: str) -> None:
-    head, definition = store.lock(amendment.name), amendment.definition
-    if head.built and head.built.seq == amendment.base and head.built.definition != definition.digest:
-        seq, now = head.seq + 1, clock.now()
-        built = structs.replace(head.built, definition=definition.digest, definition_seq=seq)
-        record = Record(name=head.name, seq=seq, kind="amendment", at=now, plan_id=plan_id, definition=definition)
-        store.append(structs.replace(head, built=built), record)
+    node_state, definition = store.lock(amendment.name), amendment.definition
+    if node_state.built and node_state.built.seq == amendment.base and node_state.built.definition != definition.digest:
+        seq, now = node_state.seq + 1, clock.now()
+        built = structs.replace(node_state.built, definition=definition.digest, definition_seq=seq)
+        record = Record(name=node_state.name, seq=seq, kind="amendment", at=now, plan_id=plan_id, definition=definition)
+        store.append(structs.replace(node_state, built=built), record)
 
 
 def _record_advance(store: Store, advance: Advance) -> None:
     """It changes what no plan decides, so it leaves no record."""
-    head = store.lock(advance.name)
-    if head.built and head.built.seq == advance.base:
-        marks = {name: max(seq, advance.marks.get(name, seq)) for name, seq in head.built.marks.items()}
-        store.save(structs.replace(head, built=structs.replace(head.built, marks=marks)))
+    node_state = store.lock(advance.name)
+    if node_state.built and node_state.built.seq == advance.base:
+        positions = {
+            name: max(seq, advance.input_positions.get(name, seq))
+            for name, seq in node_state.built.input_positions.items()
+        }
+        store.save(structs.replace(node_state, built=structs.replace(node_state.built, input_positions=positions)))

@@ -16,7 +16,7 @@ from airflow_provider_sqb.execution.batch import run_batch
 from airflow_provider_sqb.execution.results import AuditResult, Listener, Outcome, Status
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.plan.plan import Plan, Step
-from airflow_provider_sqb.state.axes import Misfit
+from airflow_provider_sqb.state.axes import ModelMismatchError
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Record
 from airflow_provider_sqb.state.store import Store
@@ -33,7 +33,7 @@ def run_step(backend: Backend, plan: Plan, step: Step, listener: Listener) -> Ou
                 listener.batch(step, len(batches), len(batches) + written.batches_left)
             if not written.remaining:
                 break
-    except (WarehouseError, Misfit, PythonError) as error:
+    except (WarehouseError, ModelMismatchError, PythonError) as error:
         audits = error.results if isinstance(error, AuditError) else ()
         _note_failure(backend, plan, step, error, audits)
         ending = "failed" if step.work.is_action else f"failed, {_aftermath(backend, plan, step, error, len(batches))}"
@@ -59,9 +59,9 @@ def run_step(backend: Backend, plan: Plan, step: Step, listener: Listener) -> Ou
 def _aftermath(backend: Backend, plan: Plan, step: Step, error: SqbError, batches: int) -> str:
     if isinstance(error, InDoubtError):
         return "though its commit may have landed, which the next run finds out"
-    if error.retryable and not (backend.together or isinstance(error, PythonError)):
+    if error.retryable and not (backend.state_in_warehouse or isinstance(error, PythonError)):
         return "and the next run writes it again"
-    if not backend.together and _is_unsettled(backend, plan, step):
+    if not backend.state_in_warehouse and _is_unsettled(backend, plan, step):
         return "and may be partly written, which the next run makes good"
     return f"after {batches} of its batches, where it will resume" if batches else "and is as it was"
 
@@ -91,17 +91,20 @@ def _note_failure(backend: Backend, plan: Plan, step: Step, error: SqbError, aud
     """Of audits and of Python. An error's text is not kept, since nothing says that it holds no secret."""
 
     def note(store: Store) -> None:
-        head, outcome = store.lock(step.name), type(error.__cause__ or error).__name__ if step.work.calls else None
+        node_state, outcome = (
+            store.lock(step.name),
+            type(error.__cause__ or error).__name__ if step.work.calls else None,
+        )
         record = Record(
-            name=head.name,
-            seq=head.seq + 1,
+            name=node_state.name,
+            seq=node_state.seq + 1,
             kind="failure",
             at=clock.now(),
             plan_id=plan.plan_id,
             audits=verdicts(audits),
             outcome=outcome,
         )
-        store.append(head, record)
+        store.append(node_state, record)
 
     if audits or isinstance(error, PythonError):
         with suppress(SqbError):
@@ -112,7 +115,8 @@ def _is_unsettled(backend: Backend, plan: Plan, step: Step) -> bool:
     names = [step.name, step.work.formerly or step.name]
     try:
         return any(
-            head.intent for head in backend.with_store(plan.namespace, lambda store: store.heads(names)).values()
+            node_state.intent
+            for node_state in backend.with_store(plan.namespace, lambda store: store.node_states(names)).values()
         )
     except SqbError:
         return True

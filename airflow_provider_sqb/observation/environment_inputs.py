@@ -7,61 +7,63 @@ from dataclasses import replace
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.observation.inputs import OBSERVERS, observed_sources, relations_of, without_newcomers
-from airflow_provider_sqb.observation.sources import sight
+from airflow_provider_sqb.observation.sources import observe_source
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.work import Branch
 from airflow_provider_sqb.planning.environments.mirrors import taken_over, wanted_of_prod
-from airflow_provider_sqb.planning.environments.planner import Situations
-from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting, Situation, wanted_records
+from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs
+from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, wanted_records
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.project.environments import PROD, relation_in, schema_in
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.environments import ACTIVITY
-from airflow_provider_sqb.state.records import Head, Namespace
+from airflow_provider_sqb.state.records import Namespace, NodeState
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.interrupts import cancelling
-from airflow_provider_sqb.warehouses.snapshot import Probe
+from airflow_provider_sqb.warehouses.snapshot import SnapshotMethod
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
-def survey_environment(
+def gather_environment_inputs(
     backend: Backend,
     graph: Graph,
     scope: Scope,
     namespace: Namespace,
-    prod: Situation,
+    prod: PlanInputs,
     *,
     takes_over: str | None,
     refresh: bool,
-) -> Situations:
+) -> EnvironmentInputs:
     """`prod` has seen no source yet. Without `refresh`, a source that can be pinned stays as the environment has it."""
     backend = backend.for_reading()
     warehouse, environment = backend.warehouse, namespace.environment
 
-    def stored(store: Store) -> Situations:
+    def stored(store: Store) -> EnvironmentInputs:
         known = store.environments() if store.exists() else {}
         _refuse_collision(warehouse, namespace, known)
-        heads, branch = store.all_heads() if store.exists() else {}, None
+        node_states, branch = store.all_node_states() if store.exists() else {}, None
         if takes_over and environment not in known:
             if takes_over not in known:
                 raise UsageError(
                     f"There is no environment `{takes_over}` to take over. Known: {', '.join(known) or 'none'}."
                 )
             store = store.of(takes_over)
-            theirs = {name: head for name, head in store.all_heads().items() if name != ACTIVITY}
-            branch = Branch(takes_over, sum(head.seq for head in theirs.values()))
-            heads |= {name: taken_over(head) for name, head in theirs.items()}
-        last = {name: prod.head(name).snapshot for name in graph.sources if name not in heads}
-        seeds = {name: Head(name, snapshot=snapshot) for name, snapshot in last.items() if snapshot}
-        records = store.records(set(wanted_records(scope.nodes, heads, {})))
-        ours = replace(prod, namespace=namespace, heads=heads | seeds, records=records, renames={}, versioned=True)
+            theirs = {name: node_state for name, node_state in store.all_node_states().items() if name != ACTIVITY}
+            branch = Branch(takes_over, sum(node_state.seq for node_state in theirs.values()))
+            node_states |= {name: taken_over(node_state) for name, node_state in theirs.items()}
+        last = {name: prod.node_state(name).snapshot for name in graph.sources if name not in node_states}
+        seeds = {name: NodeState(name, snapshot=snapshot) for name, snapshot in last.items() if snapshot}
+        records = store.records(set(wanted_records(scope.nodes, node_states, {})))
+        ours = replace(
+            prod, namespace=namespace, node_states=node_states | seeds, records=records, renames={}, versioned=True
+        )
         theirs_since = store.of(PROD).records(set(wanted_of_prod(ours, prod)) - prod.records.keys())
-        return Situations(
+        return EnvironmentInputs(
             ours, replace(prod, records={**prod.records, **theirs_since}), frozenset(), frozenset(seeds), branch
         )
 
-    def with_catalog(tx: Transaction, found: Situations) -> Situations:
+    def with_catalog(tx: Transaction, found: EnvironmentInputs) -> EnvironmentInputs:
         placed = [(node, relation_in(node.relation, environment)) for node in graph.nodes.values()]
         relations = {each for node, view in placed for each in (view, *relations_of(node, found.ours))}
         functions = [view for node, view in placed if node.kind == "function"]
@@ -69,7 +71,7 @@ def survey_environment(
         routines = {*prod.routines, *(warehouse.routines(tx, functions) if functions else ())}
         return replace(found, ours=replace(found.ours, catalog=catalog, routines=routines))
 
-    with warehouse.held(), ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
+    with warehouse.connected(), ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
         found = pool.submit(backend.then, namespace, stored, with_catalog).result()
         views = [relation_in(node.relation, environment) for node in graph.nodes.values()]
         found = replace(found, ours=pool.submit(without_newcomers, backend, found.ours, views).result())
@@ -82,8 +84,10 @@ def survey_environment(
             raise type(error)(f"The source `{name}` cannot be observed just now: {error}")
     return replace(
         found,
-        ours=replace(found.ours, sightings={**prod.sightings, **pinned, **{n: pair[0] for n, pair in seen.items()}}),
-        prod=replace(found.prod, sightings={**prod.sightings, **{n: pair[1] for n, pair in seen.items()}}),
+        ours=replace(
+            found.ours, observations={**prod.observations, **pinned, **{n: pair[0] for n, pair in seen.items()}}
+        ),
+        prod=replace(found.prod, observations={**prod.observations, **{n: pair[1] for n, pair in seen.items()}}),
         pinned=frozenset(pinned),
     )
 
@@ -99,18 +103,18 @@ def _refuse_collision(warehouse: Warehouse, namespace: Namespace, known: Collect
         )
 
 
-def _pinned(graph: Graph, ours: Situation, name: str) -> Sighting | None:
-    snapshot, relation = ours.head(name).snapshot, graph.sources[name].relation
+def _pinned(graph: Graph, ours: PlanInputs, name: str) -> Observation | None:
+    snapshot, relation = ours.node_state(name).snapshot, graph.sources[name].relation
     entry = ours.catalog.get(relation) if relation else None
     if not (snapshot and snapshot.version and entry and entry.columns == snapshot.columns):
         return None
-    return Sighting(snapshot, Probe(entry.relation, glances=True), NOTHING)
+    return Observation(snapshot, SnapshotMethod(entry.relation, from_metadata=True), NOTHING)
 
 
-def _both(warehouse: Warehouse, graph: Graph, found: Situations, name: str) -> tuple[Sighting, Sighting]:
+def _both(warehouse: Warehouse, graph: Graph, found: EnvironmentInputs, name: str) -> tuple[Observation, Observation]:
     """A look can depend on the one before. Prod's comes second, so that it misses nothing that ours has."""
     source = graph.sources[name]
-    ours = sight(warehouse, source, found.ours)
-    scanned = ours.probe and not ours.probe.glances and not source.settings.snapshot_window
-    alike = scanned or found.ours.head(name).snapshot == found.prod.head(name).snapshot
-    return ours, ours if alike else sight(warehouse, source, found.prod)
+    ours = observe_source(warehouse, source, found.ours)
+    scanned = ours.method and not ours.method.from_metadata and not source.settings.snapshot_window
+    alike = scanned or found.ours.node_state(name).snapshot == found.prod.node_state(name).snapshot
+    return ours, ours if alike else observe_source(warehouse, source, found.prod)

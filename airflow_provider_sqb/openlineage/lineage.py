@@ -46,7 +46,7 @@ class LineageOperator(SqbOperator):
 
             return written_since(workspace, plan, began)
 
-        with workspace.held():
+        with workspace.connected():
             try:
                 summaries = build()
             except Exception:

@@ -44,7 +44,7 @@ class SqbPromoteOperator(LineageOperator):
 
     def perform(self, context: Context) -> dict[str, list[str]]:
         ti, workspace = context["ti"], self.workspace
-        with workspace.held():
+        with workspace.connected():
             # One id for every try, so that state shows what an earlier try promoted and could not announce.
             plan_id = digest(ti.dag_id, ti.run_id, ti.task_id, ti.map_index)
             plan = structs.replace(workspace.promotion(), plan_id=plan_id)

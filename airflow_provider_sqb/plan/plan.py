@@ -9,7 +9,7 @@ from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.plan.audit_work import AuditStep
 from airflow_provider_sqb.plan.metric_work import MetricChange
 from airflow_provider_sqb.plan.request import Request
-from airflow_provider_sqb.plan.work import Pending, Work
+from airflow_provider_sqb.plan.work import StartRecords, Work
 from airflow_provider_sqb.state.records import Namespace
 
 Reason = Literal[
@@ -115,7 +115,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     cost: Cost = Cost()
     options: Request = Request()
     """How it was asked to build, less what it was asked to select. Planning a step again follows them."""
-    pending: Pending = Pending()
+    start_records: StartRecords = StartRecords()
     """Left out of the document."""
 
     @property
@@ -137,9 +137,9 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     def to_dict(self) -> dict[str, Any]:
         """The plan document, in JSON's types."""
-        public = msgspec.structs.replace(self, pending=Pending())
+        public = msgspec.structs.replace(self, start_records=StartRecords())
         document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(public))
-        del document["pending"]
+        del document["start_records"]
         return document
 
     @classmethod

@@ -14,20 +14,20 @@ from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.environments import Origin, Shown
-from airflow_provider_sqb.state.records import Built, Outdated, Owed
+from airflow_provider_sqb.state.records import Built, Outdated, PendingWork
 from airflow_provider_sqb.state.versions import Mirror
 from airflow_provider_sqb.warehouses.catalog import Kind
-from airflow_provider_sqb.warehouses.snapshot import Probe, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import Snapshot, SnapshotMethod
 
 
-class Mark(Struct, frozen=True, array_like=True):
+class LogPosition(Struct, frozen=True, array_like=True):
     """How much of a log a plan accounts for: up to `seq`, and then the records of one planned work."""
 
     seq: int
     work: str = ""
 
 
-class Portion(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class WriteScope(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How much of a model a step writes."""
 
     mode: Literal["whole", "partitions", "cursor", "nothing"] = "whole"
@@ -67,7 +67,7 @@ class Ready(Struct, frozen=True, omit_defaults=True):
 
 
 class Work(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    mark: Mark
+    position: LogPosition
     """The model's own log as planned against, and the key of this work."""
     base: int = 0
     """The build that it was planned against."""
@@ -84,14 +84,14 @@ class Work(Struct, frozen=True, kw_only=True, omit_defaults=True):
     moves_from: Relation | None = None
     formerly: str | None = None
     """The model whose table and history it takes over."""
-    portion: Portion = Portion()
+    write_scope: WriteScope = WriteScope()
     cursor_inputs: tuple[tuple[Relation, str], ...] = ()
-    inputs: dict[str, Mark] = {}
+    inputs: dict[str, LogPosition] = {}
     parents: dict[str, Relation] = {}
     source_columns: dict[str, tuple[str, ...] | None] = {}
-    awaits: dict[str, Mark] = {}
+    awaits: dict[str, LogPosition] = {}
     """The steps in `depends_on`."""
-    sources: dict[str, Probe | None] = {}
+    sources: dict[str, SnapshotMethod | None] = {}
     """The inputs that are sources, with a probe for those whose snapshot could return to an old value."""
     changes: tuple[Change, ...] = ()
     compare: bool = False
@@ -159,20 +159,20 @@ class Work(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return "function" if materialized == "function" else "view" if materialized == "view" else "table"
 
 
-class Observation(Struct, frozen=True, kw_only=True):
+class NewSnapshot(Struct, frozen=True, kw_only=True):
     """A source that moved since its last record."""
 
     name: str
-    mark: Mark
+    position: LogPosition
     snapshot: Snapshot
     changes: tuple[Change, ...]
 
 
-class Debt(Struct, frozen=True, kw_only=True):
+class PlannedRestatement(Struct, frozen=True, kw_only=True):
     """A restatement of one model or source."""
 
     name: str
-    owed: Owed
+    pending_work: PendingWork
     source: bool = False
     work: str = ""
     """For a source, the key under which the plan accounts for it."""
@@ -191,7 +191,7 @@ class Advance(Struct, frozen=True):
 
     name: str
     base: int
-    marks: dict[str, int]
+    input_positions: dict[str, int]
 
 
 class Pointer(Struct, frozen=True):
@@ -210,11 +210,11 @@ class Branch(Struct, frozen=True):
     state_version: int
 
 
-class Pending(Struct, frozen=True):
+class StartRecords(Struct, frozen=True):
     """What starting a plan records, before any step."""
 
-    observations: tuple[Observation, ...] = ()
-    debts: tuple[Debt, ...] = ()
+    new_snapshots: tuple[NewSnapshot, ...] = ()
+    restatements: tuple[PlannedRestatement, ...] = ()
     amendments: tuple[Amendment, ...] = ()
     branch: Branch | None = None
     mirrors: tuple[Mirror, ...] = ()
@@ -228,7 +228,7 @@ class Pending(Struct, frozen=True):
     @property
     def records(self) -> int:
         """How many it adds to the log, beyond those that the plan counts as there."""
-        return len(self.observations) + len(self.debts) + len(self.amendments)
+        return len(self.new_snapshots) + len(self.restatements) + len(self.amendments)
 
     def __bool__(self) -> bool:
         return bool(self.records or self.versioned or self.metrics or self.advances)

@@ -6,7 +6,7 @@ from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.plan.plan import Step
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
-from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
 from airflow_provider_sqb.planning.staleness.write_scope import Decision
@@ -16,7 +16,7 @@ from airflow_provider_sqb.planning.staleness.write_scope import Decision
 class Draft:
     graph: Graph
     scope: Scope
-    situation: Situation
+    plan_inputs: PlanInputs
     ledger: Ledger
     columns: Columns
     stale: dict[str, Staleness] = field(default_factory=dict)

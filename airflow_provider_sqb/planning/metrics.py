@@ -8,7 +8,7 @@ from msgspec import structs
 from airflow_provider_sqb.analysis.flows import ALL, Lineage
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.compiler.metrics import Metrics
-from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, did_you_mean
 from airflow_provider_sqb.plan.metric_work import MetricChange
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.planning.draft import Draft
@@ -23,16 +23,22 @@ Changed = dict[str, set[str] | None]
 def with_metrics(plan: Plan, metrics: Metrics, draft: Draft) -> Plan:
     """`draft` is prod's, for an environment too, which records none. Raises if a metric would not run."""
     planner = _MetricPlanner(metrics, draft)
-    if found := list(planner.mistakes()):
+    if found := list(planner.diagnostics()):
         raise ProjectError(found)
     edits = planner.edits() if plan.environment == PROD else {}
-    return structs.replace(plan, metrics=planner.changes(), pending=structs.replace(plan.pending, metrics=edits))
+    return structs.replace(
+        plan, metrics=planner.changes(), start_records=structs.replace(plan.start_records, metrics=edits)
+    )
 
 
 class _MetricPlanner:
     def __init__(self, metrics: Metrics, draft: Draft) -> None:
         self._metrics, self._draft, self._graph = metrics, draft, draft.graph
-        self._old = {head.metric.name: head.metric for head in draft.situation.heads.values() if head.metric}
+        self._old = {
+            node_state.metric.name: node_state.metric
+            for node_state in draft.plan_inputs.node_states.values()
+            if node_state.metric
+        }
         everything = (each.metric for each in metrics.declared.values())
         self._new = {each.name: each for each in everything if any(map(self._in_scope, metrics.measures(each)))}
         gone = (each for name, each in sorted(self._old.items()) if name not in metrics.declared)
@@ -132,7 +138,7 @@ class _MetricPlanner:
         probe = self._metrics.probe(text, measure)
         return self._draft.columns.lineage_of(probe, {measure.model: self._shapes[measure.model]})
 
-    def mistakes(self) -> Iterator[Mistake]:
+    def diagnostics(self) -> Iterator[Diagnostic]:
         for name, metric in self._new.items():
             if not (measure := metric.measure):
                 continue
@@ -150,7 +156,7 @@ class _MetricPlanner:
         stale = self._draft.stale.get(model)
         return model not in self._draft.steps and (stale is None or "code" in stale.causes)
 
-    def _missing_columns(self, name: str, measure: Measure) -> Iterator[Mistake]:
+    def _missing_columns(self, name: str, measure: Measure) -> Iterator[Diagnostic]:
         model, fold = measure.model, self._draft.columns.fold
         had, has = set(map(fold, self._draft.columns.present(model) or ())), self._shapes[model]
         for keys, text in measure.texts.items() if has else ():
@@ -160,7 +166,7 @@ class _MetricPlanner:
                 if column not in had:
                     cause = f"does not have. {did_you_mean(column, has or (), 'Add it there, or fix the name.')}"
                 message = f"{who} reads `{model}.{column}`, which `{model}` {cause}"
-                yield self._metrics.declared[name].mistake(keys, message)
+                yield self._metrics.declared[name].diagnostic(keys, message)
 
 
 def _metadata(metric: Metric) -> dict[str, object]:

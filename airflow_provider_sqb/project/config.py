@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from msgspec import Struct, structs
 
-from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError, UsageError, did_you_mean
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError, UsageError, did_you_mean
 from airflow_provider_sqb.project.dbt.manifest import MANIFEST, PROJECT_FILE, read_manifest
 from airflow_provider_sqb.project.formats.fields import Flag, Name, check_fields, expecting
 from airflow_provider_sqb.project.formats.files import read_text
@@ -83,13 +83,13 @@ class Config(Struct, frozen=True, kw_only=True):
     sources: dict[str, SourceSettings]
     seeds: dict[str, SeedSettings]
     text: str
-    mistakes: tuple[Mistake, ...]
+    diagnostics: tuple[Diagnostic, ...]
 
     def __repr__(self) -> str:
         return f"Config(name={self.name!r})"
 
-    def mistake(self, keys: tuple[str, ...], message: str) -> Mistake:
-        return Mistake(CONFIG, line_of(self.text, keys), message)
+    def diagnostic(self, keys: tuple[str, ...], message: str) -> Diagnostic:
+        return Diagnostic(CONFIG, line_of(self.text, keys), message)
 
     def target(
         self,
@@ -113,8 +113,8 @@ class Config(Struct, frozen=True, kw_only=True):
             return next(iter(self.targets.values()), Target(schema=self.schema))
         if (name or "default") in self.targets:
             return self.targets[name or "default"]
-        if self.mistakes:
-            raise ProjectError(self.mistakes)
+        if self.diagnostics:
+            raise ProjectError(self.diagnostics)
         known = ", ".join(self.targets) or "none"
         if name is None:
             raise UsageError(f"{CONFIG} has several targets ({known}). Choose one, or set `default_target`.")
@@ -128,12 +128,12 @@ def load_config(root: Path) -> Config:
     if not root.is_dir():
         raise SqbError(f"There is no project folder at {root}. Check the path, or start one with `sqb init`.")
     text = read_text(root, CONFIG) if os.path.lexists(root / CONFIG) else ""
-    mistakes: list[Mistake] = []
+    diagnostics: list[Diagnostic] = []
 
     def checked(given: Mapping[str, Any], struct: type, what: str, *heading: str) -> dict[str, Any]:
         def report(key: str, message: str) -> None:
             shown = f"`{key}` must be a text in quotes." if key in ("url", "state") and struct is Target else message
-            mistakes.append(Mistake(CONFIG, line_of(text, (*heading, key)), shown))
+            diagnostics.append(Diagnostic(CONFIG, line_of(text, (*heading, key)), shown))
 
         return check_fields(given, struct, what, report)
 
@@ -145,15 +145,15 @@ def load_config(root: Path) -> Config:
     dialect, schema = _compiled_for(root, manifest) if manifest else (None, None)
     home: dict[str, Any] = {"schema": schema or Target().schema}
     targets = {name: Target(**home | fields) for name, fields in each("targets", Target, "a key of a target").items()}
-    mistakes += (
-        Mistake(CONFIG, line_of(text, ("targets", name, key)), m) for name, key, m in _target_conflicts(targets)
+    diagnostics += (
+        Diagnostic(CONFIG, line_of(text, ("targets", name, key)), m) for name, key, m in _target_conflicts(targets)
     )
     sources = {
         name: SourceSettings(**fields) for name, fields in each("sources", SourceSettings, "a key of a source").items()
     }
     for name, source in sources.items():
-        mistakes += (
-            Mistake(CONFIG, line_of(text, ("sources", name, key)), message) for key, message in source.conflicts()
+        diagnostics += (
+            Diagnostic(CONFIG, line_of(text, ("sources", name, key)), message) for key, message in source.conflicts()
         )
     return Config(
         root=root,
@@ -172,7 +172,7 @@ def load_config(root: Path) -> Config:
         sources=sources,
         seeds={name: SeedSettings(**f) for name, f in each("seeds", SeedSettings, "a key of a seed").items()},
         text=text,
-        mistakes=tuple(mistakes),
+        diagnostics=tuple(diagnostics),
     )
 
 

@@ -9,15 +9,15 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, did_you_mean
 from airflow_provider_sqb.partitions.axis import Kind, kind_of
 from airflow_provider_sqb.project.formats.files import (
     TOO_DEEP,
+    diagnostic,
     line_at,
-    mistake,
     nests_too_deeply,
     read_text,
-    syntax_mistake,
+    syntax_diagnostic,
 )
 
 SOURCES, MATERIALIZATIONS, INCREMENTAL = "sources.json", "materializations.json", "incremental.json"
@@ -38,7 +38,7 @@ class JsonLayout(Struct, frozen=True):
     """Each model's header keys."""
     sources: dict[str, tuple[str, ...]] = {}
     """Each source's columns."""
-    mistakes: tuple[Mistake, ...] = ()
+    diagnostics: tuple[Diagnostic, ...] = ()
     partition_kinds: dict[str, Kind] = {}
 
 
@@ -53,16 +53,18 @@ class Place(Struct, frozen=True):
 
 def read_json_layout(root: Path, folder: str) -> JsonLayout:
     """What the files in the models' folder, or else in the project's, say. It holds their mistakes."""
-    layout, mistakes = JsonLayout(), list[Mistake]()
+    layout, diagnostics = JsonLayout(), list[Diagnostic]()
     for name, read in _READERS.items():
         paths = layout_paths(root, folder, name)
-        mistakes += (Mistake(path, 1, f"{paths[0]} exists too. Merge the two files into one.") for path in paths[1:])
+        diagnostics += (
+            Diagnostic(path, 1, f"{paths[0]} exists too. Merge the two files into one.") for path in paths[1:]
+        )
         try:
             if paths:
-                read(_open(root, paths[0], mistakes), layout)
+                read(_open(root, paths[0], diagnostics), layout)
         except ProjectError as error:
-            mistakes += error.mistakes
-    return structs.replace(layout, mistakes=tuple(mistakes))
+            diagnostics += error.diagnostics
+    return structs.replace(layout, diagnostics=tuple(diagnostics))
 
 
 def layout_paths(root: Path, folder: str, name: str) -> list[str]:
@@ -97,13 +99,13 @@ class _Item(Struct, frozen=True):
     keys: Keys
     path: str
     lines: dict[Keys, int]
-    mistakes: list[Mistake]
+    diagnostics: list[Diagnostic]
 
     def setting(self, value: Any) -> Setting:
         return value, self.path, self.lines.get(self.keys, 1)
 
     def report(self, message: str) -> None:
-        self.mistakes.append(Mistake(self.path, self.lines.get(self.keys, 1), message))
+        self.diagnostics.append(Diagnostic(self.path, self.lines.get(self.keys, 1), message))
 
     def refuse(self, remedy: str) -> None:
         shown = json.dumps(self.value, ensure_ascii=False)
@@ -114,7 +116,9 @@ class _Item(Struct, frozen=True):
         if not isinstance(self.value, dict):
             self.refuse(f"It takes an object, such as {example}.")
             return {}
-        return {key: _Item(v, (*self.keys, key), self.path, self.lines, self.mistakes) for key, v in self.value.items()}
+        return {
+            key: _Item(v, (*self.keys, key), self.path, self.lines, self.diagnostics) for key, v in self.value.items()
+        }
 
     def fields(self, known: Collection[str], example: str) -> dict[str, "_Item"]:
         """The entries under their known spellings. A null is as good as left out."""
@@ -162,13 +166,13 @@ def _parse(path: str, text: str) -> Any:
         json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         cause = f"This is not valid JSON: {error.msg.removesuffix(' at')}"
-        raise syntax_mistake(path, text, line_at(text, error.pos), cause, _remedy(text, error.pos)) from None
+        raise syntax_diagnostic(path, text, line_at(text, error.pos), cause, _remedy(text, error.pos)) from None
     except RecursionError:
-        raise mistake(path, 1, TOO_DEEP) from None
+        raise diagnostic(path, 1, TOO_DEEP) from None
     except ValueError:
-        raise mistake(path, 1, "A number in the file is too long, or an escape is no character. Check it.") from None
+        raise diagnostic(path, 1, "A number in the file is too long, or an escape is no character. Check it.") from None
     if nests_too_deeply(value):
-        raise mistake(path, 1, TOO_DEEP)
+        raise diagnostic(path, 1, TOO_DEEP)
     return value
 
 
@@ -183,7 +187,7 @@ def _remedy(text: str, at: int) -> str:
     return "Check its quotes, commas and brackets."
 
 
-def _open(root: Path, path: str, mistakes: list[Mistake]) -> _Item:
+def _open(root: Path, path: str, diagnostics: list[Diagnostic]) -> _Item:
     text = read_text(root, path)
     value = _parse(path, text)
     lines: dict[Keys, int] = {}
@@ -191,10 +195,10 @@ def _open(root: Path, path: str, mistakes: list[Mistake]) -> _Item:
     for place in key_places(text):
         if place.keys in lines and "[]" not in place.keys:
             if place.keys[:-1] not in repeated:
-                mistakes.append(Mistake(path, place.line, f"`{place.keys[-1]}` is given twice. Keep one."))
+                diagnostics.append(Diagnostic(path, place.line, f"`{place.keys[-1]}` is given twice. Keep one."))
             repeated.add(place.keys)
         lines[place.keys] = place.line
-    return _Item(value, (), path, lines, mistakes)
+    return _Item(value, (), path, lines, diagnostics)
 
 
 def _sources(file: _Item, layout: JsonLayout) -> None:
@@ -232,11 +236,11 @@ def _grain(grain: _Item) -> str | None:
     example = '{"Integer": {"step": 100}}'
     if not isinstance(grain.value, dict):
         return grain.count() if type(grain.value) is int else grain.choice(_GRAINS, f", or {example}")
-    reported = len(grain.mistakes)
+    reported = len(grain.diagnostics)
     integer = grain.fields(("integer",), example).get("integer")
     if step := integer and integer.fields(("step",), '{"step": 100}').get("step"):
         return step.count()
-    if len(grain.mistakes) == reported:
+    if len(grain.diagnostics) == reported:
         grain.refuse(f"Give it a step: {example}.")
     return None
 

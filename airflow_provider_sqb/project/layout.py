@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from airflow_provider_sqb.errors import Mistake
+from airflow_provider_sqb.errors import Diagnostic
 from airflow_provider_sqb.project.config import CONFIG
 from airflow_provider_sqb.project.dbt.manifest import PROJECT_FILE
-from airflow_provider_sqb.project.formats.files import mistake
+from airflow_provider_sqb.project.formats.files import diagnostic
 from airflow_provider_sqb.project.formats.folders import having, walk
 from airflow_provider_sqb.project.json_layout import INCREMENTAL, MATERIALIZATIONS, SOURCES
 
@@ -72,10 +72,10 @@ def _own_files(root: Path, folder: str) -> Iterator[str]:
         home, _, name = path.rpartition("/")
         if unmarked and (inner := _project_of(path)):
             remedy = f"Give --project {shlex.quote(inner)}. If all of this is one project, add an empty {CONFIG} here."
-            raise mistake(inner, 1, f"This folder is a project, and {root} is not. {remedy}")
+            raise diagnostic(inner, 1, f"This folder is a project, and {root} is not. {remedy}")
         if home and name == CONFIG:
             remedy = f"Move it to {root}, or give --project {shlex.quote(str(root / home))} if that is the project."
-            raise mistake(path, 1, f"This file lies among the models, where it is not read. {remedy}")
+            raise diagnostic(path, 1, f"This file lies among the models, where it is not read. {remedy}")
         yield path
 
 
@@ -91,7 +91,7 @@ def _check_not_inside(root: Path) -> None:
     for folder in (root, *root.parents):
         if folder.name in _FOLDERS and os.path.lexists(folder.parent / CONFIG):
             remedy = f"Give --project {shlex.quote(str(folder.parent))}."
-            raise mistake(".", 1, f"{root} is a part of the project in {folder.parent}. {remedy}")
+            raise diagnostic(".", 1, f"{root} is a part of the project in {folder.parent}. {remedy}")
 
 
 def _check_spelling(root: Path, folder: str) -> None:
@@ -105,14 +105,14 @@ def _check_spelling(root: Path, folder: str) -> None:
         if meant in names:
             continue
         if meant in _SETTINGS or (meant in _FOLDERS and not folder and having(list(walk(root, name)), _FOLDERS[meant])):
-            raise mistake(f"{folder}/{name}".lstrip("/"), 1, f"This is only read under the name {meant}. Rename it.")
+            raise diagnostic(f"{folder}/{name}".lstrip("/"), 1, f"This is only read under the name {meant}. Rename it.")
 
 
 def _passed_over(paths: list[str], suffixes: tuple[str, ...], read: list[str], remedy: str) -> Iterator[str]:
     """A workbook beside its export is no surprise."""
     if near := having(paths, suffixes):
         known = set(map(_bare, read))
-        yield from (str(Mistake(p, 1, f"This file is not read. {remedy}")) for p in near if _bare(p) not in known)
+        yield from (str(Diagnostic(p, 1, f"This file is not read. {remedy}")) for p in near if _bare(p) not in known)
 
 
 def _bare(path: str) -> str:
@@ -122,4 +122,4 @@ def _bare(path: str) -> str:
 def _shadowed(root: Path) -> Iterator[str]:
     """With no models/, a folder of queries may happen to be called metrics/."""
     for path in having(list(walk(root, "metrics")), _SQL):
-        yield str(Mistake(path, 1, "This file is not read, as metrics/ is for YAML. Rename its folder."))
+        yield str(Diagnostic(path, 1, "This file is not read, as metrics/ is for YAML. Rename its folder."))

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from msgspec import Struct, structs
 
-from airflow_provider_sqb.errors import Mistake, did_you_mean
+from airflow_provider_sqb.errors import Diagnostic, did_you_mean
 from airflow_provider_sqb.partitions.axis import Kind
 from airflow_provider_sqb.project.config import Config
 from airflow_provider_sqb.project.json_layout import read_json_layout
@@ -32,7 +32,7 @@ class Readers(Protocol):
 class Project(Struct, frozen=True):
     config: Config
     models: tuple[ModelFile, ...]
-    mistakes: tuple[Mistake, ...]
+    diagnostics: tuple[Diagnostic, ...]
     audits: tuple[ModelFile, ...] = ()
     hooks: dict[str, PythonNode] = {}
     yaml_files: tuple[str, ...] = ()
@@ -53,13 +53,13 @@ class Project(Struct, frozen=True):
 
 def load_project(config: Config, readers: Readers) -> Project:
     """The project, holding its mistakes so that they can be reported together with those in its SQL."""
-    root, mistakes = config.root, list(config.mistakes)
+    root, diagnostics = config.root, list(config.diagnostics)
     files = find_layout(root)
-    schemas = read_schema_files(root, files.yaml_files, readers.yaml, mistakes)
+    schemas = read_schema_files(root, files.yaml_files, readers.yaml, diagnostics)
     listed = read_json_layout(root, files.folder)
     given = {name: schemas.get(name, {}) | listed.models.get(name, {}) for name in schemas | listed.models}
-    reader = FileReader(config, given, readers.render, mistakes)
-    python = list(python_nodes(root, readers.module, mistakes))
+    reader = FileReader(config, given, readers.render, diagnostics)
+    python = list(python_nodes(root, readers.module, diagnostics))
     hooks = [node for node in python if node.code.role == "hook"]
     models = [
         *(reader.read(path, "model") for path in files.models),
@@ -69,13 +69,15 @@ def load_project(config: Config, readers: Readers) -> Project:
     ]
     audits = [reader.read(path, "audit") for path in files.audits]
     if not models:
-        mistakes.append(Mistake(files.folder or ".", 1, f"{root} holds no model. Add a .sql file, or run `sqb init`."))
-    mistakes += (*_duplicates(models), *_duplicates(audits), *_duplicates(list(map(python_file, hooks))))
-    mistakes += (*listed.mistakes, *_unused_settings(config, models), *_unused_entries(given, models))
+        diagnostics.append(
+            Diagnostic(files.folder or ".", 1, f"{root} holds no model. Add a .sql file, or run `sqb init`.")
+        )
+    diagnostics += (*_duplicates(models), *_duplicates(audits), *_duplicates(list(map(python_file, hooks))))
+    diagnostics += (*listed.diagnostics, *_unused_settings(config, models), *_unused_entries(given, models))
     return Project(
         _with_columns(config, listed.sources),
         tuple(models),
-        tuple(mistakes),
+        tuple(diagnostics),
         tuple(audits),
         {node.name: node for node in hooks},
         tuple(files.yaml_files),
@@ -94,9 +96,14 @@ def load_dbt_project(config: Config, schema: str) -> Project:
     manifest = read_manifest(file, config.manifest)
     translation = Translation(manifest, config, schema, list(age.outdated(manifest, root)))
     models = translation.models(translation.queries())
-    mistakes = (*config.mistakes, *translation.mistakes, *_duplicates(models), *_unused_settings(config, models))
+    diagnostics = (
+        *config.diagnostics,
+        *translation.diagnostics,
+        *_duplicates(models),
+        *_unused_settings(config, models),
+    )
     audits, notes = tuple(translation.audits()), (*age.doubts(manifest, root, file), *translation.notes())
-    return Project(structs.replace(config, seeds=translation.seeds()), tuple(models), mistakes, audits, notes=notes)
+    return Project(structs.replace(config, seeds=translation.seeds()), tuple(models), diagnostics, audits, notes=notes)
 
 
 def _with_columns(config: Config, columns: dict[str, tuple[str, ...]]) -> Config:
@@ -107,27 +114,27 @@ def _with_columns(config: Config, columns: dict[str, tuple[str, ...]]) -> Config
     return structs.replace(config, sources=config.sources | listed)
 
 
-def _duplicates(models: list[ModelFile]) -> Iterator[Mistake]:
+def _duplicates(models: list[ModelFile]) -> Iterator[Diagnostic]:
     seen: dict[str, ModelFile] = {}
     for model in models:
         if model.settings.enabled and (first := seen.setdefault(model.name.lower(), model)) is not model:
-            yield Mistake(model.path, 1, f"`{model.name}` is also defined by {first.path}. Rename one of the files.")
+            yield Diagnostic(model.path, 1, f"`{model.name}` is also defined by {first.path}. Rename one of the files.")
 
 
-def _unused_entries(given: dict[str, Given], models: list[ModelFile]) -> Iterator[Mistake]:
+def _unused_entries(given: dict[str, Given], models: list[ModelFile]) -> Iterator[Diagnostic]:
     for name in given.keys() - {model.name for model in models if model.kind != "python"}:
         remedy = did_you_mean(name, (model.name for model in models), "Remove its entry.")
         _, path, line = next(iter(given[name].values()))
-        yield Mistake(path, line, f"There is no model `{name}`. {remedy}")
+        yield Diagnostic(path, line, f"There is no model `{name}`. {remedy}")
 
 
-def _unused_settings(config: Config, models: list[ModelFile]) -> Iterator[Mistake]:
+def _unused_settings(config: Config, models: list[ModelFile]) -> Iterator[Diagnostic]:
     for kind, tables in (("model", config.models), ("seed", config.seeds)):
         names = {model.name for model in models if model.kind == kind}
         for name in tables.keys() - names:
             remedy = did_you_mean(name, names, "Remove its table.")
-            yield config.mistake((f"{kind}s", name), f"There is no {kind} `{name}`. {remedy}")
+            yield config.diagnostic((f"{kind}s", name), f"There is no {kind} `{name}`. {remedy}")
     for folder in config.path_defaults:
         if not any(os.path.lexists(config.root / base / folder) for base in ("models", "")):
             remedy = did_you_mean(folder, {inside_models(m.path.rpartition("/")[0])[:-1] for m in models}, "Remove it.")
-            yield config.mistake(("path_defaults", folder), f"There is no folder `{folder}`. {remedy}")
+            yield config.diagnostic(("path_defaults", folder), f"There is no folder `{folder}`. {remedy}")

@@ -16,7 +16,7 @@ from airflow_provider_sqb.operators.base import SqbOperator, as_task_failure
 from airflow_provider_sqb.task_runtime import plan_xcom
 from airflow_provider_sqb.task_runtime.run_conf import asks_for_work
 from airflow_provider_sqb.task_runtime.selection import Selectors
-from airflow_provider_sqb.triggers.watch import Duration, Require, Sighting, Watch
+from airflow_provider_sqb.triggers.watch import Duration, Require, Watch, WatchResult
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -80,13 +80,13 @@ class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
     def poke(self, context: Context) -> PokeReturnValue:
         """The settle time passes inside one poke, since a rescheduled task remembers nothing."""
         watch = self._watch(self.sources)
-        sighting = self._look(watch)
-        for pause in watch.pauses() if watch.is_met(sighting, {}) else ():
+        result = self._look(watch)
+        for pause in watch.pauses() if watch.is_met(result, {}) else ():
             time.sleep(pause)
-            before, sighting = sighting, self._look(watch)
-            if sighting.tokens == before.tokens:
+            before, result = result, self._look(watch)
+            if result.tokens == before.tokens:
                 break
-        return PokeReturnValue(watch.is_met(sighting, {}), sighting.report({}))
+        return PokeReturnValue(watch.is_met(result, {}), result.report({}))
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
         if "error" in event:
@@ -110,13 +110,13 @@ class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
         if watch.settle:
             return None
         try:
-            sighting = self._look(watch)
+            result = self._look(watch)
         except SqbError as error:
             if not error.retryable:
                 raise
             self.log.warning("%s", str(error))
             return None
-        return sighting.report({}) if watch.is_met(sighting, {}) else None
+        return result.report({}) if watch.is_met(result, {}) else None
 
     def _defer(self) -> NoReturn:
         from airflow_provider_sqb.triggers.source_snapshot import SqbSourceSnapshotTrigger
@@ -135,9 +135,9 @@ class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
     def _watch(self, sources: Selectors) -> Watch:
         return Watch.of(sources, self.select, self.exclude, self.require, self.settle, self.settle_limit)
 
-    def _look(self, watch: Watch) -> Sighting:
-        sighting = watch.look(self.workspace)
-        self.log.info("%s", "; ".join(f"{status.name}: {status.state}" for status in sighting.statuses))
-        for problem in sighting.problems:
+    def _look(self, watch: Watch) -> WatchResult:
+        result = watch.look(self.workspace)
+        self.log.info("%s", "; ".join(f"{status.name}: {status.state}" for status in result.statuses))
+        for problem in result.problems:
             self.log.warning("%s", problem)
-        return sighting
+        return result

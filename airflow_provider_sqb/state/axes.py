@@ -9,7 +9,7 @@ from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.relation import Column
 
 
-class Misfit(SqbError):
+class ModelMismatchError(SqbError):
     """A setting that does not fit the model's columns. The message does not name the model."""
 
 
@@ -19,7 +19,9 @@ def column_named(name: str, names: Iterable[str], key: str, owner: str = "the qu
     alike = (each for each in known if each.lower() in (name.lower(), f'"{name.lower()}"'))
     found = name if name in known else next(alike, None)
     if found is None:
-        raise Misfit(f"`{key}` names `{name}`, which {owner} lacks. {did_you_mean(name, known, 'Select it.')}")
+        raise ModelMismatchError(
+            f"`{key}` names `{name}`, which {owner} lacks. {did_you_mean(name, known, 'Select it.')}"
+        )
     return found
 
 
@@ -41,13 +43,15 @@ def axis_of(settings: Settings, columns: Sequence[Column]) -> Axis:
     name = column_named(settings.ordered_by or "", types, "")
     kind = kind_of(types[name])
     if kind is None:
-        raise Misfit(
+        raise ModelMismatchError(
             f"`{name}` is of type {types[name]}, which has no order to go by. Use a date, time, text or number."
         )
     axis = axis_with(settings, name, kind)
     if (axis.line == "integer" and kind != "number") or (axis.grain == "hour" and kind in ("date", "number")):
-        raise Misfit(f"`grain {axis.grain}` does not fit `{name}`, which is of type {types[name]}. Change one of them.")
+        raise ModelMismatchError(
+            f"`grain {axis.grain}` does not fit `{name}`, which is of type {types[name]}. Change one of them."
+        )
     wrong = next(wrong_distances(settings, time=axis.line == "time"), None)
     if wrong:
-        raise Misfit(wrong[1])
+        raise ModelMismatchError(wrong[1])
     return axis

@@ -31,7 +31,7 @@ class Backend:
     states: Database
 
     @property
-    def together(self) -> bool:
+    def state_in_warehouse(self) -> bool:
         """Whether a step's rows and its checkpoint commit in one transaction."""
         return self.states is self.warehouse
 
@@ -42,11 +42,11 @@ class Backend:
     def for_reading(self) -> "Backend":
         """With it, a warehouse that is not there yet is not created."""
         warehouse = self.warehouse.for_reading()
-        return Backend(warehouse, warehouse if self.together else self.states)
+        return Backend(warehouse, warehouse if self.state_in_warehouse else self.states)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
-        with self.warehouse.held(), self.states.held():
+    def connected(self) -> Iterator[None]:
+        with self.warehouse.connected(), self.states.connected():
             yield
 
     def with_store(self, namespace: Namespace, action: Callable[[Store], T]) -> T:
@@ -54,7 +54,7 @@ class Backend:
 
     def then(self, namespace: Namespace, first: Callable[[Store], T], second: Callable[[Transaction, T], R]) -> R:
         """Reads state and then the warehouse: in one snapshot, if they are together."""
-        if self.together:
+        if self.state_in_warehouse:
             return self.warehouse.atomically(lambda tx: second(tx, first(Store(self.states, tx, namespace))))
         found = self.with_store(namespace, first)
         return self.warehouse.atomically(lambda tx: second(tx, found))

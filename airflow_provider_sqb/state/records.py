@@ -16,6 +16,9 @@ from airflow_provider_sqb.state.quality import Checked, Profile, Verdict
 from airflow_provider_sqb.warehouses.catalog import Kind
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
 
+_FORMAT_1 = {"input_positions": "marks", "pending_work": "owed", "partial_seconds": "portion_seconds"}
+"""The keys under which these fields are stored."""
+
 
 class Namespace(Struct, frozen=True):
     """Whose state it is. Two targets of a project may share a database, so the schema is part of it."""
@@ -25,7 +28,7 @@ class Namespace(Struct, frozen=True):
     environment: str = "prod"
 
 
-class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMAT_1):
     name: str
     seq: int
     """Counts from 1 in each log. It is given under the head's lock, so it follows the order of commits."""
@@ -55,7 +58,7 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rows: int | None = None
     seconds: float | None = None
     changes: tuple[Change, ...] = ()
-    marks: dict[str, int] = {}
+    input_positions: dict[str, int] = {}
     definition: Definition | None = None
     """Only where it differs from the one before."""
     audits: dict[str, tuple[Verdict, int]] = {}
@@ -77,7 +80,7 @@ class Outdated(Struct, frozen=True):
     spans: Spans
 
 
-class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMAT_1):
     """A model's latest build."""
 
     seq: int
@@ -89,7 +92,7 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its digest."""
     definition_seq: int
     """The record that holds its text."""
-    marks: dict[str, int] = {}
+    input_positions: dict[str, int] = {}
     """For each input, seen through views too, the last record that the build accounted for."""
     input_columns: dict[str, tuple[str, ...] | None] = {}
     """What its direct inputs' columns were, which is what its stars meant."""
@@ -108,7 +111,7 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Not for an incremental model, whose steps see only a part of it."""
     seconds: float = 0
     """Of its last full build."""
-    portion_seconds: float | None = None
+    partial_seconds: float | None = None
     """Of one partition, or one step of its cursor."""
     action: bool = False
     """It made no relation."""
@@ -122,11 +125,11 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def estimate(self, partitions: int | None, mode: str) -> float:
         if mode == "whole" or mode == "nothing":
             return self.seconds if mode == "whole" else 0
-        each = self.seconds / 10 if self.portion_seconds is None else self.portion_seconds
+        each = self.seconds / 10 if self.partial_seconds is None else self.partial_seconds
         return round(min(each * (partitions or 1), max(each, self.seconds)), 3)
 
 
-class Owed(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class PendingWork(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Work that a model must still do, whatever its inputs say."""
 
     id: str
@@ -143,7 +146,7 @@ class Owed(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Set for the batches that a step has yet to do."""
 
 
-class Shadow(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Shadow(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMAT_1):
     """An unfinished rebuild, in a table beside the model's."""
 
     work: str
@@ -152,7 +155,7 @@ class Shadow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: str
     relation: Relation
     axis: Axis
-    marks: dict[str, int]
+    input_positions: dict[str, int]
     settles: tuple[str, ...] = ()
     known: Spans = NOTHING
     remaining: Spans = NOTHING
@@ -173,10 +176,10 @@ class Retired(Struct, frozen=True, omit_defaults=True):
     version: str = ""
 
 
-class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMAT_1):
     """A write that may or may not have landed. It is noted first where state is outside the warehouse."""
 
-    owed: Owed
+    pending_work: PendingWork
     """What a plan with other work must do to be sure of the model again. Its `work` is the write's."""
     relation: Relation
     moves_from: Relation | None = None
@@ -192,13 +195,13 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return (self.moves_from, self.relation) if self.moves_from else ()
 
 
-class Head(Struct, frozen=True, omit_defaults=True):
+class NodeState(Struct, frozen=True, omit_defaults=True, rename=_FORMAT_1):
     name: str
     seq: int = 0
     version: str = ""
     """The work that made its present contents."""
     built: Built | None = None
-    owed: tuple[Owed, ...] = ()
+    pending_work: tuple[PendingWork, ...] = ()
     shadow: Shadow | None = None
     snapshot: Snapshot | None = None
     restated: tuple[str, ...] = ()
@@ -224,13 +227,13 @@ class Head(Struct, frozen=True, omit_defaults=True):
     def logs(self) -> tuple[tuple[str, int, int], ...]:
         return (*self.formerly, (self.name, self.born, self.seq))
 
-    def succeeding(self, old: "Head") -> "Head":
+    def succeeding(self, old: "NodeState") -> "NodeState":
         """With the table, debts and history of the model that it is renamed from."""
         return structs.replace(
             self,
             version=old.version,
             built=old.built,
-            owed=old.owed,
+            pending_work=old.pending_work,
             intent=self.intent or old.intent,
             formerly=old.logs,
             shown=old.shown,
@@ -238,5 +241,5 @@ class Head(Struct, frozen=True, omit_defaults=True):
             born=self.seq,
         )
 
-    def vacated(self) -> "Head":
-        return Head(self.name, self.seq, shadow=self.shadow, snapshot=self.snapshot, born=self.seq)
+    def vacated(self) -> "NodeState":
+        return NodeState(self.name, self.seq, shadow=self.shadow, snapshot=self.snapshot, born=self.seq)

@@ -13,19 +13,21 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import ConflictError, SqbError
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity
-from airflow_provider_sqb.state.records import Head, Namespace, Record
-from airflow_provider_sqb.state.tables import FORMAT, SCHEMA, heads, leases, log, metadata, state_format
+from airflow_provider_sqb.state.records import Namespace, NodeState, Record
+from airflow_provider_sqb.state.tables import FORMAT, SCHEMA, leases, log, metadata, node_states, state_format
 from airflow_provider_sqb.warehouses.database import Database
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 T = TypeVar("T")
 
-_HEAD, _RECORD = json.Decoder(Head), json.Decoder(Record)
+_NODE_STATE, _RECORD = json.Decoder(NodeState), json.Decoder(Record)
 _MOST_PARAMETERS = 30_000
-_READ_HEADS = select(heads.c.body).where(heads.c.id.in_(bindparam("ids", expanding=True))).order_by(heads.c.id)
+_READ_NODE_STATES = (
+    select(node_states.c.body).where(node_states.c.id.in_(bindparam("ids", expanding=True))).order_by(node_states.c.id)
+)
 _READ_LOG = select(log.c.body).where(log.c.id.in_(bindparam("ids", expanding=True)))
-_UPDATE_HEAD = heads.update().where(heads.c.id == bindparam("key"))
-_INSERT_HEAD, _INSERT_RECORD = heads.insert(), log.insert()
+_UPDATE_NODE_STATE = node_states.update().where(node_states.c.id == bindparam("key"))
+_INSERT_NODE_STATE, _INSERT_RECORD = node_states.insert(), log.insert()
 
 
 class Store:
@@ -67,8 +69,10 @@ class Store:
 
     def environments(self, *, dropped: bool = False) -> dict[str, Activity]:
         """Those that have run. Prod is among them if it is virtual."""
-        query = select(heads.c.environment, heads.c.body).where(self._target(heads), heads.c.name == ACTIVITY)
-        found = ((name, _read(_HEAD, body).activity) for name, body in self._run(query))
+        query = select(node_states.c.environment, node_states.c.body).where(
+            self._target(node_states), node_states.c.name == ACTIVITY
+        )
+        found = ((name, _read(_NODE_STATE, body).activity) for name, body in self._run(query))
         return {
             name: activity
             for name, activity in sorted(found, key=lambda pair: pair[0])
@@ -82,49 +86,54 @@ class Store:
 
     def erase(self) -> None:
         """All but the environment's activity."""
-        for table in (heads, log):
+        for table in (node_states, log):
             self._run(table.delete().where(self._ours(table), table.c.name != ACTIVITY))
 
-    def all_heads(self) -> dict[str, Head]:
-        return _by_name(body for (body,) in self._run(select(heads.c.body).where(self._ours(heads))))
+    def all_node_states(self) -> dict[str, NodeState]:
+        return _by_name(body for (body,) in self._run(select(node_states.c.body).where(self._ours(node_states))))
 
-    def heads(self, names: Collection[str], *, hold: bool = False) -> dict[str, Head]:
+    def node_states(self, names: Collection[str], *, hold: bool = False) -> dict[str, NodeState]:
         """With `hold`, none of them can be built again until this transaction ends."""
-        query = _READ_HEADS.with_for_update(read=True) if hold and self._database.row_locks else _READ_HEADS
+        query = _READ_NODE_STATES.with_for_update(read=True) if hold and self._database.row_locks else _READ_NODE_STATES
         return _by_name(self._bodies(query, map(self.id, names)))
 
-    def lock(self, name: str) -> Head:
+    def lock(self, name: str) -> NodeState:
         """Writing the head is the lock: a second writer waits or clashes, then starts again and sees our work."""
-        head = self.heads([name]).get(name)
-        if head is not None:
-            self.save(head)
-            return head
-        self._insert(_INSERT_HEAD, self._row(self.id(name), Head(name)))
-        return Head(name)
+        node_state = self.node_states([name]).get(name)
+        if node_state is not None:
+            self.save(node_state)
+            return node_state
+        self._insert(_INSERT_NODE_STATE, self._row(self.id(name), NodeState(name)))
+        return NodeState(name)
 
-    def open_step(self, name: str, held: Collection[str], others: Collection[str], *, pure: bool) -> dict[str, Head]:
+    def open_step(
+        self, name: str, held: Collection[str], others: Collection[str], *, pure: bool
+    ) -> dict[str, NodeState]:
         """Locks a head that will be saved, and reads it with others. The `held` cannot be built meanwhile.
 
         Where writers never wait for each other, saving is lock enough for a step that a rollback wholly undoes.
         """
         if not (pure and self._database.optimistic):
-            return {name: self.lock(name)} | self.heads(held, hold=True) | self.heads(others)
-        found = self.heads([name, *held, *others])
+            return {name: self.lock(name)} | self.node_states(held, hold=True) | self.node_states(others)
+        found = self.node_states([name, *held, *others])
         self._absent |= {name} - found.keys()
-        return {name: Head(name)} | found
+        return {name: NodeState(name)} | found
 
-    def save(self, head: Head) -> None:
-        if head.name in self._absent:
-            self._absent.remove(head.name)
-            self._insert(_INSERT_HEAD, self._row(self.id(head.name), head))
+    def save(self, node_state: NodeState) -> None:
+        if node_state.name in self._absent:
+            self._absent.remove(node_state.name)
+            self._insert(_INSERT_NODE_STATE, self._row(self.id(node_state.name), node_state))
             return
-        self._run(_UPDATE_HEAD, {"key": self.id(head.name), "seq": head.seq, "body": json.encode(head).decode()})
+        self._run(
+            _UPDATE_NODE_STATE,
+            {"key": self.id(node_state.name), "seq": node_state.seq, "body": json.encode(node_state).decode()},
+        )
 
-    def append(self, head: Head, *records: Record) -> None:
+    def append(self, node_state: NodeState, *records: Record) -> None:
         """Adds records to a locked head's log, and stores the head as they leave it."""
         for record in records:
             self._log(record)
-        self.save(structs.replace(head, seq=records[-1].seq))
+        self.save(structs.replace(node_state, seq=records[-1].seq))
 
     def records(self, keys: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Record]:
         found = (_read(_RECORD, body) for body in self._bodies(_READ_LOG, (self.id(*key) for key in keys)))
@@ -132,7 +141,7 @@ class Store:
 
     def history(self, name: str | None, limit: int) -> list[Record]:
         """With a name, its records under former names too."""
-        logs = self.heads([name]).get(name, Head(name)).logs if name else ()
+        logs = self.node_states([name]).get(name, NodeState(name)).logs if name else ()
         parts = [and_(log.c.name == each, log.c.seq > first, log.c.seq <= last) for each, first, last in logs]
         query = select(log.c.body).where(self._ours(log), *([or_(*parts)] if parts else []))
         newest = query.order_by(log.c.recorded_at.desc(), log.c.seq.desc()).limit(limit)
@@ -167,12 +176,12 @@ class Store:
     def _target(self, table: Table) -> ColumnElement[bool]:
         return and_(table.c.project == self._namespace.project, table.c.target_schema == self._namespace.schema)
 
-    def _row(self, identity: str, body: Head | Record) -> dict[str, Any]:
+    def _row(self, identity: str, body: NodeState | Record) -> dict[str, Any]:
         return {"id": identity, **self._keys(), "name": body.name, "seq": body.seq, "body": json.encode(body).decode()}
 
 
-def _by_name(bodies: Iterable[str]) -> dict[str, Head]:
-    return {head.name: head for head in (_read(_HEAD, body) for body in bodies)}
+def _by_name(bodies: Iterable[str]) -> dict[str, NodeState]:
+    return {node_state.name: node_state for node_state in (_read(_NODE_STATE, body) for body in bodies)}
 
 
 def _read(decoder: json.Decoder[T], body: str) -> T:

@@ -16,7 +16,7 @@ def _keyed(name: str, *extra: Column[object]) -> Table:
 
 
 state_format = Table("format", metadata, Column("version", Integer, nullable=False))
-heads = _keyed("heads")
+node_states = _keyed("heads")
 log = _keyed("log", Column("recorded_at", DateTime, nullable=False))
 
 leases = Table(

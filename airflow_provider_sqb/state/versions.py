@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.environments import Fork, Shown
-from airflow_provider_sqb.state.records import Built, Head, Record, Retired
+from airflow_provider_sqb.state.records import Built, NodeState, Record, Retired
 
 _RETURNABLE = 5
 """How many of a model's earlier versions it can return to."""
@@ -25,36 +25,44 @@ class Mirror(Struct, frozen=True, kw_only=True):
     changes: tuple[Change, ...] = ()
 
 
-def mirrored(head: Head, mirror: Mirror, now: datetime) -> tuple[Head, Record]:
-    seq, fork = head.seq + 1, mirror.fork
-    record = Record(name=head.name, seq=seq, kind="mirror", at=now, work=fork.version, changes=mirror.changes)
+def mirrored(node_state: NodeState, mirror: Mirror, now: datetime) -> tuple[NodeState, Record]:
+    seq, fork = node_state.seq + 1, mirror.fork
+    record = Record(name=node_state.name, seq=seq, kind="mirror", at=now, work=fork.version, changes=mirror.changes)
     if fork.origin != "borrowed":
-        return structs.replace(head, seq=seq, fork=fork), record
-    own = None if head.borrowed else head.built
-    built = mirror.built and structs.replace(mirror.built, seq=seq, marks={}, view_query=None, former=(), identity="")
+        return structs.replace(node_state, seq=seq, fork=fork), record
+    own = None if node_state.borrowed else node_state.built
+    built = mirror.built and structs.replace(
+        mirror.built, seq=seq, input_positions={}, view_query=None, former=(), identity=""
+    )
     # Whatever stands under the model's name stays ours, until a view of prod's takes its place.
-    view = own.relation if own and own.materialized == "view" else head.intent and head.intent.pointer
+    view = own.relation if own and own.materialized == "view" else node_state.intent and node_state.intent.pointer
     return structs.replace(
-        head,
+        node_state,
         seq=seq,
         version=fork.version,
         built=built,
-        owed=(),
+        pending_work=(),
         intent=None,
         audits={},
         fork=fork,
-        shown=Shown(view, view) if view else head.shown,
-        retired=retired_for(head, built.relation if built else None, now),
+        shown=Shown(view, view) if view else node_state.shown,
+        retired=retired_for(node_state, built.relation if built else None, now),
     ), record
 
 
-def retired_for(head: Head, successor: Relation | None, now: datetime) -> tuple[Retired, ...]:
+def retired_for(node_state: NodeState, successor: Relation | None, now: datetime) -> tuple[Retired, ...]:
     """A head's retired relations, once the model lies in another one."""
-    own, intent, retired = None if head.borrowed else head.built, head.intent, list(head.retired)
-    if own and (own.versioned or (head.fork and own.materialized == "function")):
-        sound = own.identity and not head.owed and not (intent and intent.relation == own.relation)
+    own, intent, retired = (
+        None if node_state.borrowed else node_state.built,
+        node_state.intent,
+        list(node_state.retired),
+    )
+    if own and (own.versioned or (node_state.fork and own.materialized == "function")):
+        sound = own.identity and not node_state.pending_work and not (intent and intent.relation == own.relation)
         retired.append(
-            Retired(own.relation, now, "table" if own.versioned else "function", own if sound else None, head.version)
+            Retired(
+                own.relation, now, "table" if own.versioned else "function", own if sound else None, node_state.version
+            )
         )
     if intent and intent.pointer and not (own and own.relation == intent.relation):
         retired = [*_but(retired, intent.relation), Retired(intent.relation, now)]

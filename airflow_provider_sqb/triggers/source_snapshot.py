@@ -16,7 +16,7 @@ from airflow_provider_sqb.errors import SqbError, UsageError
 from airflow_provider_sqb.hooks.sqb import SqbHook
 from airflow_provider_sqb.task_runtime.selection import Selectors, is_template
 from airflow_provider_sqb.triggers.threads import off_loop
-from airflow_provider_sqb.triggers.watch import Duration, Require, Sighting, Watch, seconds
+from airflow_provider_sqb.triggers.watch import Duration, Require, Watch, WatchResult, seconds
 from airflow_provider_sqb.triggers.watermark import Watermark
 
 if TYPE_CHECKING:
@@ -81,18 +81,18 @@ class SqbSourceSnapshotTrigger(BaseEventTrigger):
         await mark.load()
         while True:
             try:
-                sighting = await self._settled(mark)
+                result = await self._settled(mark)
             except Exception as error:
                 if self.once and not (isinstance(error, SqbError) and error.retryable):
                     yield _event(error=_safe_message(error))
                     return
                 self._warn([f"{_safe_message(error)} Still watching."])
-                sighting = None
-            if sighting:
-                yield _event(moved=sighting.report(mark.tokens))
+                result = None
+            if result:
+                yield _event(moved=result.report(mark.tokens))
                 if self.once:
                     return
-                mark.advance(sighting)
+                mark.advance(result)
                 await asyncio.sleep(DELIVERY_SECONDS)
             await mark.save()
             await asyncio.sleep(self.poke_interval)
@@ -102,25 +102,25 @@ class SqbSourceSnapshotTrigger(BaseEventTrigger):
         if self._workspace is not None:
             await off_loop(self._workspace.cancel)
 
-    async def _settled(self, mark: Watermark) -> Sighting | None:
+    async def _settled(self, mark: Watermark) -> WatchResult | None:
         """The sources once they have moved and come to rest. None if they have not moved."""
-        sighting = await self._look(mark)
-        if not self.watch.is_met(sighting, mark.tokens):
+        result = await self._look(mark)
+        if not self.watch.is_met(result, mark.tokens):
             return None
         for pause in self.watch.pauses():
             await asyncio.sleep(pause)
-            before, sighting = sighting, await self._look(mark)
-            if sighting.tokens == before.tokens:
+            before, result = result, await self._look(mark)
+            if result.tokens == before.tokens:
                 break
-        return sighting if self.watch.is_met(sighting, mark.tokens) else None
+        return result if self.watch.is_met(result, mark.tokens) else None
 
-    async def _look(self, mark: Watermark) -> Sighting:
-        sighting = await off_loop(self._look_blocking, slow=True)
-        self._warn(sighting.problems)
-        mark.forget_current(sighting)
-        return sighting
+    async def _look(self, mark: Watermark) -> WatchResult:
+        result = await off_loop(self._look_blocking, slow=True)
+        self._warn(result.problems)
+        mark.forget_current(result)
+        return result
 
-    def _look_blocking(self) -> Sighting:
+    def _look_blocking(self) -> WatchResult:
         """Reads the project and the connection anew, since a watcher outlives deploys and passwords."""
         hook = SqbHook(self.project_dir, conn_id=self.conn_id, target=self.target, environment=self.environment)
         self._workspace = hook.workspace()

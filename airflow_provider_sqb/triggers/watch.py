@@ -26,7 +26,7 @@ Tokens = Mapping[str, str | None]
 _SETTLE_ROUNDS = 10
 
 
-class Sighting(Struct, frozen=True):
+class WatchResult(Struct, frozen=True):
     """The sources at one moment."""
 
     statuses: tuple[SourceStatus, ...]
@@ -93,16 +93,16 @@ class Watch(Struct, frozen=True, kw_only=True):
             settle_limit=limit,
         )
 
-    def look(self, workspace: Workspace) -> Sighting:
+    def look(self, workspace: Workspace) -> WatchResult:
         """It blocks, and has released the warehouse when it returns."""
         wanted = request("auto", self.select, self.exclude)
         statuses, own = workspace.freshness(self.sources, wanted, remember=True), self._loaded(workspace)
-        sighting = Sighting(tuple(status for status in statuses if status.name.lower() not in own))
-        if statuses and not sighting.statuses:
+        result = WatchResult(tuple(status for status in statuses if status.name.lower() not in own))
+        if statuses and not result.statuses:
             raise UsageError("There is no source to wait for: the run's own loaders fill them. Use a `schedule`.")
-        if not sighting.observable:
+        if not result.observable:
             raise UsageError("There is no source to wait for: these models read none that can be observed.")
-        return sighting
+        return result
 
     def _loaded(self, workspace: Workspace) -> set[str]:
         """The sources that the run itself fills. To wait for them is to wait for ever, or to start run after run."""
@@ -110,8 +110,8 @@ class Watch(Struct, frozen=True, kw_only=True):
         selected = graph.select(self.select, self.exclude) if workspace.environment == PROD else ()
         return {source.lower() for source in filled_by(graph, selected).values()}
 
-    def is_met(self, sighting: Sighting, announced: Tokens) -> bool:
-        return len(sighting.moved(announced)) >= (len(sighting.observable) if self.require == "all" else 1)
+    def is_met(self, result: WatchResult, announced: Tokens) -> bool:
+        return len(result.moved(announced)) >= (len(result.observable) if self.require == "all" else 1)
 
     def pauses(self) -> Iterator[float]:
         """The waits between looks, until two agree. They end, so that a steady stream of rows is refreshed too."""

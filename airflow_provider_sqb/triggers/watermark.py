@@ -9,7 +9,7 @@ from airflow_provider_sqb.triggers.threads import off_loop
 if TYPE_CHECKING:
     from airflow.sdk.types import Logger
 
-    from airflow_provider_sqb.triggers.watch import Sighting, Tokens
+    from airflow_provider_sqb.triggers.watch import Tokens, WatchResult
 
 
 class Watermark:
@@ -37,10 +37,10 @@ class Watermark:
         except Exception as error:
             self._log.warning("The watermark cannot be stored (%s). It is tried again.", type(error).__name__)
 
-    def advance(self, sighting: Sighting) -> None:
-        self.tokens = {**self.tokens, **{status.name: status.token for status in sighting.moved({})}}
+    def advance(self, result: WatchResult) -> None:
+        self.tokens = {**self.tokens, **{status.name: status.token for status in result.moved({})}}
 
-    def forget_current(self, sighting: Sighting) -> None:
+    def forget_current(self, result: WatchResult) -> None:
         """A source that is current has no standing change, so whatever moves it next is news."""
-        current = {status.name for status in sighting.statuses if status.state == "current"}
+        current = {status.name for status in result.statuses if status.state == "current"}
         self.tokens = {name: token for name, token in self.tokens.items() if name not in current}

@@ -8,7 +8,7 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.database import Database
-from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -24,7 +24,7 @@ class Warehouse(Database):
     sql: Statements
     holds_state = True
     """Whether state can live in it, and so commit with a step's rows."""
-    glance_may_scan = True
+    metadata_may_scan = True
     """Whether `glance` may read the whole table, which a user who chose a cheaper snapshot must be spared."""
 
     @property
@@ -120,7 +120,7 @@ class Warehouse(Database):
         for statement in self.sql.alter(table, added, removed, retyped):
             tx.write(statement)
 
-    def litter(self, relation: Relation) -> list[Relation]:
+    def leftover_tables(self, relation: Relation) -> list[Relation]:
         """The tables that a failed or killed write of a relation can leave behind."""
         return []
 
@@ -134,7 +134,9 @@ class Warehouse(Database):
     def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
         tx.write(create)
 
-    def glance(self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None) -> Glance | None:
+    def observe_metadata(
+        self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
+    ) -> MetadataSnapshot | None:
         """A snapshot from metadata alone. None if there is none to be had, so that the rows must be scanned."""
         return None
 

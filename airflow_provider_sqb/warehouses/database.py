@@ -59,7 +59,7 @@ class Database(ABC):
         return cls(cls.make_engine(url, root.resolve()), root)
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def connected(self) -> Iterator[None]:
         """Keeps connections open until the outermost holder leaves. Then others may have an embedded file."""
         with self._guard:
             if not self._holders:
@@ -78,7 +78,7 @@ class Database(ABC):
 
         On an engine with no transactions each statement commits by itself, so the action must bear repeating.
         """
-        with self.held():
+        with self.connected():
             return self._patiently(lambda: self._attempt(action, log, tag))
 
     def cancel(self) -> None:

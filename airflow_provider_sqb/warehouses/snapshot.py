@@ -19,7 +19,7 @@ Tally = tuple[int, int]
 _WORD = 2**64
 
 
-class Probe(Struct, frozen=True, omit_defaults=True):
+class SnapshotMethod(Struct, frozen=True, omit_defaults=True):
     """How a step looks at a source again: a relation, or the files that a pattern names."""
 
     relation: Relation | None = None
@@ -27,7 +27,7 @@ class Probe(Struct, frozen=True, omit_defaults=True):
     files: str | None = None
     margin: int | None = None
     """How far beyond the range that it writes the step reads this source. None if it may read all."""
-    glances: bool = False
+    from_metadata: bool = False
     """Metadata tells, with no scan."""
     pinned: str | None = None
     """The token of the snapshot that the step's query is pinned to. It then reads nothing else."""
@@ -67,7 +67,7 @@ class Snapshot(Struct, frozen=True, omit_defaults=True):
         return dict(zip(starts, zip(words[size : 2 * size], words[2 * size :], strict=True), strict=True))
 
 
-class Glance(Struct, frozen=True):
+class MetadataSnapshot(Struct, frozen=True):
     """A snapshot from metadata."""
 
     snapshot: Snapshot

@@ -35,7 +35,7 @@ class Workspace(Planner):
     """A project and its target. It reads the project's files once, when they are first needed.
 
     `url` or `conn_id`, and `state` or `state_conn_id`, override the target's. `connect` turns an id into a connection.
-    Each call opens the warehouse and releases it again, unless it is made inside `held()`.
+    Each call opens the warehouse and releases it again, unless it is made inside `connected()`.
 
     `environment` defaults to SQB_CHANGE_SET, then to the git branch under `git_sync`, then to prod. With a `branch`,
     the workspace is in an environment of that name, which starts with the other's builds.
@@ -79,13 +79,13 @@ class Workspace(Planner):
         from airflow_provider_sqb.execution.commit import start_offline
         from airflow_provider_sqb.execution.start import start
 
-        with self.held():
+        with self.connected():
             plan = self.plan(request)
             started = (start_offline if self.offline else start)(self._backend, plan)
         if not self.dialect:
             return started
         # Whoever runs its SQL guards the commit with this version, so it counts what has just been recorded.
-        return structs.replace(started, state_version=plan.state_version + plan.pending.records)
+        return structs.replace(started, state_version=plan.state_version + plan.start_records.records)
 
     def run(self, plan: Plan, *, threads: int | None = None, listener: Listener | None = None) -> RunResult:
         """Runs a plan, or a part of one. Failed steps are in the result. An interruption cancels what runs."""
@@ -100,14 +100,18 @@ class Workspace(Planner):
         if threads is not None and threads < 1:
             raise UsageError("A run needs at least one thread.")
         threads, listener = threads or min(4, os.cpu_count() or 1), listener or Listener()
-        with self.held():
+        with self.connected():
             started = start(self._backend, plan)
             if plan.promotes:
                 from airflow_provider_sqb.execution.environments.promotion import promote
 
                 result = promote(self._backend, started, plan.promotes, threads, listener)
-                if plan.pending.metrics and all(each.status not in ("failed", "blocked") for each in result.outcomes):
-                    self._backend.with_store(plan.namespace, lambda store: record_metrics(store, plan.pending.metrics))
+                if plan.start_records.metrics and all(
+                    each.status not in ("failed", "blocked") for each in result.outcomes
+                ):
+                    self._backend.with_store(
+                        plan.namespace, lambda store: record_metrics(store, plan.start_records.metrics)
+                    )
                 return result
             return run_plan(self._backend, started, threads, listener, self.replan)
 
@@ -118,12 +122,19 @@ class Workspace(Planner):
 
         request, sql = request or Request(), self._warehouse.sql
         plan, draft = self._plan(Request(select=request.select, exclude=request.exclude))
-        situation = replace(draft.situation, sightings={})
-        ledger = Ledger(draft.graph, situation, (), sql.traits.fold)
-        audits = tuple(AuditPlanner(draft.graph, draft.scope, situation, ledger, {}, sql, {}).due(every=True))
-        pending = structs.replace(plan.pending, observations=(), amendments=(), metrics={})
+        plan_inputs = replace(draft.plan_inputs, observations={})
+        ledger = Ledger(draft.graph, plan_inputs, (), sql.traits.fold)
+        audits = tuple(AuditPlanner(draft.graph, draft.scope, plan_inputs, ledger, {}, sql, {}).due(every=True))
+        pending = structs.replace(plan.start_records, new_snapshots=(), amendments=(), metrics={})
         return structs.replace(
-            plan, models=(), audits=audits, metrics=(), metadata_only=(), warnings=(), cost=Cost(), pending=pending
+            plan,
+            models=(),
+            audits=audits,
+            metrics=(),
+            metadata_only=(),
+            warnings=(),
+            cost=Cost(),
+            start_records=pending,
         )
 
     def promotion(self) -> Plan:
@@ -141,7 +152,7 @@ class Workspace(Planner):
         names = (
             graph.select(request.select, request.exclude) if request and (request.select or request.exclude) else None
         )
-        with self.held():
+        with self.connected():
             return Differ(self._backend, self.namespace, graph, max(int(samples), 0)).diff(names)
 
     def gc(
@@ -166,7 +177,7 @@ class Workspace(Planner):
             None if nodes is None else {name for node in nodes for name in (node.name, *node.settings.migrate_from)}
         )
         sources = [each.relation for each in self._own_graph.sources.values() if each.relation] if removed else []
-        with self.held():
+        with self.connected():
             prod = Namespace(self.config.name, self.target.schema)
             return Collector(self._backend, prod, ttl, drop, models, sources).collect(dry_run=dry_run)
 
@@ -187,17 +198,17 @@ class Workspace(Planner):
         """Records a plan as done, because its SQL was run elsewhere. The guards are fields of that earlier plan."""
         from airflow_provider_sqb.execution.checkpoint.findings import foreseen_findings
         from airflow_provider_sqb.execution.commit import check_version, commit_plan
-        from airflow_provider_sqb.planning.offline.type_guesses import Foresight
+        from airflow_provider_sqb.planning.offline.type_guesses import TypeGuesses
 
-        with self.held():
+        with self.connected():
             plan, draft = self._plan(request or Request(), overwrite=True)
             check_version(plan.state_version, expect_version)
             if expect_inputs not in (None, plan.inputs_version):
                 raise StateMovedError("State moved: a model or a source has changed since that plan. Plan again.")
             found = None
             if self.offline:
-                foresight = Foresight(draft.graph, draft.situation.heads, self._kinds)
-                found = [foreseen_findings(step.name, draft, foresight) for step in plan.models]
+                type_guesses = TypeGuesses(draft.graph, draft.plan_inputs.node_states, self._kinds)
+                found = [foreseen_findings(step.name, draft, type_guesses) for step in plan.models]
             return commit_plan(self._backend, plan, found, expect_version)
 
     def replan(self, plan: Plan) -> Plan:
@@ -214,7 +225,7 @@ class Workspace(Planner):
             ):
                 raise StateMovedError(f"State moved, and `{step.name}` has changed since this plan. Start a new run.")
         names = tuple(step.name for step in plan.models)
-        with self.held():
+        with self.connected():
             fresh = self.prepare(structs.replace(plan.options, select=names, observe_upstream=False)) if names else plan
             needless = sorted(set(names) - {step.name for step in fresh.models})
             self._backend.with_store(plan.namespace, lambda store: settle(store, plan.plan_id, needless))
@@ -239,7 +250,7 @@ class Workspace(Planner):
         graph = self._own_graph
         names = graph.select(request.select, request.exclude)
         plan, draft = self._plan(Request(select=tuple(f"+{name}" for name in names) if request != Request() else ()))
-        return statuses(draft.graph, names, draft.situation, plan)
+        return statuses(draft.graph, names, draft.plan_inputs, plan)
 
     def freshness(
         self, sources: Sequence[str] = (), request: Request | None = None, *, remember: bool = False
@@ -249,16 +260,16 @@ class Workspace(Planner):
         It writes nothing, except that `remember` notes when a move inside `lag_tolerance` was first seen.
         """
         from airflow_provider_sqb.execution import start
-        from airflow_provider_sqb.observation.inputs import survey
+        from airflow_provider_sqb.observation.inputs import gather_inputs
         from airflow_provider_sqb.planning.inputs.scope import scope_of
         from airflow_provider_sqb.planning.staleness.freshness import freshness, sources_named
 
         graph = self._own_graph
         scope = scope_of(request or Request(), graph)
         names = sources_named(sources, graph, scope)
-        with self.held():
-            situation = survey(self._backend, graph, scope, self.namespace, overwrite=False, only=names)
-            found, waiting = freshness(names, graph, scope, situation, self._warehouse.sql)
+        with self.connected():
+            plan_inputs = gather_inputs(self._backend, graph, scope, self.namespace, overwrite=False, only=names)
+            found, waiting = freshness(names, graph, scope, plan_inputs, self._warehouse.sql)
             start.remember(self._backend, self.namespace, waiting if remember else ())
         self._analyst.save()
         return found

@@ -14,15 +14,15 @@ from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.planning.inputs.scope import scope_of
-from airflow_provider_sqb.planning.offline.assumed_state import as_built
+from airflow_provider_sqb.planning.offline.assumed_state import assume_built
 from airflow_provider_sqb.planning.planner import make_plan
-from airflow_provider_sqb.planning.walk import drafted
+from airflow_provider_sqb.planning.walk import draft_plan
 from airflow_provider_sqb.project.config import load_config
 from airflow_provider_sqb.project.dbt import age, results
 from airflow_provider_sqb.project.dbt.comparing import Pairing
 from airflow_provider_sqb.project.dbt.manifest import COMPILE, MANIFEST, Manifest, read_manifest
 from airflow_provider_sqb.project.dbt.project import Translation
-from airflow_provider_sqb.project.formats.files import mistake
+from airflow_provider_sqb.project.formats.files import diagnostic
 from airflow_provider_sqb.project.loader import Project
 from airflow_provider_sqb.project.models.model_files import ModelFile
 from airflow_provider_sqb.state.records import Namespace
@@ -57,14 +57,14 @@ def explain(project_dir: str | Path, production: str | Path) -> Explanation:
     if found := list(age.outdated(new, config.root)):
         raise ProjectError(found)
     if not any(node.compiled_code for node in new.of_type("model")):
-        raise mistake(shown, 1, f"The manifest is not compiled: it has no model's SQL. {COMPILE}")
+        raise diagnostic(shown, 1, f"The manifest is not compiled: it has no model's SQL. {COMPILE}")
     sql = registry.warehouse_class(config.dialect or new.metadata.adapter_type or "").sql
     ours, pairing, analyst = Translation(new, config, config.schema), Pairing(old, new), Analyst(config)
     pairs = {name: pairing.queries(name, node) for name, node in ours.built.items() if node.resource_type == "model"}
     models = ours.models({name: ours.local(query) for name, (_, query) in pairs.items()})
 
     def graph(files: list[ModelFile]) -> Graph:
-        project = Project(structs.replace(config, seeds=ours.seeds()), tuple(files), tuple(ours.mistakes))
+        project = Project(structs.replace(config, seeds=ours.seeds()), tuple(files), tuple(ours.diagnostics))
         return replace(compile_project(project, analyst, sql.dialect, config.schema, read_seeds=True), audits=())
 
     after = graph(models)
@@ -72,10 +72,10 @@ def explain(project_dir: str | Path, production: str | Path) -> Explanation:
     known = results.source_columns(file.parent)
     named = {".".join(source.parts[-2:]).lower(): known[key] for key, source in new.sources.items() if key in known}
     columns = {name: named[name.lower()] for name in after.sources if name.lower() in named}
-    situation = as_built(
+    plan_inputs = assume_built(
         before, after, columns, Namespace(new.metadata.project_name or config.name, config.schema), clock.now(), sql
     )
-    plan = make_plan(drafted(after, scope_of(Request(), after), situation, sql, thorough=True), sql)
+    plan = make_plan(draft_plan(after, scope_of(Request(), after), plan_inputs, sql, thorough=True), sql)
     analyst.save()
     warnings = (*_assumptions(pairing), *age.doubts(new, config.root, file), *ours.notes(), *plan.warnings)
     removed = sorted(name for key, name in old.names.items() if key not in new.nodes)

@@ -98,9 +98,9 @@ class Opened:
         """Where state is an SQLite file, which only workers with that disk can share."""
         return self._backend.state_file
 
-    def held(self) -> AbstractContextManager[None]:
+    def connected(self) -> AbstractContextManager[None]:
         """Keeps the warehouse open across calls. An embedded file stays locked meanwhile."""
-        return self._backend.held()
+        return self._backend.connected()
 
     def cancel(self) -> None:
         """Cancels the running statements. Any thread or signal handler may call it."""
@@ -116,7 +116,7 @@ class Opened:
 
     @cached_property
     def _warehouse(self) -> "Warehouse":
-        if self.config.mistakes:
+        if self.config.diagnostics:
             self._graph(self._likely_dialect())  # raises them, together with the models' mistakes
         if self.offline:
             from airflow_provider_sqb.warehouses.engines.absent import Absent
@@ -166,7 +166,7 @@ class Opened:
         try:
             dialect = registry.dialect_named(self.config.dialect or target_dialect)
         except UsageError as error:
-            raise ProjectError([*self.project.mistakes, self.config.mistake(("dialect",), str(error))]) from None
+            raise ProjectError([*self.project.diagnostics, self.config.diagnostic(("dialect",), str(error))]) from None
         if (key := (dialect, read_seeds)) not in self._graphs:
             self._graphs[key] = compile_project(
                 self.project, self._analyst, dialect, self.target.schema, read_seeds=read_seeds

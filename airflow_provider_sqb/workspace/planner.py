@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph
     from airflow_provider_sqb.compiler.metrics import Metrics
     from airflow_provider_sqb.planning.draft import Draft
-    from airflow_provider_sqb.planning.environments.planner import Situations
+    from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs
     from airflow_provider_sqb.planning.inputs.scope import Scope
 
 
@@ -37,23 +37,25 @@ class Planner(Opened):
             self._analyst.save()
 
     def _plan_prod(self, request: Request, overwrite: bool) -> tuple[Plan, "Draft"]:
-        with self.held():
+        with self.connected():
             with self._warehouse.opening():
-                from airflow_provider_sqb.observation.inputs import survey, survey_offline
+                from airflow_provider_sqb.observation.inputs import gather_inputs, gather_offline_inputs
                 from airflow_provider_sqb.planning.inputs.scope import scope_of
                 from airflow_provider_sqb.planning.planner import make_plan
-                from airflow_provider_sqb.planning.walk import drafted
+                from airflow_provider_sqb.planning.walk import draft_plan
 
                 graph, sql, target = self._own_graph, self._warehouse.sql, self.target
                 scope = scope_of(request, graph)
             if not self.offline:
                 overwrite |= target.overwrite
-                situation = survey(self._backend, graph, scope, self.namespace, overwrite, virtual=target.virtual)
+                plan_inputs = gather_inputs(
+                    self._backend, graph, scope, self.namespace, overwrite, virtual=target.virtual
+                )
             elif target.virtual:
                 raise UsageError("A virtual target needs its warehouse. Leave out --state, or `virtual`.")
             else:
-                situation = survey_offline(self._backend, graph, scope, self.namespace, self._kinds)
-        draft = drafted(graph, scope, situation, sql, thorough=self.offline or self.dialect is not None)
+                plan_inputs = gather_offline_inputs(self._backend, graph, scope, self.namespace, self._kinds)
+        draft = draft_plan(graph, scope, plan_inputs, sql, thorough=self.offline or self.dialect is not None)
         return self._with_metrics(make_plan(draft, sql), draft), draft
 
     def _plan_environment(self, request: Request) -> tuple[Plan, "Draft"]:
@@ -61,8 +63,10 @@ class Planner(Opened):
         from airflow_provider_sqb.planning.inputs.scope import scope_of
 
         scope = scope_of(request, self._own_graph)
-        situations = self._situations(scope, refresh=scope.request.scope == "refresh")
-        planner = EnvironmentPlanner(self._own_graph, scope, situations, self._warehouse.sql, self.dialect is not None)
+        environment_inputs = self._environment_inputs(scope, refresh=scope.request.scope == "refresh")
+        planner = EnvironmentPlanner(
+            self._own_graph, scope, environment_inputs, self._warehouse.sql, self.dialect is not None
+        )
         return self._with_metrics(planner.plan(), planner.in_prod), planner.outcome[0]
 
     def _plan_promotion(self) -> Plan:
@@ -74,12 +78,15 @@ class Planner(Opened):
             raise UsageError("Prod is what an environment is promoted to. Name one with --env.")
         scope = scope_of(Request(), self._own_graph)
         try:
-            situations = self._situations(scope, refresh=True)
+            environment_inputs = self._environment_inputs(scope, refresh=True)
             graph, sql = self._own_graph, self._warehouse.sql
-            plan = plan_promotion(graph, scope, situations, sql)
-            if not (self._metrics(graph).declared or any(head.metric for head in situations.prod.heads.values())):
+            plan = plan_promotion(graph, scope, environment_inputs, sql)
+            if not (
+                self._metrics(graph).declared
+                or any(node_state.metric for node_state in environment_inputs.prod.node_states.values())
+            ):
                 return plan
-            return self._with_metrics(plan, EnvironmentPlanner(graph, scope, situations, sql).in_prod)
+            return self._with_metrics(plan, EnvironmentPlanner(graph, scope, environment_inputs, sql).in_prod)
         finally:
             self._analyst.save()
 
@@ -95,25 +102,27 @@ class Planner(Opened):
 
         return with_metrics(plan, self._metrics(self._own_graph), in_prod)
 
-    def _situations(self, scope: "Scope", *, refresh: bool) -> "Situations":
-        from airflow_provider_sqb.observation.environment_inputs import survey_environment
-        from airflow_provider_sqb.observation.inputs import survey
+    def _environment_inputs(self, scope: "Scope", *, refresh: bool) -> "EnvironmentInputs":
+        from airflow_provider_sqb.observation.environment_inputs import gather_environment_inputs
+        from airflow_provider_sqb.observation.inputs import gather_inputs
 
         if self.offline:
             raise UsageError(f"The environment `{self.environment}` needs its warehouse. Leave out --state, or --env.")
         backend, graph, target = self._backend, self._own_graph, self.target
-        with self.held():
+        with self.connected():
             namespace = structs.replace(self.namespace, environment=PROD)
-            prod = survey(backend, graph, scope, namespace, target.overwrite, virtual=target.virtual, observe=False)
-            return survey_environment(
+            prod = gather_inputs(
+                backend, graph, scope, namespace, target.overwrite, virtual=target.virtual, observe=False
+            )
+            return gather_environment_inputs(
                 backend, graph, scope, self.namespace, prod, takes_over=self._takes_over, refresh=refresh
             )
 
     def _scripted(self, plan: Plan, draft: "Draft", dialect: str) -> Plan:
-        from airflow_provider_sqb.planning.offline.type_guesses import Foresight
+        from airflow_provider_sqb.planning.offline.type_guesses import TypeGuesses
         from airflow_provider_sqb.planning.printed_sql.script import Script
 
         foreign = dialect != self._warehouse.sql.dialect
         sql = registry.warehouse_class(dialect).sql if foreign else self._warehouse.sql
-        foresight = Foresight(draft.graph, draft.situation.heads, self._kinds)
-        return Script(draft, foresight, sql, self.config.root, foreign).of(plan)
+        type_guesses = TypeGuesses(draft.graph, draft.plan_inputs.node_states, self._kinds)
+        return Script(draft, type_guesses, sql, self.config.root, foreign).of(plan)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_provider_sqb.errors import TransientError
-from airflow_provider_sqb.task_runtime import building
+from airflow_provider_sqb.task_runtime import building, plan_xcom
 
 pytestmark = pytest.mark.airflow
 
@@ -141,7 +141,7 @@ def test_a_retry_of_plan_owes_nothing_more(runner, project, monkeypatch):
     RETRY["on_retry_callback"] = settle
     {DAG}
     """
-    fail_once(monkeypatch, handover, "publish")
+    fail_once(monkeypatch, plan_xcom, "publish")
     run = runner.run(runner.load(settle, prepared(project)), restate="events", start="2026-06-02", end="2026-06-02")
     assert (run.state, run.tries["plan"], run.having("success")) == ("success", 2, {"plan", "finish"})
     assert (values(project), values(project, "events")) == ([0, 2, 0, 0, 0], [0] * 5)

@@ -92,7 +92,7 @@ def test_a_file_in_the_manual_is_read_with_no_mistake(block, tmp_path):
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert list(map(str, Workspace(tmp_path).project.mistakes)) == []
+    assert list(map(str, Workspace(tmp_path).project.diagnostics)) == []
 
 
 def test_json_in_the_manual_is_json():
@@ -108,7 +108,7 @@ def test_every_command_flag_key_field_and_limit_is_in_the_manual():
             add(parser)
         flags |= {flag for action in parser._actions for flag in action.option_strings}
     structs = (Settings, Target, SourceSettings, SeedSettings, Plan, Step)
-    keys = {field for struct in structs for field in struct.__struct_encode_fields__} - {"pending"}
+    keys = {field for struct in structs for field in struct.__struct_encode_fields__} - {"start_records"}
     words = {*flags, *keys, *(command.name for command in COMMANDS)}
     assert sorted(word for word in words if not re.search(rf"`[^`\n]*(?<![\w-]){word}(?![\w-])", TEXT)) == []
 

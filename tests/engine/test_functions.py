@@ -77,7 +77,7 @@ def test_mistakes_in_functions(duck):
     duck.write(caller='select __udf("bumb")(1)')
     with pytest.raises(SqbError) as caught:
         duck.plan()
-    assert [(m.path, m.line, m.message.split(". ")[-1][:26]) for m in caught.value.mistakes] == [
+    assert [(m.path, m.line, m.message.split(". ")[-1][:26]) for m in caught.value.diagnostics] == [
         ("functions/bare.sql", 1, "Start with `FUNCTION (argu"),
         ("functions/bump.sql", 2, "Did you mean `arguments`?"),
         ("models/caller.sql", 1, "Did you mean `bump`?"),

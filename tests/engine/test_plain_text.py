@@ -90,7 +90,7 @@ def test_a_request_names_only_what_is_there(duck):
     duck.sql(CANARY)
     duck.build(daily=partitioned("select day, pages from raw.visits"))
     workspace, before = duck.workspace, duck.workspace.history()
-    with workspace.held():
+    with workspace.connected():
         for text in (*TEXTS[:12:2], *CONTROLS[::3], NULS[0]):
             for request in (
                 Request(select=(text,)),

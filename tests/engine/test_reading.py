@@ -9,7 +9,7 @@ def test_reading_does_not_create_a_duckdb_file(tmp_path):
     site.file("landing.csv", "n\n1\n")
     site.write(landed="select n from 'landing.csv'", total="select sum(n) as n from landed")
     workspace = site.workspace
-    with workspace.held():
+    with workspace.connected():
         assert site.planned() == Environment(site, "dev").planned() == {"landed", "total"}
         assert (len(workspace.status()), workspace.history(), workspace.gc(dry_run=True).relations) == (2, [], ())
         assert not file.exists()

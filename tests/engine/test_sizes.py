@@ -11,8 +11,8 @@ from airflow_provider_sqb.analysis.inspect import inspect
 from airflow_provider_sqb.analysis.lineage import lineage
 from airflow_provider_sqb.analysis.operands import flaw
 from airflow_provider_sqb.errors import SqbError
-from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting
-from airflow_provider_sqb.planning.offline.type_guesses import Foresight
+from airflow_provider_sqb.planning.inputs.plan_inputs import Observation
+from airflow_provider_sqb.planning.offline.type_guesses import TypeGuesses
 from airflow_provider_sqb.planning.steps.pins import Pins
 from airflow_provider_sqb.planning.validation.sizes import check_deliverable
 from airflow_provider_sqb.warehouses import registry
@@ -145,8 +145,8 @@ def test_a_chain_of_views_is_followed_without_recursion_and_refused_past_its_lim
     workspace = offline(tmp_path, "trino")
     with pytest.raises(SqbError, match=r"models/v500.sql:1: .* over 500 views .* `materialized table`"):
         workspace.plan()
-    graph, seen = workspace.graph, {"raw.t": Sighting(Snapshot("a", version="7"))}
-    assert Foresight(graph, {}, {}).kind(graph.nodes["daily"]) == "date"
+    graph, seen = workspace.graph, {"raw.t": Observation(Snapshot("a", version="7"))}
+    assert TypeGuesses(graph, {}, {}).kind(graph.nodes["daily"]) == "date"
     pins = Pins(graph, seen, registry.warehouse_class("trino").sql, lambda _: True)
     assert "FOR VERSION AS OF 7" in pins.query(graph.nodes["top"]).text
 
@@ -170,10 +170,14 @@ def test_ten_years_of_hours_fit_in_a_step_and_a_century_does_not(duck, monkeypat
 @pytest.mark.parametrize(
     ("limit", "most", "message"),
     [
-        ("sizes.MOST_STEPS", 2, "over 2 steps. Build it in parts"),
-        ("sizes.MOST_PLAN_BYTES", 10_000, "at the step of models/b.sql. Build it in parts"),
-        ("sizes.MOST_XCOM_BYTES", 10_000, "models/b.sql:1: The step of `b` takes .* Split the model"),
-        ("script.MOST_PRINTED_SEED_BYTES", 5, "seeds/c.csv:1: .* too large to print as statements. Load it"),
+        ("validation.sizes.MOST_STEPS", 2, "over 2 steps. Build it in parts"),
+        ("validation.sizes.MOST_PLAN_BYTES", 10_000, "at the step of models/b.sql. Build it in parts"),
+        ("validation.sizes.MOST_XCOM_BYTES", 10_000, "models/b.sql:1: The step of `b` takes .* Split the model"),
+        (
+            "printed_sql.script.MOST_PRINTED_SEED_BYTES",
+            5,
+            "seeds/c.csv:1: .* too large to print as statements. Load it",
+        ),
     ],
 )
 def test_a_plan_that_is_too_large_is_refused(tmp_path, monkeypatch, limit, most, message):

@@ -63,8 +63,8 @@ def settled(world, schema=PROD, *, promoted=False):
     plan = world.command(environment="prod" if schema == PROD else "dev").workspace().plan()
     views = set(plan.views) - (VIEWS if promoted else set())  # one that only followed its inputs stays until a run
     require(not (plan.models or views), f"Still planned: {[step.name for step in plan.models]}, {views}")
-    litter = [relation for relation in relations if not _belongs(*relation)]
-    require(not litter, f"Left behind: {litter}")
+    leftover_tables = [relation for relation in relations if not _belongs(*relation)]
+    require(not leftover_tables, f"Left behind: {leftover_tables}")
     return found
 
 

@@ -56,7 +56,7 @@ def test_promoting_again_finishes_a_promotion_whose_commit_got_no_answer(tmp_pat
         workspace = Workspace(site.root, url=proxy.route(site.url), environment="dev")
         # Its next transaction would move the environment's views.
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("airflow_provider_sqb.execution.environments.promotion.point", lambda *_: None)
+            patch.setattr("airflow_provider_sqb.execution.environments.promotion.apply_pointers", lambda *_: None)
             (error,) = workspace.run(workspace.promotion(), listener=Arming(proxy)).errors
     assert "Either all was promoted, or nothing" in str(error)
     assert (site.wrong(), dev.plan().views) == ({}, ("seen",))
@@ -79,6 +79,6 @@ def test_a_promotion_that_loses_its_connection_at_a_source_may_be_retried(tmp_pa
 
     dev = Environment(built(tmp_path, duckdb_url), "dev")
     dev.run()
-    monkeypatch.setattr("airflow_provider_sqb.observation.sources._look", lost)
+    monkeypatch.setattr("airflow_provider_sqb.observation.sources._observe", lost)
     with pytest.raises(TransientError, match=r"`raw\.visits` cannot be observed just now"):
         dev.workspace.promotion()

@@ -40,7 +40,7 @@ class Command:
         """Gives its errors."""
         workspace = self.workspace()
         try:
-            with workspace.held() if self.holds else nullcontext():
+            with workspace.connected() if self.holds else nullcontext():
                 request = workspace.restating(self.restatement) if self.restatement else Request()
                 plan = workspace.promotion() if self.promotes else workspace.prepare(request)
                 if watch:

@@ -43,31 +43,35 @@ class Watched:
 
     @property
     def snapshot(self):
-        return self.moves["trino"].snapshot
+        return self.source_changes["trino"].snapshot
 
     def look(self):
         """What changed as each reader tells it, or just once if they agree."""
         found = {name: self.moved(name) for name in ("own", "trino")}
-        one, other = (each.snapshot for each in self.moves.values())
+        one, other = (each.snapshot for each in self.source_changes.values())
         assert (one.token, one.version, one.columns) == (other.token, other.version, other.columns)
         return found["own"] if found["trino"] == found["own"] else found
 
     def begin(self):
         """Trino is slow, and can go on from the other reader's snapshot."""
         assert self.moved("own") == "all"
-        self.moves["trino"] = self.moves["own"]
+        self.source_changes["trino"] = self.source_changes["own"]
 
     def _trino(self, last):
-        entry = Entry(TABLE, "table", self.moves["own"].snapshot.columns)
-        return self.warehouse.atomically(lambda tx: self.warehouse.glance(tx, entry, self.axis, last))
+        entry = Entry(TABLE, "table", self.source_changes["own"].snapshot.columns)
+        return self.warehouse.atomically(lambda tx: self.warehouse.observe_metadata(tx, entry, self.axis, last))
 
     def _own(self, last):
-        return catalog.glance(self.shared.name, {"uri": self.shared.uri}, TABLE.parts, self.axis, last, str.lower)
+        return catalog.observe_metadata(
+            self.shared.name, {"uri": self.shared.uri}, TABLE.parts, self.axis, last, str.lower
+        )
 
     def moved(self, name):
-        last = self.moves[name].snapshot if name in self.moves else None
+        last = self.source_changes[name].snapshot if name in self.source_changes else None
         seen = self._own(last) if name == "own" else self._trino(last)
-        found = self.moves[name] = move(last, seen.snapshot, seen.reached, self.settings, datetime.now(UTC), str.lower)
+        found = self.source_changes[name] = move(
+            last, seen.snapshot, seen.reached, self.settings, datetime.now(UTC), str.lower
+        )
         return "; ".join(map(self._told, found.changes))
 
     def _told(self, change):
@@ -85,5 +89,5 @@ class Watched:
 @pytest.fixture
 def watched(trino_shared, tmp_path):
     warehouse = registry.open_url(trino_shared.url, tmp_path)
-    with warehouse.held():
+    with warehouse.connected():
         yield Watched(trino_shared, warehouse)

@@ -22,7 +22,7 @@ def fill(root, *paths):
 
 def paths(root):
     project = Workspace(root).project
-    assert project.mistakes == ()
+    assert project.diagnostics == ()
     return [model.path for model in project.models]
 
 

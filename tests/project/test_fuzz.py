@@ -94,18 +94,18 @@ def written(dice, value):
     return ends[0] + gap() + f"{gap()},{gap()}".join(items) + dice.choice(["", ","] if items else [""]) + ends[1]
 
 
-def read(root, name, mistakes):
+def read(root, name, diagnostics):
     """Whatever the file gives, with its settings checked as a model's are."""
     config, given = load_config(root), {}
-    mistakes += config.mistakes
+    diagnostics += config.diagnostics
     if name == "incremental.json":
         layout = read_json_layout(root, "")
-        given, mistakes[:] = layout.models, layout.mistakes
+        given, diagnostics[:] = layout.models, layout.diagnostics
     elif name == "schema.yml":
-        given = read_schema_files(root, [name], parse_yaml, mistakes)
+        given = read_schema_files(root, [name], parse_yaml, diagnostics)
     elif name == "metrics/m.yml":
-        return [each.metric for each in read_metrics(root, parse_yaml, "duckdb", mistakes).values()]
-    reader = FileReader(config, given, None, mistakes)
+        return [each.metric for each in read_metrics(root, parse_yaml, "duckdb", diagnostics).values()]
+    reader = FileReader(config, given, None, diagnostics)
     if name.endswith(".sql"):
         return reader.read(name, "function" if name == "f.sql" else "model").settings
     return [reader.model("m", "m.sql", "select 1").settings, reader.seed("seeds/s.csv").settings]
@@ -117,13 +117,13 @@ def test_any_file_is_read_or_refused_at_one_of_its_lines(tmp_path, dice, name):
     outcomes = set()
     for text in (TEXTS[name], *(mutated(dice, TEXTS[name]) for _ in range(ROUNDS // 2))):
         (tmp_path / name).write_text(text, "utf-8")
-        mistakes = []
+        diagnostics = []
         try:
-            msgspec.json.encode(read(tmp_path, name, mistakes))  # A plan must be able to hold it.
+            msgspec.json.encode(read(tmp_path, name, diagnostics))  # A plan must be able to hold it.
         except SqbError as error:
-            mistakes += error.mistakes
-        assert all(1 <= each.line <= len(text.splitlines()) + 1 and str(each).encode() for each in mistakes), text
-        outcomes.add(bool(mistakes))
+            diagnostics += error.diagnostics
+        assert all(1 <= each.line <= len(text.splitlines()) + 1 and str(each).encode() for each in diagnostics), text
+        outcomes.add(bool(diagnostics))
     assert outcomes == {True, False}
 
 

@@ -35,7 +35,7 @@ def test_the_files_become_header_keys_with_their_places(tmp_path):
     kinds, path = "models/materializations.json", "models/incremental.json"
     files = {kinds: '{"a \\"{": "VIEW",\n"events": "Incremental"}', path: INCREMENTAL}
     layout = read(tmp_path, files | {"sources.json": '{"raw_events": ["dt", "user_id"]}'.encode("utf-16")})
-    assert (layout.mistakes, layout.sources) == ((), {"raw_events": ("dt", "user_id")})
+    assert (layout.diagnostics, layout.sources) == ((), {"raw_events": ("dt", "user_id")})
     assert layout.models == {
         'a "{': {"materialized": ("view", kinds, 1)},
         "events": {
@@ -87,12 +87,12 @@ def test_only_a_partitioned_models_single_key_is_its_partition_column(tmp_path, 
     ids=lambda value: str(value)[:20],
 )
 def test_a_mistake_has_its_file_line_and_remedy(tmp_path, name, text, line, said):
-    (found,) = read(tmp_path, {f"models/{name}.json": text}).mistakes
+    (found,) = read(tmp_path, {f"models/{name}.json": text}).diagnostics
     assert found.path == f"models/{name}.json"
     assert found.line in line  # Python's versions differ on where a trailing comma is.
     assert said in found.message
 
 
 def test_a_file_in_both_places_is_a_mistake(tmp_path):
-    (found,) = read(tmp_path, {"models/sources.json": "{}", "sources.json": "{}"}).mistakes
+    (found,) = read(tmp_path, {"models/sources.json": "{}", "sources.json": "{}"}).diagnostics
     assert str(found) == "sources.json:1: models/sources.json exists too. Merge the two files into one."

@@ -27,10 +27,10 @@ def load(root, files):
     for path, content in files.items():
         site.file(path, content)
     project = Workspace(root).project
-    mistakes = list(project.mistakes)
-    metrics = read_metrics(root, parse_yaml, "duckdb", mistakes)
-    if mistakes:
-        raise ProjectError(mistakes)
+    diagnostics = list(project.diagnostics)
+    metrics = read_metrics(root, parse_yaml, "duckdb", diagnostics)
+    if diagnostics:
+        raise ProjectError(diagnostics)
     return project, metrics
 
 

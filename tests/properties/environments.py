@@ -230,7 +230,7 @@ class Life:
         return {path: TEXTS[path][n] for path, n in self.files[where].items()}
 
     def run(self, workspace, request, may_fail=False):
-        with workspace.held():
+        with workspace.connected():
             try:
                 plan = workspace.prepare(request)
             except (UsageError, ProjectError) as error:

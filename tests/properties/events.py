@@ -64,7 +64,7 @@ class Restate:
 
     def __str__(self) -> str:
         spread = "; rebuild its readers" if self.spreads else ""
-        return f"damage {self.damage}{spread}; restate {self.scope}{', left owed' if self.owed else ''}"
+        return f"damage {self.damage}{spread}; restate {self.scope}{', left owed' if self.pending_work else ''}"
 
 
 Event = Write | Load | Run | Restate

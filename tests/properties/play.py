@@ -163,7 +163,7 @@ class Player:
         self._expect()
         workspace, stopper, errors = self.workspace(), _Stopper(run.stop_after_batch), []
         try:
-            with workspace.held():
+            with workspace.connected():
                 plan = self.plan = workspace.prepare(Request(**run.request))
                 if run.meanwhile:
                     self._load(run.meanwhile)

@@ -46,7 +46,7 @@ class Copy:
 
     def run(self, request=None, listener=None, **options):
         workspace = self.workspace(**options)
-        with workspace.held():
+        with workspace.connected():
             result = workspace.run(workspace.prepare(request), threads=1, listener=listener)
         assert not result.errors, result.errors
 

@@ -16,7 +16,7 @@ from sqlglot import Dialect
 
 from airflow_provider_sqb import Request, Restatement, SqbError
 from airflow_provider_sqb.analysis import inspect
-from airflow_provider_sqb.state.records import Head, Record
+from airflow_provider_sqb.state.records import NodeState, Record
 from airflow_provider_sqb.state.tables import FORMAT
 from state.frozen import KINDS, thaw
 
@@ -84,7 +84,7 @@ def test_no_stored_field_is_passed_over(copy):
         return read == stored
 
     copy.run()  # Any migration has now been made.
-    for table, kind in (("heads", Head), ("log", Record)):
+    for table, kind in (("heads", NodeState), ("log", Record)):
         bodies = [body for (body,) in in_state(copy, f"select body from _sqb.{table}")]
         again = (json.loads(msgspec.json.encode(msgspec.json.decode(body, type=kind))) for body in bodies)
         assert len(bodies) > 30

@@ -74,7 +74,7 @@ class Site:
 
     def attempt(self, listener=None, **request):
         workspace = self.workspace
-        with workspace.held():
+        with workspace.connected():
             return workspace.run(workspace.prepare(Request(**request)), listener=listener)
 
     def run(self, **request):

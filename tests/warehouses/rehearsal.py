@@ -55,7 +55,7 @@ def rehearse(engine, root: Path, open_workspace):
         for name, (header, query) in models.items():
             write(f"models/{name}.sql", f"MODEL ({header});\n{query} -- the end" if header else f"{query} -- the end")
         workspace = open_workspace()
-        with workspace.held():
+        with workspace.connected():
             plan = workspace.prepare(Request(**request))
             result = workspace.run(plan)
         assert not result.errors, "\n".join(map(str, result.errors))

@@ -90,8 +90,8 @@ def rebuilt(warehouse, relation, found, query=QUERY):
 def look(warehouse, found, partitions=(), counts=(), axis=DAYS, last=None):
     answers = {"PARTITIONS": partitions, "sqb_buckets": counts, r"count\(": [(sum(row[1] for row in counts),)]}
     tx = script({SOURCE: found}, answers)
-    glance = warehouse.glance(tx, Entry(SOURCE, "table", ()), axis, last)
-    return glance and glance.snapshot, tx.sent
+    from_metadata = warehouse.observe_metadata(tx, Entry(SOURCE, "table", ()), axis, last)
+    return from_metadata and from_metadata.snapshot, tx.sent
 
 
 def test_statements_are_the_reviewed_ones(warehouse):

@@ -49,7 +49,7 @@ def look(warehouse, operations, last=None, first=0, made="2026", axis=None, scan
     """Operations are listed from the oldest."""
     commits = [(first + at, f"{made}:{first + at}", "", "", each) for at, each in enumerate(operations)][::-1]
     tx = Script({"LIMIT 20": commits[:20], "HISTORY": commits, "DESCRIBE QUERY": COLUMNS, "sqb_buckets": scan})
-    return warehouse.glance(tx, Entry(SOURCE, "table", ()), axis, last).snapshot, tx.sent
+    return warehouse.observe_metadata(tx, Entry(SOURCE, "table", ()), axis, last).snapshot, tx.sent
 
 
 def refusal(text):
@@ -144,7 +144,7 @@ def test_partitions_are_scanned_only_after_a_change_and_at_its_version(warehouse
 
 
 def test_what_has_no_history_is_left_to_be_scanned(warehouse):
-    assert warehouse.glance(Script(), Entry(VIEW, "view", (), stored=False), None, None) is None
+    assert warehouse.observe_metadata(Script(), Entry(VIEW, "view", (), stored=False), None, None) is None
 
 
 def test_a_function_is_dropped_only_for_one_that_is_sound(warehouse):

@@ -42,7 +42,7 @@ def test_the_statements_are_the_reviewed_ones_and_parse(warehouse):
         warehouse.catalog(tx, [golden.SOURCE, Relation("", "loose"), Relation("raw", '"small"', "lake")])
         warehouse.functions(tx, ["halved"])
         warehouse.routines(tx, [Relation("analytics", "halved")])
-        warehouse.glance(tx, Entry(golden.SOURCE, "table", ()), None, None)
+        warehouse.observe_metadata(tx, Entry(golden.SOURCE, "table", ()), None, None)
         tx.rows(f"SELECT sum({warehouse.row_hash(warehouse.columns(tx, golden.SOURCE), True)}) FROM raw.events")
 
     def function(tx):
@@ -106,21 +106,21 @@ def test_the_catalog_tells_names_apart_and_takes_one_query_for_any_number(wareho
 
 
 def test_a_table_is_scanned_by_partition_only_when_it_has_moved(warehouse):
-    def glance(token, last):
+    def observe_metadata(token, last):
         script = golden.Script({"COMMIT_TIME": [(token,)], "DESCRIBE": SHAPE, "HASH": [("2026-03-01", 2, token)]})
-        found = warehouse.glance(script, Entry(golden.SOURCE, "table", ()), golden.AXES["dates by day"], last)
+        found = warehouse.observe_metadata(script, Entry(golden.SOURCE, "table", ()), golden.AXES["dates by day"], last)
         return found.snapshot, any("HASH" in each for each in script.sent)
 
-    first, scanned = glance(17, None)
+    first, scanned = observe_metadata(17, None)
     assert (list(first.tallies.values()), scanned) == ([(2, 17)], True)
-    assert glance(17, first) == (first, False)
-    assert list(glance(18, first)[0].tallies.values()) == [(2, 18)]
+    assert observe_metadata(17, first) == (first, False)
+    assert list(observe_metadata(18, first)[0].tallies.values()) == [(2, 18)]
 
 
 def test_a_view_has_no_snapshot_from_metadata(warehouse):
     script = golden.Script({"COMMIT_TIME": [(17,)], "DESCRIBE": SHAPE})
-    assert warehouse.glance(script, Entry(golden.VIEW, "view", (), stored=False), None, None) is None
-    assert "17" in warehouse.glance(script, Entry(golden.SOURCE, "table", ()), None, None).snapshot.token
+    assert warehouse.observe_metadata(script, Entry(golden.VIEW, "view", (), stored=False), None, None) is None
+    assert "17" in warehouse.observe_metadata(script, Entry(golden.SOURCE, "table", ()), None, None).snapshot.token
 
 
 @pytest.mark.parametrize(

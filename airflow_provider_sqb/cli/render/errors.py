@@ -10,9 +10,9 @@ from airflow_provider_sqb.errors import ProjectError, SqbError
 def show_error(output: Output, error: SqbError, answer: Mapping[str, object] | None = None) -> None:
     """Reports the error that ended a command. In JSON it joins as much of the answer as there is."""
     if isinstance(error, ProjectError):
-        for mistake in error.mistakes:  # Each starts its line, where editors look for `path:line:`.
-            output.err.tell(f"{mistake.path}:{mistake.line}:", "bold", mistake.message)
-        show_problem(output.err, f"The project has {count(len(error.mistakes), 'mistake')}.")
+        for diagnostic in error.diagnostics:  # Each starts its line, where editors look for `path:line:`.
+            output.err.tell(f"{diagnostic.path}:{diagnostic.line}:", "bold", diagnostic.message)
+        show_problem(output.err, f"The project has {count(len(error.diagnostics), 'mistake')}.")
     else:
         show_problem(output.err, str(error))
     if output.json:
@@ -34,5 +34,5 @@ def error_document(error: SqbError) -> dict[str, object]:
         "message": str(error),
         "exit_code": error.exit_code,
         "retryable": error.retryable,
-        "mistakes": error.mistakes if isinstance(error, ProjectError) else (),
+        "mistakes": error.diagnostics if isinstance(error, ProjectError) else (),
     }

@@ -13,7 +13,7 @@ from airflow_provider_sqb.plan.audit_work import AuditStep, AuditWork
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.quality import Checked, Verdict
-from airflow_provider_sqb.state.records import Head, Record
+from airflow_provider_sqb.state.records import NodeState, Record
 from airflow_provider_sqb.state.store import Store
 
 
@@ -22,16 +22,18 @@ def run_audit(backend: Backend, plan: Plan, audit: AuditStep) -> Outcome:
     began, work, results = time.monotonic(), audit.work, list[AuditResult]()
 
     def record(store: Store) -> None:
-        head = store.lock(audit.task)
+        node_state = store.lock(audit.task)
         entry = Record(
-            name=head.name,
-            seq=head.seq + 1,
+            name=node_state.name,
+            seq=node_state.seq + 1,
             kind="audit",
             at=clock.now(),
             plan_id=plan.plan_id,
             audits=verdicts(results),
         )
-        store.append(structs.replace(head, audits=head.audits | checked([work], results, known, entry.seq)), entry)
+        store.append(
+            structs.replace(node_state, audits=node_state.audits | checked([work], results, known, entry.seq)), entry
+        )
 
     error: SqbError | None
     try:
@@ -50,15 +52,15 @@ def run_audit(backend: Backend, plan: Plan, audit: AuditStep) -> Outcome:
 
 def _has_passed(store: Store, audit: AuditStep) -> bool:
     """Since the plan was made, as in its model's own step. One that reads other tables too is run anyway."""
-    last = store.heads([audit.task]).get(audit.task, Head(audit.task)).audits.get(audit.name)
+    last = store.node_states([audit.task]).get(audit.task, NodeState(audit.task)).audits.get(audit.name)
     if not last or last.seq <= audit.seq or audit.work.others or audit.reason == "requested":
         return False
     return (last.status, last.definition) == ("passed", audit.work.definition)
 
 
 def identities(store: Store, audits: Sequence[AuditWork]) -> dict[str, str]:
-    heads = store.heads({name for audit in audits for name in audit.others})
-    versions = {name: head.version for name, head in heads.items()}
+    node_states = store.node_states({name for audit in audits for name in audit.others})
+    versions = {name: node_state.version for name, node_state in node_states.items()}
     return {audit.name: audit.identity(versions) for audit in audits}
 
 

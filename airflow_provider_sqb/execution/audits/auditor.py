@@ -8,7 +8,7 @@ from airflow_provider_sqb.errors import WarehouseError
 from airflow_provider_sqb.execution.results import AuditResult
 from airflow_provider_sqb.plan.audit_work import ROWS, AuditWork
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import Misfit, column_named
+from airflow_provider_sqb.state.axes import ModelMismatchError, column_named
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.sql.audits import BadRows
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
@@ -19,7 +19,7 @@ _WIDEST = 60
 _AT_ONCE = 500
 
 
-class AuditError(Misfit):
+class AuditError(ModelMismatchError):
     """Rows have failed an audit."""
 
     results: tuple[AuditResult, ...] = ()

@@ -22,7 +22,7 @@ from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.quality import Checked
-from airflow_provider_sqb.state.records import Head, Owed, Record, Shadow
+from airflow_provider_sqb.state.records import NodeState, PendingWork, Record, Shadow
 from airflow_provider_sqb.state.store import Store
 
 
@@ -31,15 +31,17 @@ class Checkpoint:
 
     def __init__(self, store: Store, plan: Plan, step: Step, fold: Callable[[str], str]) -> None:
         self.store, self.plan, self.step, self.work, self.fold = store, plan, step, step.work, fold
-        self.key, self.began = step.work.mark.work, time.monotonic()
-        marks, settings = self.work.awaits | self.work.inputs, self.work.definition.settings
+        self.key, self.began = step.work.position.work, time.monotonic()
+        positions, settings = self.work.awaits | self.work.inputs, self.work.definition.settings
         pure = not (self.work.calls or self.work.formerly or settings.pre_hooks or settings.post_hooks)
-        self.inputs = store.open_step(step.name, marks.keys() - self.work.sources.keys(), self.work.sources, pure=pure)
-        self.head = self.inputs.pop(step.name)
-        heads = self.inputs | {step.name: self.head}
-        self.progress = Progress(self.store, plan.plan_id, heads, marks | {step.name: self.work.mark})
+        self.inputs = store.open_step(
+            step.name, positions.keys() - self.work.sources.keys(), self.work.sources, pure=pure
+        )
+        self.node_state = self.inputs.pop(step.name)
+        node_states = self.inputs | {step.name: self.node_state}
+        self.progress = Progress(self.store, plan.plan_id, node_states, positions | {step.name: self.work.position})
         self._identities = identities(store, self.work.audits)
-        self.continues = self.head.version == self.key
+        self.continues = self.node_state.version == self.key
         """Earlier batches of this work have committed."""
 
     @property
@@ -50,19 +52,19 @@ class Checkpoint:
         """Checks that state is as the plan found it, and takes over the history of a former name."""
         name, work = self.step.name, self.work
         moved = StateMovedError(f"State moved: another run built `{name}` after this plan was made. Plan again.")
-        if work.formerly and not self.continues and self.head.built:
+        if work.formerly and not self.continues and self.node_state.built:
             raise moved
         self._succeed()
-        based = self.continues or (self.head.built.seq if self.head.built else 0) == work.base
-        if not based or (self.head.shadow and self.head.shadow.work not in (self.key, work.shadow)):
+        based = self.continues or (self.node_state.built.seq if self.node_state.built else 0) == work.base
+        if not based or (self.node_state.shadow and self.node_state.shadow.work not in (self.key, work.shadow)):
             raise moved
-        check_version(self.store, self.head, work)
-        intent = self.head.intent
-        if intent and intent.owed.work != self.key and intent.owed.id not in work.settles:
+        check_version(self.store, self.node_state, work)
+        intent = self.node_state.intent
+        if intent and intent.pending_work.work != self.key and intent.pending_work.id not in work.settles:
             raise UnforeseenError(
                 f"State moved: another run began a write of `{name}`, and did not end it. Plan again."
             )
-        replanned = any(work.inputs.get(parent, mark) != mark for parent, mark in work.awaits.items())
+        replanned = any(work.inputs.get(parent, position) != position for parent, position in work.awaits.items())
         before = Progress(self.store, self.plan.plan_id, self.inputs, work.awaits) if replanned else self.progress
         if waiting := [parent for parent in work.awaits if not before.is_done(parent)]:
             raise SqbError(f"`{name}` must follow {', '.join(waiting)}, which this plan has not built. Run that first.")
@@ -70,8 +72,12 @@ class Checkpoint:
             raise UnforeseenError(f"State moved: an input of `{name}` changed more than was planned. Plan again.")
 
     def remaining(self) -> Spans:
-        own = (owed.spans for owed in self.head.owed if owed.work == self.key and owed.spans)
-        return Spans.union(own) if self.continues else self.work.portion.spans
+        own = (
+            pending_work.spans
+            for pending_work in self.node_state.pending_work
+            if pending_work.work == self.key and pending_work.spans
+        )
+        return Spans.union(own) if self.continues else self.work.write_scope.spans
 
     def blank_shadow(self, axis: Axis) -> Shadow:
         return Shadow(
@@ -80,31 +86,33 @@ class Checkpoint:
             reason=self.step.reason,
             relation=Relation(self.work.relation.schema, f"sqb_rebuild_{digest(self.plan.namespace, self.step.name)}"),
             axis=axis,
-            marks=self._marks(),
+            input_positions=self._positions(),
             settles=self.work.settles,
         )
 
     @property
-    def sources(self) -> dict[str, Head]:
+    def sources(self) -> dict[str, NodeState]:
         """Those that the write may have seen otherwise than state has it: not one pinned to a recorded snapshot."""
-        probes = self.work.sources.items()
-        open_ = (name for name, probe in probes if probe and (probe.pinned is None or not self.progress.holds(name)))
-        return {name: self.inputs.get(name) or Head(name) for name in open_}
+        methods = self.work.sources.items()
+        open_ = (
+            name for name, method in methods if method and (method.pinned is None or not self.progress.holds(name))
+        )
+        return {name: self.inputs.get(name) or NodeState(name) for name in open_}
 
     def resume(self, store: Store) -> None:
         """Debts and amendments may have come meanwhile. No other step can, under the lease."""
-        before = self.head.built
-        self.store, self.head = store, store.lock(self.step.name)
+        before = self.node_state.built
+        self.store, self.node_state = store, store.lock(self.step.name)
         self._succeed()
-        if (before and before.seq) != (self.head.built and self.head.built.seq):
+        if (before and before.seq) != (self.node_state.built and self.node_state.built.seq):
             raise StateMovedError(f"State moved: `{self.step.name}` was taken back to prod's meanwhile. Plan again.")
         if self.work.ready and self.work.ready.environment:
-            check_version(store, self.head, self.work)
+            check_version(store, self.node_state, self.work)
 
     def _succeed(self) -> None:
         if self.work.formerly and not self.continues:
             self._former = self.store.lock(self.work.formerly)
-            self.head = self.head.succeeding(self._former)
+            self.node_state = self.node_state.succeeding(self._former)
 
     def record(self, written: Written, found: Findings) -> None:
         """The first batch takes on the definition and the marks, and what it leaves becomes owed."""
@@ -112,23 +120,29 @@ class Checkpoint:
             self._skip(written)
             return
         if written.shadow:
-            stored = self._head_as_stored()
-            head = structs.replace(stored, shadow=written.shadow, owed=(*stored.owed, *self._drift(found)))
-            self.store.append(head, self._record(written, "batch"))
+            stored = self._stored_node_state()
+            node_state = structs.replace(
+                stored, shadow=written.shadow, pending_work=(*stored.pending_work, *self._drift(found))
+            )
+            self.store.append(node_state, self._record(written, "batch"))
             return
-        built = Summary(self.work, self.head, written, found, self._seconds).built(
-            self._marks(), self.inputs, self.progress.later(self.step.name)
+        built = Summary(self.work, self.node_state, written, found, self._seconds).built(
+            self._positions(), self.inputs, self.progress.later(self.step.name)
         )
         built = built if self._saw_all else structs.replace(built, identity="")
-        owed = [owed for owed in self.head.owed if owed.id not in self.work.settles and owed.work != self.key]
-        owed += [self._rest(written, built.axis)] if written.remaining else []
-        owed += self._drift(found)
+        pending_work = [
+            pending_work
+            for pending_work in self.node_state.pending_work
+            if pending_work.id not in self.work.settles and pending_work.work != self.key
+        ]
+        pending_work += [self._rest(written, built.axis)] if written.remaining else []
+        pending_work += self._drift(found)
         changes = self.work.changes if written.changes is None else written.changes
         kept = built.definition_seq != built.seq
         record = structs.replace(
             self._record(written, "build"),
             changes=changes,
-            marks=built.marks,
+            input_positions=built.input_positions,
             profile=found.profile,
             definition=None if kept else self.work.definition,
         )
@@ -140,57 +154,68 @@ class Checkpoint:
             plan_id=record.plan_id,
             changes=written.unforeseen,
         )
-        head = structs.replace(
-            self.head,
+        node_state = structs.replace(
+            self.node_state,
             version=self.key,
             built=built,
-            owed=tuple(owed),
+            pending_work=tuple(pending_work),
             shadow=None,
             intent=None,
             audits=self._audits(written),
         )
-        head = versioned(self.head, head, self.work, (*changes, *written.unforeseen))
+        node_state = versioned(self.node_state, node_state, self.work, (*changes, *written.unforeseen))
         if self.work.formerly and not self.continues:
             self.store.save(self._former.vacated())
         records = [record, surprise] if written.unforeseen else [record]
-        self.store.append(head, *records)
-        hand_back(self.store, structs.replace(head, seq=records[-1].seq), self.work)
+        self.store.append(node_state, *records)
+        hand_back(self.store, structs.replace(node_state, seq=records[-1].seq), self.work)
 
     @property
     def _saw_all(self) -> bool:
         """Whether each input was whole, and just as the plan had it."""
-        heads = ((self.inputs.get(name), seq) for name, seq in self._marks().items())
-        return all(head is None or (head.seq == seq and not (head.owed or head.intent)) for head, seq in heads)
+        node_states = ((self.inputs.get(name), seq) for name, seq in self._positions().items())
+        return all(
+            node_state is None or (node_state.seq == seq and not (node_state.pending_work or node_state.intent))
+            for node_state, seq in node_states
+        )
 
     def _skip(self, written: Written) -> None:
         """It has seen its inputs' changes. A table that it owes for any other reason, it still owes."""
-        head, record = self._head_as_stored(), self._record(written, "build")
+        node_state, record = self._stored_node_state(), self._record(written, "build")
         record = structs.replace(record, changes=written.changes or ())
         if self.work.is_action:
-            built = Summary(self.work, head, written, Findings(), self._seconds).built(self._marks(), self.inputs, ())
+            built = Summary(self.work, node_state, written, Findings(), self._seconds).built(
+                self._positions(), self.inputs, ()
+            )
             record = structs.replace(record, definition=self.work.definition)
-            head = structs.replace(head, built=built, owed=tuple(o for o in head.owed if o.id not in self.work.settles))
-        elif head.built and not head.borrowed:
-            head = structs.replace(head, built=structs.replace(head.built, marks=self._marks(), at=record.at))
-        self.store.append(head, record)
+            node_state = structs.replace(
+                node_state,
+                built=built,
+                pending_work=tuple(o for o in node_state.pending_work if o.id not in self.work.settles),
+            )
+        elif node_state.built and not node_state.borrowed:
+            node_state = structs.replace(
+                node_state, built=structs.replace(node_state.built, input_positions=self._positions(), at=record.at)
+            )
+        self.store.append(node_state, record)
 
     def _audits(self, written: Written) -> dict[str, Checked]:
         """After a part of the model, only the audits that have passed all of its rows before still stand."""
         work = self.work
-        if work.portion.mode == "whole":
+        if work.write_scope.mode == "whole":
             ours = (result for result in written.audits if result.name in self._identities)
-            return checked(work.audits, ours, self._identities, self.head.seq + 1)
+            return checked(work.audits, ours, self._identities, self.node_state.seq + 1)
         same = {(audit.name, audit.definition) for audit in work.audits}
-        return {name: last for name, last in self.head.audits.items() if (name, last.definition) in same}
+        return {name: last for name, last in self.node_state.audits.items() if (name, last.definition) in same}
 
-    def _head_as_stored(self) -> Head:
+    def _stored_node_state(self) -> NodeState:
         """A rename takes effect with the table, so not during the batches of a rebuild."""
-        return self.store.heads([self.step.name]).get(self.step.name, Head(self.step.name))
+        return self.store.node_states([self.step.name]).get(self.step.name, NodeState(self.step.name))
 
     def _record(self, written: Written, kind: Literal["build", "batch"]) -> Record:
         return Record(
-            name=self.head.name,
-            seq=self.head.seq + 1,
+            name=self.node_state.name,
+            seq=self.node_state.seq + 1,
             kind=kind,
             at=clock.now(),
             plan_id=self.plan.plan_id,
@@ -209,13 +234,13 @@ class Checkpoint:
     def _seconds(self) -> float:
         return round(time.monotonic() - self.began, 3)
 
-    def _marks(self) -> dict[str, int]:
+    def _positions(self) -> dict[str, int]:
         return {name: self.progress.accounted_for(name) for name in self.work.inputs}
 
-    def _rest(self, written: Written, axis: Axis | None) -> Owed:
+    def _rest(self, written: Written, axis: Axis | None) -> PendingWork:
         step = self.step
         changes = tuple(self._placed(change, axis, written.remaining) for change in self.work.changes)
-        return Owed(
+        return PendingWork(
             id=digest(self.key, written.remaining),
             reason=step.reason,
             because_of=step.because_of,
@@ -225,10 +250,13 @@ class Checkpoint:
             work=self.key,
         )
 
-    def _drift(self, found: Findings) -> list[Owed]:
+    def _drift(self, found: Findings) -> list[PendingWork]:
         return [
-            Owed(
-                id=digest(self.head.name, self.head.seq, name), reason="source_changed", source=name, changes=(change,)
+            PendingWork(
+                id=digest(self.node_state.name, self.node_state.seq, name),
+                reason="source_changed",
+                source=name,
+                changes=(change,),
             )
             for name, change in found.drift
         ]

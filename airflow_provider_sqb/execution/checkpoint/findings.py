@@ -13,14 +13,14 @@ from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import axis_of
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.quality import Profile
-from airflow_provider_sqb.state.records import Head
+from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.snapshots.scanning import extent
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.planning.draft import Draft
-    from airflow_provider_sqb.planning.offline.type_guesses import Foresight
+    from airflow_provider_sqb.planning.offline.type_guesses import TypeGuesses
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,10 @@ class Findings:
 
 
 def findings(
-    warehouse: Warehouse, tx: Transaction, work: Work, written: Written, sources: Mapping[str, Head] | None
+    warehouse: Warehouse, tx: Transaction, work: Work, written: Written, sources: Mapping[str, NodeState] | None
 ) -> Findings:
     """Without the sources' heads, they are not looked at again."""
-    wrote = (written.shadow or work.portion.mode != "nothing") and not work.fills
+    wrote = (written.shadow or work.write_scope.mode != "nothing") and not work.fills
     drift = tuple(drifted(warehouse, tx, work, sources, written.spans)) if sources is not None and wrote else ()
     if written.shadow or work.kind == "function" or work.is_action:
         return Findings(drift=drift)
@@ -49,10 +49,10 @@ def findings(
     return Findings(columns, axis, extent(tx, warehouse.sql, work.relation, axis) if axis else None, drift, measured)
 
 
-def foreseen_findings(name: str, draft: "Draft", foresight: "Foresight") -> Findings:
+def foreseen_findings(name: str, draft: "Draft", type_guesses: "TypeGuesses") -> Findings:
     """With no warehouse to ask. Types stay empty, which says that neither they nor the extent are known."""
     node, names = draft.graph.nodes[name], draft.columns.of(name)
     if node.kind == "function":
         return Findings()
-    axis = foresight.axis(node, names) if node.settings.keeps_rows else None
+    axis = type_guesses.axis(node, names) if node.settings.keeps_rows else None
     return Findings(tuple(Column(each, "") for each in names or ()), axis)

@@ -13,7 +13,7 @@ from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.state.lease import Lease
-from airflow_provider_sqb.state.records import Head, Intent, Owed, Shadow
+from airflow_provider_sqb.state.records import Intent, NodeState, PendingWork, Shadow
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.transaction import Log
 
@@ -49,8 +49,8 @@ class Intents(Journal):
 
     def starting_rebuild(self, blank: Shadow) -> None:
         def abandon(store: Store) -> None:
-            head = self._head(store)
-            store.save(structs.replace(head, shadow=(head.shadow or blank).abandoned()))
+            node_state = self._node_state(store)
+            store.save(structs.replace(node_state, shadow=(node_state.shadow or blank).abandoned()))
 
         self._backend.with_store(self._namespace, abandon)
 
@@ -64,18 +64,26 @@ class Intents(Journal):
         if self._lease.renew(store):
             return True
         if self.unsettled:
-            head, owed = store.lock(self._step.name), structs.replace(self.unsettled.owed, id=self._lease.holder)
-            store.save(structs.replace(head, owed=(*head.owed, structs.replace(owed, work=self._lease.holder))))
+            node_state, pending_work = (
+                store.lock(self._step.name),
+                structs.replace(self.unsettled.pending_work, id=self._lease.holder),
+            )
+            store.save(
+                structs.replace(
+                    node_state,
+                    pending_work=(*node_state.pending_work, structs.replace(pending_work, work=self._lease.holder)),
+                )
+            )
         return False
 
     def _save(self, store: Store, intent: Intent | None) -> None:
         """Until a rename is recorded its intent goes with the old name, where a revert finds it too."""
-        head, former = self._head(store), self._step.work.formerly
-        if former and not (head.built or head.intent):
-            head = store.lock(former)
-        store.save(structs.replace(head, intent=intent))
+        node_state, former = self._node_state(store), self._step.work.formerly
+        if former and not (node_state.built or node_state.intent):
+            node_state = store.lock(former)
+        store.save(structs.replace(node_state, intent=intent))
 
-    def _head(self, store: Store) -> Head:
+    def _node_state(self, store: Store) -> NodeState:
         if not self._lease.renew(store):
             raise lost(self._step)
         return store.lock(self._step.name)
@@ -89,17 +97,17 @@ def _intent(step: Step, what: Announcement) -> Intent:
     work = step.work
     changes = merged([*work.changes, *what.unforeseen])
     blind = [Change("data")] if not changes and what.spans != NOTHING and work.kind == "table" else []
-    owed = Owed(
-        id=digest(work.mark, what.spans, changes),
+    pending_work = PendingWork(
+        id=digest(work.position, what.spans, changes),
         reason=step.reason,
         because_of=step.because_of,
         spans=what.spans,
         axis=what.axis,
         changes=(*changes, *blind),
-        work=work.mark.work,
+        work=work.position.work,
     )
     return Intent(
-        owed=owed,
+        pending_work=pending_work,
         relation=work.relation,
         moves_from=what.moves_from,
         pointer=work.pointer,
@@ -113,18 +121,25 @@ def _joined(earlier: Intent | None, new: Intent) -> Intent:
     """Either write may have landed."""
     if earlier is None:
         return new
-    parts = [each.owed for each in (earlier, new) if each.owed.spans != NOTHING] or [new.owed]
-    axis = parts[-1].axis or earlier.owed.axis
+    parts = [each.pending_work for each in (earlier, new) if each.pending_work.spans != NOTHING] or [new.pending_work]
+    axis = parts[-1].axis or earlier.pending_work.axis
     placed = all(each.spans is not None and each.axis == axis for each in parts)
-    owed = structs.replace(
-        new.owed,
+    pending_work = structs.replace(
+        new.pending_work,
         spans=Spans.union(each.spans or NOTHING for each in parts) if placed else None,
         axis=axis,
-        changes=merged([*earlier.owed.changes, *new.owed.changes]),
+        changes=merged([*earlier.pending_work.changes, *new.pending_work.changes]),
     )
-    first = earlier if earlier.by_cursor and axis and axis.along(earlier.owed.axis) else new
-    unforeseen = merged([*(earlier.unforeseen if earlier.owed.work == owed.work else ()), *new.unforeseen])
+    first = earlier if earlier.by_cursor and axis and axis.along(earlier.pending_work.axis) else new
+    unforeseen = merged(
+        [*(earlier.unforeseen if earlier.pending_work.work == pending_work.work else ()), *new.unforeseen]
+    )
     moves_from = new.moves_from or earlier.moves_from
     return structs.replace(
-        new, owed=owed, moves_from=moves_from, unforeseen=unforeseen, by_cursor=first.by_cursor, high=first.high
+        new,
+        pending_work=pending_work,
+        moves_from=moves_from,
+        unforeseen=unforeseen,
+        by_cursor=first.by_cursor,
+        high=first.high,
     )

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
-from airflow_provider_sqb.project.metrics.metric import Metric, head_of
+from airflow_provider_sqb.project.metrics.metric import Metric, state_name_of
 from airflow_provider_sqb.state.store import Store
 
 
 def record_metrics(store: Store, metrics: Mapping[str, Metric | None]) -> None:
     """No step rests on a metric, so this adds to no log and does not move the state's version."""
     for name in sorted(metrics):
-        store.save(structs.replace(store.lock(head_of(name)), metric=metrics[name]))
+        store.save(structs.replace(store.lock(state_name_of(name)), metric=metrics[name]))

@@ -13,28 +13,28 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
 from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.relation import Relation
-from airflow_provider_sqb.state.records import Built, Head, Outdated, Record
+from airflow_provider_sqb.state.records import Built, NodeState, Outdated, Record
 
 
 @dataclass(frozen=True)
 class Summary:
     work: Work
-    head: Head
+    node_state: NodeState
     written: Written
     found: Findings
     seconds: float
 
-    def built(self, marks: dict[str, int], inputs: Mapping[str, Head], earlier: Sequence[Record]) -> Built:
+    def built(self, positions: dict[str, int], inputs: Mapping[str, NodeState], earlier: Sequence[Record]) -> Built:
         """`earlier` has the model's records since the plan, among them this work's other batches."""
-        work, last, seq = self.work, self.head.built, self.head.seq + 1
-        definition, mode = work.definition, work.portion.mode
+        work, last, seq = self.work, self.node_state.built, self.node_state.seq + 1
+        definition, mode = work.definition, work.write_scope.mode
         axis = self.found.axis
         same = (
             last
-            if last and last.definition == definition.digest and not (work.formerly or self.head.borrowed)
+            if last and last.definition == definition.digest and not (work.formerly or self.node_state.borrowed)
             else None
         )
-        batches = sum(record.seconds or 0 for record in earlier if record.work == work.mark.work)
+        batches = sum(record.seconds or 0 for record in earlier if record.work == work.position.work)
         ready = work.ready and work.ready.built
         built = Built(
             seq=seq,
@@ -44,7 +44,7 @@ class Summary:
             columns=self.found.columns,
             definition=definition.digest,
             definition_seq=same.definition_seq if same else seq,
-            marks=marks,
+            input_positions=positions,
             input_columns=work.source_columns | {name: _column_names(inputs[name]) for name in work.parents},
             input_relations=work.parents if definition.materialized in ("view", "function") else {},
             input_types=self._input_types(inputs) if work.source_types is not None else {},
@@ -55,7 +55,7 @@ class Summary:
             outdated=tuple(self._outdated(axis)) if axis else (),
             rows=None if axis else last.rows if last and mode == "nothing" else self.written.rows,
             seconds=last.seconds if last and mode != "whole" else round(self.seconds + batches, 3),
-            portion_seconds=self._portion_seconds(axis),
+            partial_seconds=self._partial_seconds(axis),
             action=work.is_action,
             versioned=work.pointer is not None,
             shared=bool(work.pointer and ready and ready.shared),
@@ -63,36 +63,36 @@ class Summary:
         )
         return structs.replace(built, outdated=ready.outdated, seconds=ready.seconds) if ready else built
 
-    def _input_types(self, inputs: Mapping[str, Head]) -> dict[str, str]:
+    def _input_types(self, inputs: Mapping[str, NodeState]) -> dict[str, str]:
         builds = ((name, inputs[name].built) for name in self.work.parents)
         return (self.work.source_types or {}) | {name: digest(built.columns) for name, built in builds if built}
 
     def _former(self) -> tuple[Relation, ...]:
-        last = self.head.built
-        stays = last and not (last.action or self.work.moves_from or last.versioned or self.head.fork)
+        last = self.node_state.built
+        stays = last and not (last.action or self.work.moves_from or last.versioned or self.node_state.fork)
         places = (*last.former, *([last.relation] if stays else [])) if last else ()
         return tuple(place for place in places if place not in (self.work.relation, self.work.pointer))
 
-    def _portion_seconds(self, axis: Axis | None) -> float | None:
-        if axis is None or self.work.portion.mode in ("whole", "nothing"):
-            return self.head.built.portion_seconds if self.head.built else None
-        return round(self.seconds / max(axis.count(self.written.spans & self.work.portion.known), 1), 6)
+    def _partial_seconds(self, axis: Axis | None) -> float | None:
+        if axis is None or self.work.write_scope.mode in ("whole", "nothing"):
+            return self.node_state.built.partial_seconds if self.node_state.built else None
+        return round(self.seconds / max(axis.count(self.written.spans & self.work.write_scope.known), 1), 6)
 
     def _outdated(self, axis: Axis) -> Iterator[Outdated]:
         """Each part of history belongs to one older definition: the first that was left behind there."""
-        last = self.head.built
+        last = self.node_state.built
         known = (
             {each.built_by: each.spans if axis.along(last.axis) else EVERYTHING for each in last.outdated}
             if last
             else {}
         )
         older = Spans.union(spans for built_by, spans in known.items() if built_by.startswith(Outdated.OWN))
-        for each in self.work.portion.leaves:
+        for each in self.work.write_scope.leaves:
             spans = each.spans - older if each.built_by.startswith(Outdated.OWN) else each.spans
             known[each.built_by] = known.get(each.built_by, NOTHING) | spans
         left = ((built_by, spans - self.written.spans) for built_by, spans in known.items())
         return (Outdated(built_by, spans) for built_by, spans in left if spans)
 
 
-def _column_names(head: Head) -> tuple[str, ...] | None:
-    return tuple(column.name for column in head.built.columns) if head.built else None
+def _column_names(node_state: NodeState) -> tuple[str, ...] | None:
+    return tuple(column.name for column in node_state.built.columns) if node_state.built else None

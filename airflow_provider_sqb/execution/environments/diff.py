@@ -13,7 +13,7 @@ from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.backend import Backend
-from airflow_provider_sqb.state.records import Built, Head, Namespace
+from airflow_provider_sqb.state.records import Built, Namespace, NodeState
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.comparing import Comparison, RowDiff
 from airflow_provider_sqb.warehouses.interrupts import interruptibly
@@ -52,28 +52,38 @@ class Differ:
 
     def diff(self, names: Collection[str] | None) -> Diff:
         """With None, all of them."""
-        ours, prods = self.backend.for_reading().with_store(self.namespace, self._heads)
+        ours, prods = self.backend.for_reading().with_store(self.namespace, self._node_states)
         return Diff(environment=self.namespace.environment, models=tuple(self._models(ours, prods, names)))
 
-    def _heads(self, store: Store) -> tuple[dict[str, Head], dict[str, Head]]:
+    def _node_states(self, store: Store) -> tuple[dict[str, NodeState], dict[str, NodeState]]:
         name = store.environment
         if name == PROD:
             raise UsageError("`diff` compares an environment with prod. Name one with --env.")
         if not (store.exists() and name in store.environments()):
             raise UsageError(f"The environment `{name}` has never run. Build it: `sqb run {option('--env', name)}`.")
-        return store.all_heads(), store.of(PROD).all_heads()
+        return store.all_node_states(), store.of(PROD).all_node_states()
 
     def _models(
-        self, ours: dict[str, Head], prods: dict[str, Head], names: Collection[str] | None
+        self, ours: dict[str, NodeState], prods: dict[str, NodeState], names: Collection[str] | None
     ) -> Iterator[ModelDiff]:
-        nodes, built = self.graph.nodes, {name: head.built for name, head in prods.items() if head.built}
-        previews = {name for name, head in ours.items() if head.fork and head.fork.origin == "preview"}
+        nodes, built = (
+            self.graph.nodes,
+            {name: node_state.built for name, node_state in prods.items() if node_state.built},
+        )
+        previews = {
+            name for name, node_state in ours.items() if node_state.fork and node_state.fork.origin == "preview"
+        }
         incomplete = self.graph.downstream(previews)
         for name, node in nodes.items():
-            head = ours.get(name)
-            if head and head.built and not (head.borrowed or node.is_action) and (names is None or name in names):
+            node_state = ours.get(name)
+            if (
+                node_state
+                and node_state.built
+                and not (node_state.borrowed or node.is_action)
+                and (names is None or name in names)
+            ):
                 old = next((built[each] for each in (name, *node.settings.migrate_from) if each in built), None)
-                yield self._model(name, old, head.built, preview=name in previews, incomplete=name in incomplete)
+                yield self._model(name, old, node_state.built, preview=name in previews, incomplete=name in incomplete)
         renamed = {old for node in nodes.values() for old in node.settings.migrate_from}
         for name in sorted(built.keys() - nodes.keys() - renamed) if names is None else ():
             yield ModelDiff(name=name, state="removed")

@@ -16,7 +16,7 @@ from airflow_provider_sqb.project.environments import PROD, versions_schema
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity
-from airflow_provider_sqb.state.records import Head, Namespace, Retired
+from airflow_provider_sqb.state.records import Namespace, NodeState, Retired
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -59,21 +59,21 @@ class Collector:
         names = sorted({PROD, *store.environments(dropped=True)}) if exists else []
         for name in () if dry_run else names:
             store.of(name).lock(ACTIVITY)
-        heads = {name: store.of(name).all_heads() for name in names}
-        activities = ((name, heads[name].get(ACTIVITY, Head(ACTIVITY)).activity) for name in names)
+        node_states = {name: store.of(name).all_node_states() for name in names}
+        activities = ((name, node_states[name].get(ACTIVITY, NodeState(ACTIVITY)).activity) for name in names)
         busy = [name for name, activity in activities if activity and running(store.of(name), activity)]
-        built = (head for head in heads.get(PROD, {}).values() if head.built)
-        unused = (head for head in built if self.models is not None and head.name not in self.models)
-        removed = [head.name for head in unused if not self._is_read(head)]
-        garbage = Garbage(heads, busy, clock.now(), self.ttl, self.named, removed)
+        built = (node_state for node_state in node_states.get(PROD, {}).values() if node_state.built)
+        unused = (node_state for node_state in built if self.models is not None and node_state.name not in self.models)
+        removed = [node_state.name for node_state in unused if not self._is_read(node_state)]
+        garbage = Garbage(node_states, busy, clock.now(), self.ttl, self.named, removed)
         doomed = {name: garbage.doomed(name) for name in names}
         for name in () if dry_run else names:
             _record(store.of(name), garbage, doomed[name])
         return garbage, {name: retired for name, retired in doomed.items() if retired}
 
-    def _is_read(self, head: Head) -> bool:
+    def _is_read(self, node_state: NodeState) -> bool:
         read = {str(relation).lower() for relation in self.sources}
-        made = (str(each.relation).lower() for each in made_for(head, clock.now()))
+        made = (str(each.relation).lower() for each in made_for(node_state, clock.now()))
         return any(source == name or source.endswith(f".{name}") for name in made for source in read)
 
     def _there(self, doomed: Doomed, kept: list[str], *, dry_run: bool) -> dict[Relation, Dropped]:
@@ -130,24 +130,30 @@ class Collector:
 
 def _record(store: Store, garbage: Garbage, doomed: list[Retired]) -> None:
     name = store.environment
-    activity = garbage.heads[name][ACTIVITY].activity
+    activity = garbage.node_states[name][ACTIVITY].activity
     if name in garbage.ending and activity:
         store.erase()
         activity = Activity(generation=activity.generation + 1)
     else:
-        for head in garbage.after(name).values():
-            if store.lock(head.name) == garbage.heads[name][head.name]:
-                store.save(head)
+        for node_state in garbage.after(name).values():
+            if store.lock(node_state.name) == garbage.node_states[name][node_state.name]:
+                store.save(node_state)
     listed = tuple(Retired(each.relation, each.at, each.kind) for each in doomed)
     store.save(structs.replace(store.lock(ACTIVITY), activity=activity, retired=listed))
 
 
 def _in_use(store: Store) -> set[Relation]:
     stores = map(store.of, {PROD, *store.environments()})
-    heads = (head for each in stores for name, head in each.all_heads().items() if name != ACTIVITY)
-    return {each.relation for head in heads for each in made_for(head, clock.now())}
+    node_states = (
+        node_state for each in stores for name, node_state in each.all_node_states().items() if name != ACTIVITY
+    )
+    return {each.relation for node_state in node_states for each in made_for(node_state, clock.now())}
 
 
 def _forget(relations: set[Relation], store: Store) -> None:
-    head = store.lock(ACTIVITY)
-    store.save(structs.replace(head, retired=tuple(each for each in head.retired if each.relation not in relations)))
+    node_state = store.lock(ACTIVITY)
+    store.save(
+        structs.replace(
+            node_state, retired=tuple(each for each in node_state.retired if each.relation not in relations)
+        )
+    )

@@ -18,7 +18,7 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 _AT_ONCE = 100
 
 
-def point(backend: Backend, namespace: Namespace, pointers: Sequence[Pointer]) -> None:
+def apply_pointers(backend: Backend, namespace: Namespace, pointers: Sequence[Pointer]) -> None:
     for at in range(0, len(pointers), _AT_ONCE):
         _point(backend, namespace, pointers[at : at + _AT_ONCE])
 
@@ -41,7 +41,7 @@ def _point(backend: Backend, namespace: Namespace, pointers: Sequence[Pointer]) 
         store = Store(warehouse, tx, namespace)
         _note(write(_claim(pointers, store), OwnViews(lambda action: action(store), warehouse.sql), tx), store)
 
-    if backend.together:
+    if backend.state_in_warehouse:
         warehouse.atomically(together)
         return
     with ExitStack() as stack:
@@ -56,11 +56,11 @@ def _claim(pointers: Sequence[Pointer], store: Store) -> dict[Pointer, Relation 
     """Those that no other run has overtaken, each with its model's old view. From now on the new name is ours."""
     due = {}
     for pointer in pointers:
-        head = store.lock(pointer.name)
-        if (head.built.seq if head.built else 0) == pointer.base:
-            due[pointer] = head.shown.view if head.shown else None
-            if pointer.shown and not head.shown:
-                store.save(structs.replace(head, shown=structs.replace(pointer.shown, columns="")))
+        node_state = store.lock(pointer.name)
+        if (node_state.built.seq if node_state.built else 0) == pointer.base:
+            due[pointer] = node_state.shown.view if node_state.shown else None
+            if pointer.shown and not node_state.shown:
+                store.save(structs.replace(node_state, shown=structs.replace(pointer.shown, columns="")))
     return due
 
 

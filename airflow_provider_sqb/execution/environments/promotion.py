@@ -7,7 +7,7 @@ from msgspec import structs
 from airflow_provider_sqb.errors import InDoubtError, SqbError, WarehouseError
 from airflow_provider_sqb.execution.batch import in_transaction
 from airflow_provider_sqb.execution.environments.activity import hold_for_promotion
-from airflow_provider_sqb.execution.environments.pointers import point
+from airflow_provider_sqb.execution.environments.pointers import apply_pointers
 from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
 from airflow_provider_sqb.execution.runner import run_plan
 from airflow_provider_sqb.plan.plan import Plan, Step
@@ -22,7 +22,7 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 
 def promote(backend: Backend, plan: Plan, environment: str, threads: int, listener: Listener) -> RunResult:
     """Afterwards the environment shows prod's tables, which are now the same."""
-    if backend.together:
+    if backend.state_in_warehouse:
         at_once = partial(_all_at_once, backend, plan, listener)
         result = interruptibly(backend.warehouse, at_once) if plan.models else RunResult(())
         if not result.errors:
@@ -32,18 +32,25 @@ def promote(backend: Backend, plan: Plan, environment: str, threads: int, listen
         backend.with_store(plan.namespace, lambda store: hold_for_promotion(store.of(environment), plan))
         result = run_plan(backend, plan, threads, listener, None)
     theirs = structs.replace(plan.namespace, environment=environment)
-    point(backend, theirs, backend.with_store(theirs, _handed_back))
+    apply_pointers(backend, theirs, backend.with_store(theirs, _handed_back))
     return result
 
 
 def _handed_back(store: Store) -> list[Pointer]:
     """The environment's views that have yet to show prod's. Some may be left from a promotion that was cut short."""
-    prods, found = store.of(PROD).all_heads(), []
-    for name, head in store.all_heads().items():
+    prods, found = store.of(PROD).all_node_states(), []
+    for name, node_state in store.all_node_states().items():
         prod = prods.get(name)
-        if prod and head.borrowed and head.built and head.shown and head.fork and head.fork.version == prod.version:
-            wanted = shown(head, head.shown.view, prod)
-            found += [Pointer(name, head.built.seq, wanted)] if wanted != head.shown else []
+        if (
+            prod
+            and node_state.borrowed
+            and node_state.built
+            and node_state.shown
+            and node_state.fork
+            and node_state.fork.version == prod.version
+        ):
+            wanted = shown(node_state, node_state.shown.view, prod)
+            found += [Pointer(name, node_state.built.seq, wanted)] if wanted != node_state.shown else []
     return found
 
 

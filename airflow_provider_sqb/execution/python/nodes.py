@@ -21,7 +21,7 @@ from airflow_provider_sqb.partitions.keys import every_key
 from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.state.axes import Misfit, axis_of
+from airflow_provider_sqb.state.axes import ModelMismatchError, axis_of
 from airflow_provider_sqb.warehouses.sql import ranges
 
 _LONGEST_RESULT = 10_000
@@ -56,13 +56,13 @@ def write_python(job: Job, ctx: Context, remaining: Spans, write: Callable[[Job]
 def _model(job: Job, ctx: Context, remaining: Spans, write: Callable[[Job], Written]) -> Written:
     work, alone = job.work, True
     old = _columns(job, work.moves_from or work.copies_from or work.relation)
-    if work.portion.mode == "partitions":
+    if work.write_scope.mode == "partitions":
         axis = axis_of(job.settings, old)
-        batch = next_batch(remaining, work.portion.known, axis, job.settings.batch_size)
-        alone = batch == work.portion.spans
+        batch = next_batch(remaining, work.write_scope.known, axis, job.settings.batch_size)
+        alone = batch == work.write_scope.spans
         ctx = replace(
             ctx,
-            partitions=every_key(batch & work.portion.known, axis),
+            partitions=every_key(batch & work.write_scope.known, axis),
             where=f"({ranges.within(job.sql, axis, batch)})",
         )
 
@@ -112,7 +112,9 @@ def _require_room(job: Job, query: str, columns: Sequence[Column], old: Sequence
             continue
         same = sql.survives(name, column.type, kept)
         if lost := job.tx.rows(f"SELECT {name} FROM (\n{query}\n) AS sqb_rows WHERE NOT ({same}) LIMIT 1"):
-            raise Misfit(f"`{lost[0][0]}` does not fit `{column.name}`, which is {kept}. Widen the source's column.")
+            raise ModelMismatchError(
+                f"`{lost[0][0]}` does not fit `{column.name}`, which is {kept}. Widen the source's column."
+            )
 
 
 def _check(job: Job, ctx: Context) -> Written:
@@ -120,7 +122,7 @@ def _check(job: Job, ctx: Context) -> Written:
     try:
         with called(job.warehouse, job.work.calls[""], ctx) as returned:
             if returned is not None and str(returned) not in ("True", "False"):
-                raise Misfit(f"A check returns True or False, and it returned a {type(returned).__name__}.")
+                raise ModelMismatchError(f"A check returns True or False, and it returned a {type(returned).__name__}.")
             complaint = "It returned False." if str(returned) == "False" else None
     except PythonError as error:
         if not isinstance(error.__cause__, AssertionError):

@@ -10,7 +10,7 @@ from uuid import UUID
 
 from airflow_provider_sqb.project.seeds.types import MAX_DIGITS
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.state.axes import Misfit
+from airflow_provider_sqb.state.axes import ModelMismatchError
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -41,13 +41,15 @@ def as_query(
         return
     if isinstance(returned, list | tuple | Iterator) and not (returned := list(returned)):
         if not like:
-            raise Misfit("It returned no rows, so its columns are not known. Return an Arrow table or a data frame.")
+            raise ModelMismatchError(
+                "It returned no rows, so its columns are not known. Return an Arrow table or a data frame."
+            )
         blanks = (f"{sql.cast('NULL', column.type)} AS {sql.name(column.name)}" for column in like)
         yield f"SELECT {', '.join(blanks)} LIMIT 0"
         return
     columns, rows = _of_dicts(returned) if isinstance(returned, list) else _of_arrow(returned)
     if len({column.name.lower() for column in columns}) != len(columns) or not columns:
-        raise Misfit("It returned no columns, or two of one name. Give each column a name of its own.")
+        raise ModelMismatchError("It returned no columns, or two of one name. Give each column a name of its own.")
     typed = {column.name.lower(): column.type for column in like}
     with warehouse.staged(
         tx, [Column(c.name, c.type or "text") for c in columns], (tuple(map(_text, row)) for row in rows), beside
@@ -76,7 +78,7 @@ def _text(value: Any) -> str | None:
 
 def _of_dicts(rows: list[Any]) -> Table:
     if not all(isinstance(row, Mapping) for row in rows):
-        raise Misfit("It returned a list whose items are not dicts. Return a dict for each row.")
+        raise ModelMismatchError("It returned a list whose items are not dicts. Return a dict for each row.")
     rows = [{name: _bare(value) for name, value in row.items()} for row in rows]
     names = list(dict.fromkeys(name for row in rows for name in row))
     columns = [
@@ -122,13 +124,13 @@ def _of_arrow(returned: Any) -> Table:
         hasattr(returned, way) for way in ("__arrow_c_stream__", "__arrow_c_array__", "__dataframe__")
     ) and not isinstance(returned, Mapping):
         what = "nothing" if returned is None else f"a {type(returned).__name__}"
-        raise Misfit(
+        raise ModelMismatchError(
             f"It returned {what}. Return an Arrow table, a data frame, a list of dicts or a query, or call ctx.skip()."
         )
     try:
         import pyarrow
     except ImportError:
-        raise Misfit("A data frame needs pyarrow. Install this package with its `python` extra.") from None
+        raise ModelMismatchError("A data frame needs pyarrow. Install this package with its `python` extra.") from None
     if type(returned).__module__.startswith("pandas"):  # an index is a column only if it has a name
         returned = pyarrow.Table.from_pandas(
             returned, preserve_index=any(name is not None for name in returned.index.names)
@@ -152,5 +154,7 @@ def _arrow_type(name: str, kind: Any) -> str:
     raise _unfit(name, str(kind))
 
 
-def _unfit(name: str, kind: str) -> Misfit:
-    return Misfit(f"Its column `{name}` holds {kind}. Make it one plain type: text, number, boolean, date or time.")
+def _unfit(name: str, kind: str) -> ModelMismatchError:
+    return ModelMismatchError(
+        f"Its column `{name}` holds {kind}. Make it one plain type: text, number, boolean, date or time."
+    )

@@ -15,7 +15,7 @@ from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
 from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.state.axes import Misfit, axis_of, axis_with, column_named
+from airflow_provider_sqb.state.axes import ModelMismatchError, axis_of, axis_with, column_named
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.environments import Shown
 from airflow_provider_sqb.state.records import Intent, Shadow
@@ -189,13 +189,13 @@ class Job:
             twice = self.tx.rows(f"SELECT {names} FROM {table} GROUP BY {names} HAVING count(*) > 1 LIMIT 3")
             if twice:
                 samples = "; ".join(", ".join(map(str, row)) for row in twice)
-                raise Misfit(
+                raise ModelMismatchError(
                     f"Its `unique_key` ({', '.join(key)}) has duplicates, such as {samples}. Make the key unique."
                 )
         test = ranges.misshapen(self.sql, axis) if self.settings.partitioned else None
         if test and (odd := self.tx.rows(f"SELECT {self.sql.name(axis.column)} FROM {table} WHERE {test} LIMIT 1")):
             example = axis.key(0) if axis.kind == "text" else "19700101"
-            raise Misfit(
+            raise ModelMismatchError(
                 f"`{axis.column}` holds `{odd[0][0]}`, which is no key of `grain {axis.grain}`."
                 f" Write values like {example}."
             )

@@ -7,7 +7,7 @@ from typing import Any
 
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.relation import Relation
-from airflow_provider_sqb.state.records import Head
+from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
@@ -22,24 +22,28 @@ class OwnViews:
     def query_of(self, relation: Relation) -> str | None:
         if (place := self._places.get(self._key(relation))) is None:
             return None
-        head: Head = self.with_store(lambda store: store.of(place[0]).lock(place[1]))
-        if head.shown:
+        node_state: NodeState = self.with_store(lambda store: store.of(place[0]).lock(place[1]))
+        if node_state.shown:
             # With nothing to show yet, no query fits, and the view waits as a placeholder.
             return self.sql.all_of(
-                head.shown.table if head.shown.table != head.shown.view else Relation("", "sqb_none")
+                node_state.shown.table if node_state.shown.table != node_state.shown.view else Relation("", "sqb_none")
             )
-        return head.built.view_query if head.built else None
+        return node_state.built.view_query if node_state.built else None
 
     @cached_property
     def _places(self) -> dict[tuple[str, ...], tuple[str, str]]:
-        def read(store: Store) -> dict[str, dict[str, Head]]:
-            return {name: store.of(name).all_heads() for name in {PROD, store.environment, *store.environments()}}
+        def read(store: Store) -> dict[str, dict[str, NodeState]]:
+            return {name: store.of(name).all_node_states() for name in {PROD, store.environment, *store.environments()}}
 
         return {
-            self._key(view): (environment, head.name)
-            for environment, heads in self.with_store(read).items()
-            for head in heads.values()
-            if (view := head.shown.view if head.shown else head.built and head.built.view_query and head.built.relation)
+            self._key(view): (environment, node_state.name)
+            for environment, node_states in self.with_store(read).items()
+            for node_state in node_states.values()
+            if (
+                view := node_state.shown.view
+                if node_state.shown
+                else node_state.built and node_state.built.view_query and node_state.built.relation
+            )
         }
 
     def _key(self, relation: Relation) -> tuple[str, ...]:

@@ -16,10 +16,10 @@ from airflow_provider_sqb.warehouses.sql.narrowing import partition_query
 def write_partitions(job: Job, remaining: Spans) -> Written:
     work, size, live = job.work, job.settings.batch_size, job.columns(job.work.relation)
     axis = axis_of(job.settings, live)
-    batch = spans = next_batch(remaining, work.portion.known, axis, size)
+    batch = spans = next_batch(remaining, work.write_scope.known, axis, size)
     staged = stage(job, partition_query(job.sql, work.query, axis, spans), axis, live)
     # A key that the table has in another partition either moved here or is a duplicate. Staging both tells.
-    while others := (homes := _other_homes(job, staged, axis, spans)) - work.portion.keeps:
+    while others := (homes := _other_homes(job, staged, axis, spans)) - work.write_scope.keeps:
         unstage(job)
         spans |= others
         staged = stage(job, partition_query(job.sql, work.query, axis, spans), axis, live)
@@ -27,7 +27,7 @@ def write_partitions(job: Job, remaining: Spans) -> Written:
     def placed(change: Change, where: Spans) -> Change:
         return change.confined(Extent(job.sql.traits.fold(axis.column), axis.line, where))
 
-    unforeseen = merged([*staged.unforeseen, placed(Change("data"), (spans | homes) - work.portion.spans)])
+    unforeseen = merged([*staged.unforeseen, placed(Change("data"), (spans | homes) - work.write_scope.spans)])
     # Expired partitions cannot be staged, so those lose just the keys that have left them.
     upsert = replace(staged.upsert, key=staged.upsert.key if homes else (), clear=ranges.within(job.sql, axis, spans))
     publish(job, staged, upsert, Announcement(spans, axis, unforeseen))
@@ -36,7 +36,7 @@ def write_partitions(job: Job, remaining: Spans) -> Written:
         rows=staged.rows,
         spans=spans,
         remaining=left,
-        batches_left=batch_count(left & work.portion.known, axis, size) if left else 0,
+        batches_left=batch_count(left & work.write_scope.known, axis, size) if left else 0,
         changes=merged([*(placed(change, batch) for change in work.changes), *staged.converted]),
         unforeseen=unforeseen,
     )

@@ -8,7 +8,7 @@ from airflow_provider_sqb.partitions.batches import batch_count, next_batch
 from airflow_provider_sqb.partitions.spans import EVERYTHING, OPEN, Spans
 from airflow_provider_sqb.planning.strategies.queries import whole_query
 from airflow_provider_sqb.planning.validation.sizes import too_many_batches
-from airflow_provider_sqb.state.axes import Misfit
+from airflow_provider_sqb.state.axes import ModelMismatchError
 from airflow_provider_sqb.state.records import Shadow
 from airflow_provider_sqb.warehouses.snapshots.scanning import extent
 from airflow_provider_sqb.warehouses.sql import ranges
@@ -38,12 +38,12 @@ def write_rebuild(job: Job, begun: Shadow | None, blank: Shadow) -> Written:
 
 
 def _kept(job: Job, shadow: Shadow) -> Spans:
-    portion = job.work.portion
-    if not portion.keeps_older:
-        return portion.keeps
+    write_scope = job.work.write_scope
+    if not write_scope.keeps_older:
+        return write_scope.keeps
     ends = extent(job.tx, job.sql, shadow.relation, shadow.axis)
     oldest = OPEN if ends is None else shadow.axis.floor(ends[0]) if job.settings.partitioned else ends[0]
-    return portion.keeps | Spans.between(end=oldest)
+    return write_scope.keeps | Spans.between(end=oldest)
 
 
 def _carry_over(job: Job, shadow: Shadow, spans: Spans) -> None:
@@ -59,13 +59,13 @@ def _carry_over(job: Job, shadow: Shadow, spans: Spans) -> None:
 
 
 def _shadow(job: Job, begun: Shadow | None, blank: Shadow) -> Shadow:
-    if begun is None or begun == begun.abandoned() or not (begun.work == blank.work or job.work.portion.resumes):
+    if begun is None or begun == begun.abandoned() or not (begun.work == blank.work or job.work.write_scope.resumes):
         return _started(job, begun, blank)
     if job.journal.unsettled and not job.warehouse.has_table(job.tx, begun.relation):
         return _started(job, begun, blank)  # a try that was never recorded has used it up
     if begun.work == blank.work:
         return begun
-    remaining = begun.remaining | job.work.portion.spans
+    remaining = begun.remaining | job.work.write_scope.spans
     return structs.replace(blank, relation=begun.relation, axis=job.query_axis, known=begun.known, remaining=remaining)
 
 
@@ -82,5 +82,5 @@ def _started(job: Job, begun: Shadow | None, blank: Shadow) -> Shadow:
     known = ranges.partitions_at((row[0] for row in buckets), axis)
     closed = Spans.of((each for each in known.ranges if OPEN not in map(abs, each)), known.null)
     if cause := too_many_batches(batch_count(closed, axis, job.settings.batch_size)):
-        raise Misfit(f"It {cause}")
+        raise ModelMismatchError(f"It {cause}")
     return structs.replace(blank, axis=axis, known=closed, remaining=EVERYTHING)

@@ -7,7 +7,7 @@ from airflow_provider_sqb.execution.writing.job import Announcement, Job
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import Misfit, axis_of
+from airflow_provider_sqb.state.axes import ModelMismatchError, axis_of
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
@@ -83,7 +83,7 @@ def _fit(job: Job, live: Sequence[Column], staged: Sequence[Column]) -> _Fit:
     if policy == "fail" and (added or removed or retyped):
         groups = (("added", added), ("removed", removed), ("retyped", retyped))
         told = "; ".join(f"{label} {', '.join(c.name for c in columns)}" for label, columns in groups if columns)
-        raise Misfit(
+        raise ModelMismatchError(
             f"Its columns changed ({told}) under `on_schema_change fail`. Refresh it fully, or change that key."
         )
     if policy == "sync_all_columns":
@@ -102,7 +102,7 @@ def _require_lossless(job: Job, column: Column, stored_type: str) -> None:
     sql, name = job.sql, job.sql.name(column.name)
     differs = f"NOT ({sql.survives(name, column.type, stored_type)})"
     if lost := job.tx.rows(f"SELECT {name} FROM {sql.relation(job.stage_table)} WHERE {differs} LIMIT 1"):
-        raise Misfit(
+        raise ModelMismatchError(
             f"`{column.name}` is now {column.type}, and `{lost[0][0]}` does not fit the table's {stored_type}."
             " Set `on_schema_change sync_all_columns`, or refresh it fully."
         )

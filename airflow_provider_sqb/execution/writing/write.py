@@ -21,8 +21,8 @@ from airflow_provider_sqb.state.changes import Change
 
 def write(job: Job, checkpoint: Checkpoint) -> Written:
     """The first of a step's batches follows its pre-hooks, and the last comes before its post-hooks."""
-    work, shadow, ctx = job.work, checkpoint.head.shadow, partial(context, job, checkpoint.plan, checkpoint.step)
-    if work.portion.mode == "nothing":
+    work, shadow, ctx = job.work, checkpoint.node_state.shadow, partial(context, job, checkpoint.plan, checkpoint.step)
+    if work.write_scope.mode == "nothing":
         return _by_mode(job, checkpoint)
     before, after = work.hooks
     if not (checkpoint.continues or (shadow and shadow.work == checkpoint.key and shadow != shadow.abandoned())):
@@ -45,16 +45,16 @@ def _may_rewrite(hooks: Sequence[Hook]) -> bool:
 
 
 def _by_mode(job: Job, checkpoint: Checkpoint) -> Written:
-    work, head, mode = job.work, checkpoint.head, job.work.portion.mode
+    work, node_state, mode = job.work, checkpoint.node_state, job.work.write_scope.mode
     batched = (
         job.settings.partitioned
         and job.settings.batch_size
-        and not (work.ready or work.portion.preview or work.definition.code)
+        and not (work.ready or work.write_scope.preview or work.definition.code)
     )
-    if mode == "whole" and (batched or not work.portion.anew):
-        return write_rebuild(job, head.shadow, checkpoint.blank_shadow(job.query_axis))
-    if head.shadow:
-        job.tx.write(job.sql.drop("table", head.shadow.relation))
+    if mode == "whole" and (batched or not work.write_scope.anew):
+        return write_rebuild(job, node_state.shadow, checkpoint.blank_shadow(job.query_axis))
+    if node_state.shadow:
+        job.tx.write(job.sql.drop("table", node_state.shadow.relation))
     if work.ready and work.ready.built:
         return write_ready(job, work.ready.built)
     if not checkpoint.continues:
@@ -69,5 +69,5 @@ def _by_mode(job: Job, checkpoint: Checkpoint) -> Written:
         return write_cursor(job)
     if mode == "nothing":
         return Written(spans=NOTHING)
-    was_table = work.found == "table" and head.built is not None and head.built.materialized != "view"
+    was_table = work.found == "table" and node_state.built is not None and node_state.built.materialized != "view"
     return write_whole(job, comparable=was_table and job.journal.unsettled is None)

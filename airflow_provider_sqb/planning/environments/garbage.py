@@ -10,10 +10,10 @@ from msgspec import Struct, structs
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.environments import ACTIVITY
-from airflow_provider_sqb.state.records import Head, Retired
+from airflow_provider_sqb.state.records import NodeState, Retired
 from airflow_provider_sqb.warehouses.catalog import Kind
 
-Heads = Mapping[str, Mapping[str, Head]]
+NodeStates = Mapping[str, Mapping[str, NodeState]]
 """By environment, then by name."""
 
 
@@ -34,7 +34,7 @@ class Collected(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Garbage:
-    heads: Heads
+    node_states: NodeStates
     busy: Collection[str]
     """The environments in which a run goes on. Nothing of theirs is touched."""
     now: datetime
@@ -46,7 +46,11 @@ class Garbage:
 
     @cached_property
     def expired(self) -> list[str]:
-        last = ((name, heads[ACTIVITY].activity) for name, heads in self.heads.items() if ACTIVITY in heads)
+        last = (
+            (name, node_states[ACTIVITY].activity)
+            for name, node_states in self.node_states.items()
+            if ACTIVITY in node_states
+        )
         old = (name for name, activity in last if activity and activity.at and self.now - activity.at >= self.ttl)
         return sorted({*old, *self.named} - {PROD})
 
@@ -57,23 +61,33 @@ class Garbage:
     @cached_property
     def gone(self) -> set[str]:
         """Those that end now, and those that an earlier `gc` ended."""
-        last = ((name, heads[ACTIVITY].activity) for name, heads in self.heads.items() if ACTIVITY in heads)
+        last = (
+            (name, node_states[ACTIVITY].activity)
+            for name, node_states in self.node_states.items()
+            if ACTIVITY in node_states
+        )
         return {*self.ending, *(name for name, activity in last if activity and not activity.at)} - {PROD}
 
-    def after(self, environment: str) -> dict[str, Head]:
+    def after(self, environment: str) -> dict[str, NodeState]:
         """The heads that change, in an environment that stays."""
-        heads = {name: head for name, head in self.heads[environment].items() if name != ACTIVITY}
-        return {name: left for name, head in heads.items() if (left := self._left_of(environment, head)) != head}
+        node_states = {
+            name: node_state for name, node_state in self.node_states[environment].items() if name != ACTIVITY
+        }
+        return {
+            name: left
+            for name, node_state in node_states.items()
+            if (left := self._left_of(environment, node_state)) != node_state
+        }
 
     def doomed(self, environment: str) -> list[Retired]:
         """Together with what an interrupted `gc` has left. A table that another still uses is that one's to drop."""
-        found, heads = list[Retired](), self.heads[environment]
-        for name, head in heads.items():
+        found, node_states = list[Retired](), self.node_states[environment]
+        for name, node_state in node_states.items():
             if name == ACTIVITY or environment in self.ending:
-                found += made_for(head, self.now)
+                found += made_for(node_state, self.now)
             else:
-                kept = {each.relation for each in made_for(self._left_of(environment, head), self.now)}
-                found += (each for each in made_for(head, self.now) if each.relation not in kept)
+                kept = {each.relation for each in made_for(self._left_of(environment, node_state), self.now)}
+                found += (each for each in made_for(node_state, self.now) if each.relation not in kept)
         return list({each.relation: each for each in found if each.relation not in self._needed}.values())
 
     def kept(self) -> Iterator[str]:
@@ -81,63 +95,72 @@ class Garbage:
             if name in self.busy:
                 yield f"`{name}` stays, since a run in it has not ended. A day after its start, it counts as ended."
         for name in self.removed:
-            if self.heads[PROD][name].built and self._left_of(PROD, self.heads[PROD][name]).built:
+            if self.node_states[PROD][name].built and self._left_of(PROD, self.node_states[PROD][name]).built:
                 yield f"The removed model `{name}` stays, since a run goes on or an environment still shows it."
 
-    def _left_of(self, environment: str, head: Head) -> Head:
+    def _left_of(self, environment: str, node_state: NodeState) -> NodeState:
         if environment in self.busy:
-            return head
-        if environment == PROD and head.name in self.removed and not self._is_shown(head):
-            return structs.replace(head.vacated(), shadow=None)
-        young = (each for each in head.retired if self.now - each.at < self.ttl or each.relation in self._shown)
-        return structs.replace(head, retired=tuple(young))
+            return node_state
+        if environment == PROD and node_state.name in self.removed and not self._is_shown(node_state):
+            return structs.replace(node_state.vacated(), shadow=None)
+        young = (each for each in node_state.retired if self.now - each.at < self.ttl or each.relation in self._shown)
+        return structs.replace(node_state, retired=tuple(young))
 
-    def _is_shown(self, head: Head) -> bool:
+    def _is_shown(self, node_state: NodeState) -> bool:
         """By an environment that stays. A virtual prod's own view of it does not count."""
-        return any(each.relation in self._borrowed for each in made_for(head, self.now))
+        return any(each.relation in self._borrowed for each in made_for(node_state, self.now))
 
     @cached_property
     def _borrowed(self) -> set[Relation]:
         """What the views of the environments that stay point to, or their steps may copy."""
-        return _shown_by(heads for name, heads in self.heads.items() if name not in (PROD, *self.ending))
+        return _shown_by(
+            node_states for name, node_states in self.node_states.items() if name not in (PROD, *self.ending)
+        )
 
     @cached_property
     def _shown(self) -> set[Relation]:
-        return self._borrowed | _shown_by([self.heads.get(PROD, {})])
+        return self._borrowed | _shown_by([self.node_states.get(PROD, {})])
 
     @cached_property
     def _needed(self) -> set[Relation]:
         left = (
-            self._left_of(environment, head)
-            for environment, heads in self.heads.items()
-            for name, head in heads.items()
+            self._left_of(environment, node_state)
+            for environment, node_states in self.node_states.items()
+            for name, node_state in node_states.items()
             if environment not in self.ending and name != ACTIVITY
         )
-        return {each.relation for head in left for each in made_for(head, self.now)}
+        return {each.relation for node_state in left for each in made_for(node_state, self.now)}
 
 
-def _shown_by(environments: Iterable[Mapping[str, Head]]) -> set[Relation]:
+def _shown_by(environments: Iterable[Mapping[str, NodeState]]) -> set[Relation]:
     return {
         relation
-        for heads in environments
-        for head in heads.values()
-        for relation in (head.shown and head.shown.table, head.built and head.borrowed and head.built.relation)
+        for node_states in environments
+        for node_state in node_states.values()
+        for relation in (
+            node_state.shown and node_state.shown.table,
+            node_state.built and node_state.borrowed and node_state.built.relation,
+        )
         if relation
     }
 
 
-def made_for(head: Head, now: datetime) -> Iterator[Retired]:
+def made_for(node_state: NodeState, now: datetime) -> Iterator[Retired]:
     """Every relation that a head shows to have been made under it."""
-    built, intent = None if head.borrowed else head.built, head.intent
-    yield from head.retired
+    built, intent = None if node_state.borrowed else node_state.built, node_state.intent
+    yield from node_state.retired
     if built:
         kind: Kind = (
             "view" if built.materialized == "view" else "function" if built.materialized == "function" else "table"
         )
         yield from (Retired(relation, now, kind) for relation in (built.relation, *built.former))
     yield from (
-        Retired(table, now) for table in (head.shadow and head.shadow.relation, intent and intent.relation) if table
+        Retired(table, now)
+        for table in (node_state.shadow and node_state.shadow.relation, intent and intent.relation)
+        if table
     )
     yield from (
-        Retired(view, now, "view") for view in (head.shown and head.shown.view, intent and intent.pointer) if view
+        Retired(view, now, "view")
+        for view in (node_state.shown and node_state.shown.view, intent and intent.pointer)
+        if view
     )

@@ -13,17 +13,17 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.plan.plan import Plan
-from airflow_provider_sqb.plan.work import Branch, Mark, Observation, Portion
+from airflow_provider_sqb.plan.work import Branch, LogPosition, NewSnapshot, WriteScope
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.environments.mirrors import mirrors, with_mirrors
-from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting, Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs
 from airflow_provider_sqb.planning.inputs.restatements import restated_names
 from airflow_provider_sqb.planning.inputs.scope import Scope, scope_of
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
-from airflow_provider_sqb.planning.staleness.propagation import Reach
+from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.write_scope import Decision
-from airflow_provider_sqb.planning.walk import Given, drafted
+from airflow_provider_sqb.planning.walk import Given, draft_plan
 from airflow_provider_sqb.project.environments import relation_in
 from airflow_provider_sqb.project.python.model import SHARED_ROLES
 from airflow_provider_sqb.state.changes import Change
@@ -33,9 +33,9 @@ from airflow_provider_sqb.wording import some
 
 
 @dataclass(frozen=True)
-class Situations:
-    ours: Situation
-    prod: Situation
+class EnvironmentInputs:
+    ours: PlanInputs
+    prod: PlanInputs
     pinned: frozenset[str] = frozenset()
     """Sources that the environment reads as it recorded them. Prod has no sighting of those."""
     seeded: frozenset[str] = frozenset()
@@ -47,35 +47,39 @@ class Situations:
 class EnvironmentPlanner:
     graph: Graph
     scope: Scope
-    situations: Situations
+    environment_inputs: EnvironmentInputs
     sql: Statements
     thorough: bool = False
 
     def plan(self) -> Plan:
         draft, found = self.outcome
-        plan, ours = make_plan(draft, self.sql, self.situations.prod.heads), self.situations.ours
-        seen = {each.name for each in plan.pending.observations}
+        plan, ours = make_plan(draft, self.sql, self.environment_inputs.prod.node_states), self.environment_inputs.ours
+        seen = {each.name for each in plan.start_records.new_snapshots}
         seeds = [
-            Observation(name=name, mark=Mark(0), snapshot=snapshot, changes=())
-            for name in sorted(self.situations.seeded - seen)
-            if (snapshot := ours.head(name).snapshot)
+            NewSnapshot(name=name, position=LogPosition(0), snapshot=snapshot, changes=())
+            for name in sorted(self.environment_inputs.seeded - seen)
+            if (snapshot := ours.node_state(name).snapshot)
         ]
-        observations = (*plan.pending.observations, *seeds)
-        pending = structs.replace(plan.pending, mirrors=found, branch=self.situations.branch, observations=observations)
-        removed = sorted(name for name, head in ours.heads.items() if head.built and name not in self.graph.nodes)
+        new_snapshots = (*plan.start_records.new_snapshots, *seeds)
+        pending = structs.replace(
+            plan.start_records, mirrors=found, branch=self.environment_inputs.branch, new_snapshots=new_snapshots
+        )
+        removed = sorted(
+            name for name, node_state in ours.node_states.items() if node_state.built and name not in self.graph.nodes
+        )
         warnings = (*plan.warnings, *self._warnings(draft))
-        return structs.replace(plan, pending=pending, removed=tuple(removed), warnings=warnings)
+        return structs.replace(plan, start_records=pending, removed=tuple(removed), warnings=warnings)
 
     @cached_property
     def outcome(self) -> tuple[Draft, tuple[Mirror, ...]]:
         """A trial plan tells which of its models are stale, and so must go back to prod's."""
-        ours, prod = self.situations.ours, self.situations.prod
+        ours, prod = self.environment_inputs.ours, self.environment_inputs.prod
         own = {name for name in self.own if name not in self.scope.selected or not self._is_outrun(name)}
         while True:
             found = tuple(mirrors(self.graph.nodes, own, ours, prod))
             given = self._entering(own)
             graph = self._placed(own | given.keys())
-            draft = drafted(
+            draft = draft_plan(
                 graph, self._scope_in(graph, own), with_mirrors(ours, found), self.sql, given, thorough=self.thorough
             )
             back = {name for name in own & draft.steps.keys() if self._goes_back(name, draft, own)}
@@ -85,35 +89,39 @@ class EnvironmentPlanner:
 
     @cached_property
     def own(self) -> set[str]:
-        heads = self.situations.ours.heads
-        return {name for name, head in heads.items() if name in self.graph.nodes and head.built and not head.borrowed}
+        node_states = self.environment_inputs.ours.node_states
+        return {
+            name
+            for name, node_state in node_states.items()
+            if name in self.graph.nodes and node_state.built and not node_state.borrowed
+        }
 
     @cached_property
     def in_prod(self) -> Draft:
         """What prod would do with the same request. Its steps are the models that differ."""
-        return self._in_prod(self.situations.prod)
+        return self._in_prod(self.environment_inputs.prod)
 
-    def unready(self, situation: Situation) -> dict[str, str]:
+    def unready(self, plan_inputs: PlanInputs) -> dict[str, str]:
         """The models whose tables prod cannot take as they are, and why not."""
-        forks = ((name, situation.head(name).fork) for name in self.in_prod.steps)
+        forks = ((name, plan_inputs.node_state(name).fork) for name in self.in_prod.steps)
         return {
             name: "a preview" if fork.origin == "preview" else "without prod's history"
             for name, fork in forks
             if fork and (fork.origin == "preview" or (fork.origin == "whole" and self._keeps_history(name)))
         }
 
-    def _in_prod(self, situation: Situation) -> Draft:
+    def _in_prod(self, plan_inputs: PlanInputs) -> Draft:
         """An interval asks for a preview and a restatement is the environment's own, so neither makes a difference."""
         asked = self.scope.request
         request = structs.replace(asked, start=None, end=None, min_intervals=None, restate=None, budget=None)
         acting = {name for name, node in self.graph.nodes.items() if node.role in SHARED_ROLES}
         scope, ours = scope_of(request, self.graph), self.own.intersection(node.name for node in self.scope.nodes)
-        return drafted(
+        return draft_plan(
             self.graph,
             replace(
                 scope, selected=(scope.selected | ours) - acting, forced=scope.forced - acting, needed=frozenset(ours)
             ),
-            situation,
+            plan_inputs,
             self.sql,
             thorough=False,
         )
@@ -121,18 +129,24 @@ class EnvironmentPlanner:
     @cached_property
     def _as_pinned(self) -> Draft:
         """The same, for tables that start from prod's and must reach the environment's snapshots."""
-        ours, prod = self.situations.ours, self.situations.prod
-        snapshots = ((name, ours.head(name).snapshot, prod.head(name).snapshot) for name in self.situations.pinned)
-        apart = {name: Sighting(a) for name, a, b in snapshots if a and not (b and a.token == b.token)}
-        return self._in_prod(replace(prod, sightings={**prod.sightings, **apart})) if apart else self.in_prod
+        ours, prod = self.environment_inputs.ours, self.environment_inputs.prod
+        snapshots = (
+            (name, ours.node_state(name).snapshot, prod.node_state(name).snapshot)
+            for name in self.environment_inputs.pinned
+        )
+        apart = {name: Observation(a) for name, a, b in snapshots if a and not (b and a.token == b.token)}
+        return self._in_prod(replace(prod, observations={**prod.observations, **apart})) if apart else self.in_prod
 
     def _keeps_history(self, name: str) -> bool:
         decision = self.in_prod.decisions.get(name)
-        return bool(decision and self.graph.nodes[name].settings.keeps_rows and not decision.portion.anew)
+        return bool(decision and self.graph.nodes[name].settings.keeps_rows and not decision.write_scope.anew)
 
     def _is_outrun(self, name: str) -> bool:
         """Whether it is no more than a preview, or lacks history that prod has gained since."""
-        fork, version = self.situations.ours.head(name).fork, self.situations.prod.head(name).version
+        fork, version = (
+            self.environment_inputs.ours.node_state(name).fork,
+            self.environment_inputs.prod.node_state(name).version,
+        )
         if fork is None or fork.origin == "preview":
             return True
         return fork.version != version and (fork.origin == "copy" or self._keeps_history(name))
@@ -142,17 +156,21 @@ class EnvironmentPlanner:
         node, stale = self.graph.nodes[name], draft.stale[name]
         if name not in self.in_prod.steps:
             return _can_show_prods(node, draft, own)
-        edited = any(demand.change.cause == "code" for demand in stale.demands)
+        edited = any(pending_change.change.cause == "code" for pending_change in stale.pending_changes)
         return node.settings.keeps_rows and edited and not stale.resumed
 
     def _spare(self, draft: Draft, own: set[str]) -> set[str]:
         """The fresh models that no longer differ. One stays to save its readers a build, if it must equal prod's."""
         alike = (own & self.scope.selected) - draft.steps.keys() - self.in_prod.steps.keys()
         alike -= self._as_pinned.steps.keys()
-        read, reach = self.graph.upstream(own - alike), Reach(draft.graph, draft.ledger, draft.columns)
+        read, propagation = self.graph.upstream(own - alike), Propagation(draft.graph, draft.ledger, draft.columns)
 
         def serves(node: Node) -> bool:
-            return node.name in read and not node.settings.keeps_rows and reach.redrawn(node) == set()
+            return (
+                node.name in read
+                and not node.settings.keeps_rows
+                and propagation.nondeterministic_columns(node) == set()
+            )
 
         nodes = (draft.graph.nodes[name] for name in alike)
         return {node.name for node in nodes if _can_show_prods(node, draft, own) and not serves(node)}
@@ -167,24 +185,29 @@ class EnvironmentPlanner:
                 given[name] = (replace(draft.stale[name], resumed=None), self._beside(node, draft.decisions[name]))
             elif not node.holds_rows and (ours := {p for p in node.parents if p in own or p in given}):
                 # Prod's view would read prod's tables.
-                given[name] = (Staleness(old=node.definition, because_of=ours), Decision(Portion(), ()))
+                given[name] = (Staleness(old=node.definition, because_of=ours), Decision(WriteScope(), ()))
         return given
 
     def _beside(self, node: Node, decision: Decision) -> Decision:
         """Prod's decision, less what only prod has: an unfinished rebuild, and a table to protect."""
-        request, portion = self.scope.request, decision.portion
+        request, write_scope = self.scope.request, decision.write_scope
         decision = replace(decision, forbidden=None, needs_consent=None, compare=False)
         if node.settings.keeps_rows and (request.start or request.end):
             return replace(
-                decision, portion=Portion(preview=(request.start, request.end)), changes=(Change("code"),), notes=[]
+                decision,
+                write_scope=WriteScope(preview=(request.start, request.end)),
+                changes=(Change("code"),),
+                notes=[],
             )
-        if portion.resumes:
-            portion = Portion(keeps=portion.keeps, keeps_older=portion.keeps_older, leaves=portion.leaves)
-        return replace(decision, portion=portion)
+        if write_scope.resumes:
+            write_scope = WriteScope(
+                keeps=write_scope.keeps, keeps_older=write_scope.keeps_older, leaves=write_scope.leaves
+            )
+        return replace(decision, write_scope=write_scope)
 
     def _placed(self, ours: Collection[str]) -> Graph:
         """Every model is read through its view in the environment. A function can have none."""
-        environment = self.situations.ours.namespace.environment
+        environment = self.environment_inputs.ours.namespace.environment
         nodes = {
             name: structs.replace(node, relation=relation_in(node.relation, environment))
             if node.kind != "function" or name in ours
@@ -202,8 +225,8 @@ class EnvironmentPlanner:
         return replace(scope, nodes=nodes, observed=observed, forced=scope.forced & own)
 
     def _warnings(self, draft: Draft) -> Iterator[str]:
-        unready = {name: why for name, why in self.unready(draft.situation).items() if name not in draft.steps}
-        unready |= {name: "a preview" for name, decision in draft.decisions.items() if decision.portion.preview}
+        unready = {name: why for name, why in self.unready(draft.plan_inputs).items() if name not in draft.steps}
+        unready |= {name: "a preview" for name, decision in draft.decisions.items() if decision.write_scope.preview}
         if unready:
             yield still_to_compute(unready, self.graph.downstream(unready) & self.in_prod.steps.keys())
         for name, decision in self.in_prod.decisions.items():

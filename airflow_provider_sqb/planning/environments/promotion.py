@@ -8,42 +8,45 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import SqbError, StateMovedError, UsageError, option
 from airflow_provider_sqb.plan.plan import Cost, Plan, Step
-from airflow_provider_sqb.plan.work import Portion, Ready
-from airflow_provider_sqb.planning.environments.planner import EnvironmentPlanner, Situations, still_to_compute
+from airflow_provider_sqb.plan.work import Ready, WriteScope
+from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs, EnvironmentPlanner, still_to_compute
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity
-from airflow_provider_sqb.state.records import Head
+from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.wording import some
 
 
-def plan_promotion(graph: Graph, scope: Scope, situations: Situations, sql: Statements) -> Plan:
+def plan_promotion(graph: Graph, scope: Scope, environment_inputs: EnvironmentInputs, sql: Statements) -> Plan:
     """Both situations have seen the sources as they are now."""
-    ours, environment = situations.ours, situations.ours.namespace.environment
+    ours, environment = environment_inputs.ours, environment_inputs.ours.namespace.environment
     run = f"sqb run {option('--env', environment)}"
-    if not (ours.head(ACTIVITY).activity or Activity()).at:
+    if not (ours.node_state(ACTIVITY).activity or Activity()).at:
         raise UsageError(f"The environment `{environment}` has never run. Build it: `{run}`.")
     # What cannot be observed counts as moved in every plan, and would hold up every promotion.
-    sightings = {name: sighting for name, sighting in ours.sightings.items() if sighting.snapshot}
+    observations = {name: observation for name, observation in ours.observations.items() if observation.snapshot}
     planner = EnvironmentPlanner(
-        graph, scope, replace(situations, ours=replace(ours, sightings=sightings, timeless=True)), sql
+        graph, scope, replace(environment_inputs, ours=replace(ours, observations=observations, timeless=True)), sql
     )
     unready = planner.unready(ours)
     left = graph.downstream(unready)
     if cause := next(_moved(planner, left), None):
         refresh = " --refresh" * any(
-            head.snapshot is not None and bool(head.snapshot.version) for head in ours.heads.values()
+            node_state.snapshot is not None and bool(node_state.snapshot.version)
+            for node_state in ours.node_states.values()
         )
         raise StateMovedError(f"{cause} Nothing was promoted. Run `{run}{refresh}`, then promote.")
-    results = ((audit.name, ours.head(audit.task).audits.get(audit.name)) for audit in graph.audits)
+    results = ((audit.name, ours.node_state(audit.task).audits.get(audit.name)) for audit in graph.audits)
     if failed := [name for name, last in results if last and last.status == "failed"]:
         raise SqbError(
             f"Audits have failed in `{environment}`: {some(failed)}. Nothing was promoted. Mend them, and run it again."
         )
     left |= {name for name, node in graph.nodes.items() if node.is_action}
     plan = make_plan(planner.in_prod, sql)
-    steps = tuple(_promoted(step, ours.head(step.name), environment) for step in plan.models if step.name not in left)
+    steps = tuple(
+        _promoted(step, ours.node_state(step.name), environment) for step in plan.models if step.name not in left
+    )
     unpromoted = tuple(step.name for step in plan.models if step.name in left)
     return structs.replace(
         plan,
@@ -57,11 +60,11 @@ def plan_promotion(graph: Graph, scope: Scope, situations: Situations, sql: Stat
 
 
 def _moved(planner: EnvironmentPlanner, left: set[str]) -> Iterator[str]:
-    ours, prod, (draft, _) = planner.situations.ours, planner.situations.prod, planner.outcome
-    forks = ((name, ours.head(name).fork) for name in planner.graph.nodes)
-    if names := [name for name, fork in forks if fork and fork.version != prod.head(name).version]:
+    ours, prod, (draft, _) = planner.environment_inputs.ours, planner.environment_inputs.prod, planner.outcome
+    forks = ((name, ours.node_state(name).fork) for name in planner.graph.nodes)
+    if names := [name for name, fork in forks if fork and fork.version != prod.node_state(name).version]:
         yield f"Prod has moved since the environment was built: {some(names)}."
-    if names := [name for name, move in draft.ledger.moves.items() if move.changes]:
+    if names := [name for name, move in draft.ledger.source_changes.items() if move.changes]:
         yield f"A source has moved since the environment was built: {some(names)}."
     # A view that only follows its inputs into the environment is no difference.
     behind = [name for name in draft.steps if name not in left and name in planner.in_prod.steps]
@@ -69,16 +72,16 @@ def _moved(planner: EnvironmentPlanner, left: set[str]) -> Iterator[str]:
         yield f"The environment has not built what the project now holds: {some(behind)}."
 
 
-def _promoted(step: Step, theirs: Head, environment: str) -> Step:
+def _promoted(step: Step, theirs: NodeState, environment: str) -> Step:
     work, built = step.work, theirs.built
     assert built, "its step would be in the environment's plan"
-    if work.kind != "table" or work.portion.mode == "nothing":
+    if work.kind != "table" or work.write_scope.mode == "nothing":
         return structs.replace(step, work=structs.replace(work, ready=Ready(None, "", environment, built.seq)))
     restated = (change for change in theirs.fork.apart if change.cause == "restatement") if theirs.fork else ()
     work = structs.replace(
         work,
         ready=Ready(built, "", environment, built.seq),
-        portion=Portion(),
+        write_scope=WriteScope(),
         relation=built.relation if work.pointer else work.relation,
         copies_from=None,
         sources=dict.fromkeys(work.sources),

@@ -5,7 +5,7 @@ from msgspec import structs
 from airflow_provider_sqb.analysis.flows import Lineage
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.records import Built
@@ -17,9 +17,9 @@ Shape = tuple[str, ...] | None
 class Columns:
     """Lineage is worked out only for the models that a change comes near."""
 
-    def __init__(self, graph: Graph, situation: Situation, sql: Statements) -> None:
-        self._graph, self._situation = graph, situation
-        self._traits = structs.replace(sql.traits, functions=dict(situation.behaviours))
+    def __init__(self, graph: Graph, plan_inputs: PlanInputs, sql: Statements) -> None:
+        self._graph, self._plan_inputs = graph, plan_inputs
+        self._traits = structs.replace(sql.traits, functions=dict(plan_inputs.behaviours))
         self.fold = sql.traits.fold
         self._foreseen: dict[str, Shape] = {}
         self._rigid_views, self._retyped = sql.rigid_views, set[str]()
@@ -27,9 +27,9 @@ class Columns:
 
     def present(self, name: str) -> Shape:
         if name in self._graph.nodes:
-            built = self._situation.head(name).built
+            built = self._plan_inputs.node_state(name).built
             return tuple(column.name for column in built.columns) if built else None
-        return self._situation.source_columns(self._graph.sources.get(name))
+        return self._plan_inputs.source_columns(self._graph.sources.get(name))
 
     def of(self, name: str) -> Shape:
         return self._foreseen[name] if name in self._foreseen else self.present(name)
@@ -41,7 +41,9 @@ class Columns:
     def foresee_in_place(self, node: Node) -> None:
         """Likewise for a step that keeps the table, whose columns follow `on_schema_change`."""
         present, new, policy = self.present(node.name) or (), self.lineage(node).names, node.settings.on_schema_change
-        if policy in ("ignore", "fail") or (new is None and self._situation.built_definition(node) is node.definition):
+        if policy in ("ignore", "fail") or (
+            new is None and self._plan_inputs.built_definition(node) is node.definition
+        ):
             return
         had, has = set(map(self.fold, present)), set(map(self.fold, new or ()))
         kept = (name for name in present if policy == "append_new_columns" or self.fold(name) in has)
@@ -62,12 +64,12 @@ class Columns:
         return [n for n in inputs if n in self._retyped or built.input_types.get(n, self.types(n)) != self.types(n)]
 
     def _may_be_retyped(self, name: str) -> bool:
-        last = self._situation.head(name).snapshot
+        last = self._plan_inputs.node_state(name).snapshot
         return name in self._retyped or bool(last and last.columns and last.columns != self._typed(name))
 
     def _typed(self, name: str) -> tuple[Column, ...]:
-        built, source = self._situation.head(name).built, self._graph.sources.get(name)
-        entry = self._situation.catalog.get(source.relation) if source and source.relation else None
+        built, source = self._plan_inputs.node_state(name).built, self._graph.sources.get(name)
+        entry = self._plan_inputs.catalog.get(source.relation) if source and source.relation else None
         return entry.columns if entry else built.columns if built else ()
 
     def type_of(self, name: str, column: str) -> str:

@@ -6,10 +6,10 @@ from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.plan.work import Debt, Mark, Observation
-from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.plan.work import LogPosition, NewSnapshot, PlannedRestatement
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.renames import unseen
-from airflow_provider_sqb.planning.inputs.source_changes import Fold, Move, move
+from airflow_provider_sqb.planning.inputs.source_changes import Fold, SourceChange, compare_snapshots
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
@@ -18,54 +18,66 @@ _UNSEEN = Snapshot("")
 
 
 class Ledger:
-    def __init__(self, graph: Graph, situation: Situation, debts: Sequence[Debt], fold: Fold) -> None:
-        self._graph, self._situation, self._fold = graph, situation, fold
-        self.moves: dict[str, Move] = {}
+    def __init__(
+        self, graph: Graph, plan_inputs: PlanInputs, restatements: Sequence[PlannedRestatement], fold: Fold
+    ) -> None:
+        self._graph, self._plan_inputs, self._fold = graph, plan_inputs, fold
+        self.source_changes: dict[str, SourceChange] = {}
         self._planned: dict[str, tuple[str, tuple[Change, ...]]] = {}
         self._restored: dict[str, str] = {}
         self._live: dict[str, tuple[str, ...]] = {}
-        self.observations: list[Observation] = []
-        self.debts = [debt for debt in debts if not debt.source]
-        restated = {debt.name: debt for debt in debts if debt.source}
-        for name in sorted({*situation.sightings, *restated}):
+        self.new_snapshots: list[NewSnapshot] = []
+        self.restatements = [restatement for restatement in restatements if not restatement.source]
+        restated = {restatement.name: restatement for restatement in restatements if restatement.source}
+        for name in sorted({*plan_inputs.observations, *restated}):
             self._observe(name, restated.get(name))
 
-    def _observe(self, name: str, debt: Debt | None) -> None:
-        head, found = self._situation.head(name), self._move(name)
-        differs = found is not None and found.snapshot != (head.snapshot or _UNSEEN)
+    def _observe(self, name: str, restatement: PlannedRestatement | None) -> None:
+        node_state, found = self._plan_inputs.node_state(name), self._move(name)
+        differs = found is not None and found.snapshot != (node_state.snapshot or _UNSEEN)
         changes = found.changes if found else ()
-        work = digest(head.seq, found and found.snapshot.stamp, debt) if debt or (differs and changes) else ""
+        work = (
+            digest(node_state.seq, found and found.snapshot.stamp, restatement)
+            if restatement or (differs and changes)
+            else ""
+        )
         if found and differs:
-            self.observations.append(
-                Observation(name=name, mark=Mark(head.seq, work), snapshot=found.snapshot, changes=changes)
+            self.new_snapshots.append(
+                NewSnapshot(
+                    name=name, position=LogPosition(node_state.seq, work), snapshot=found.snapshot, changes=changes
+                )
             )
-        if debt:
-            self.debts.append(structs.replace(debt, work=work))
-            changes += debt.owed.changes
+        if restatement:
+            self.restatements.append(structs.replace(restatement, work=work))
+            changes += restatement.pending_work.changes
         if changes:
             self.add(name, work, changes)
 
-    def _move(self, name: str) -> Move | None:
+    def _move(self, name: str) -> SourceChange | None:
         """A source that cannot be observed loses its snapshot, so that the next one counts as a move too."""
-        sighting, last, source = (
-            self._situation.sightings.get(name),
-            self._situation.head(name).snapshot,
+        observation, last, source = (
+            self._plan_inputs.observations.get(name),
+            self._plan_inputs.node_state(name).snapshot,
             self._graph.sources.get(name),
         )
-        if sighting is None:
+        if observation is None:
             return None
-        if sighting.snapshot is None:
+        if observation.snapshot is None:
             blank = Snapshot("", axis=last.axis, gone=last.gone, stamp=last.stamp) if last else _UNSEEN
-            self.moves[name] = Move(blank, (Change("data"),))
+            self.source_changes[name] = SourceChange(blank, (Change("data"),))
         else:
             settings = source.settings if source else SourceSettings()
-            self.moves[name] = move(
-                last, sighting.snapshot, sighting.reached, settings, self._situation.now, self._fold
+            self.source_changes[name] = compare_snapshots(
+                last, observation.snapshot, observation.reached, settings, self._plan_inputs.now, self._fold
             )
-        return self.moves[name]
+        return self.source_changes[name]
 
     def snapshot(self, name: str) -> Snapshot | None:
-        return self.moves[name].snapshot if name in self.moves else self._situation.head(name).snapshot
+        return (
+            self.source_changes[name].snapshot
+            if name in self.source_changes
+            else self._plan_inputs.node_state(name).snapshot
+        )
 
     def add(self, name: str, work: str, changes: tuple[Change, ...], restored: str = "") -> None:
         """`restored` is the earlier version that the work returns to."""
@@ -77,27 +89,29 @@ class Ledger:
     def is_loader(self, name: str) -> bool:
         return name in self._graph.nodes and self._graph.nodes[name].role == "loader"
 
-    def mark(self, name: str) -> Mark:
-        return Mark(self._situation.head(name).seq, self._planned[name][0] if name in self._planned else "")
+    def position(self, name: str) -> LogPosition:
+        return LogPosition(
+            self._plan_inputs.node_state(name).seq, self._planned[name][0] if name in self._planned else ""
+        )
 
     def version(self, name: str) -> str:
         """Names an input's contents once the plan has run, the same whether or not another run got there first."""
         if name in self._planned:
             return self._restored[name] or self._planned[name][0]
-        return self._situation.head(name).version
+        return self._plan_inputs.node_state(name).version
 
-    def since(self, name: str, marks: Mapping[str, int]) -> tuple[Change, ...]:
+    def since(self, name: str, positions: Mapping[str, int]) -> tuple[Change, ...]:
         if self.is_loader(name):  # what it has loaded shows in its source
             return self._planned[name][1] if name in self._planned else ()
-        records = unseen(self._situation.head(name), marks)
+        records = unseen(self._plan_inputs.node_state(name), positions)
         if records is None:
             return (Change("code"),)
-        changes = [change for key in records for change in self._situation.records[key].changes]
+        changes = [change for key in records for change in self._plan_inputs.records[key].changes]
         return merged([*changes, *(self._planned[name][1] if name in self._planned else ())])
 
     def direct_inputs(self, node: Node) -> tuple[str, ...]:
         """Besides models and sources, the functions that someone else defined in the warehouse."""
-        functions = (f"{call}()" for call in node.foreign_calls if f"{call}()" in self._situation.sightings)
+        functions = (f"{call}()" for call in node.foreign_calls if f"{call}()" in self._plan_inputs.observations)
         return tuple(dict.fromkeys((*node.sources, *functions, *node.parents, *node.loaders)))
 
     def live_inputs(self, node: Node) -> tuple[str, ...]:

@@ -6,12 +6,12 @@ from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.state.definition import Definition
-from airflow_provider_sqb.state.records import Built, Head
+from airflow_provider_sqb.state.records import Built, NodeState
 
 
-def pending_renames(graph: Graph, heads: Mapping[str, Head]) -> dict[str, str]:
+def pending_renames(graph: Graph, node_states: Mapping[str, NodeState]) -> dict[str, str]:
     """For each model that is yet to take over a table, the model that has it."""
-    built = {name for name, head in heads.items() if head.built}
+    built = {name for name, node_state in node_states.items() if node_state.built}
     return {
         node.name: old
         for node in graph.nodes.values()
@@ -19,32 +19,35 @@ def pending_renames(graph: Graph, heads: Mapping[str, Head]) -> dict[str, str]:
     }
 
 
-def as_renamed(heads: Mapping[str, Head], renames: Mapping[str, str]) -> dict[str, Head]:
-    result = dict(heads)
+def as_renamed(node_states: Mapping[str, NodeState], renames: Mapping[str, str]) -> dict[str, NodeState]:
+    result = dict(node_states)
     for new, old in renames.items():
-        result[new], result[old] = heads.get(new, Head(new)).succeeding(heads[old]), heads[old].vacated()
+        result[new], result[old] = (
+            node_states.get(new, NodeState(new)).succeeding(node_states[old]),
+            node_states[old].vacated(),
+        )
     return result
 
 
-def unseen(head: Head, marks: Mapping[str, int]) -> Iterator[tuple[str, int]] | None:
+def unseen(node_state: NodeState, positions: Mapping[str, int]) -> Iterator[tuple[str, int]] | None:
     """The records of a log that follow a reader's mark, under whichever names they were written."""
-    logs = head.logs
+    logs = node_state.logs
     for at in reversed(range(len(logs))):
         name, first, last = logs[at]
-        if first <= marks.get(name, -1) <= last:
-            later = [(name, marks[name], last), *logs[at + 1 :]]
+        if first <= positions.get(name, -1) <= last:
+            later = [(name, positions[name], last), *logs[at + 1 :]]
             return ((name, seq) for name, first, last in later for seq in range(first + 1, last + 1))
     return None
 
 
-def new_names(node: Node, built: Built, heads: Mapping[str, Head]) -> dict[str, str]:
+def new_names(node: Node, built: Built, node_states: Mapping[str, NodeState]) -> dict[str, str]:
     """Today's names of the inputs that a model's last build knew by others."""
-    parents = (heads[name] for name in node.parents if name in heads and name not in built.marks)
+    parents = (node_states[name] for name in node.parents if name in node_states and name not in built.input_positions)
     return {
-        name: head.name
-        for head in parents
-        for name, first, last in head.formerly
-        if first <= built.marks.get(name, -1) <= last
+        name: node_state.name
+        for node_state in parents
+        for name, first, last in node_state.formerly
+        if first <= built.input_positions.get(name, -1) <= last
     }
 
 

@@ -13,11 +13,11 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import parse_interval, parse_keys
 from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.plan.request import Restatement
-from airflow_provider_sqb.plan.work import Debt
-from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.plan.work import PlannedRestatement
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.state.changes import Change, Extent
-from airflow_provider_sqb.state.records import Owed
+from airflow_provider_sqb.state.records import PendingWork
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
@@ -44,38 +44,40 @@ def _matching(term: str, graph: Graph) -> list[str]:
         raise
 
 
-def debts(graph: Graph, scope: Scope, situation: Situation, sql: Statements) -> Iterator[Debt]:
+def planned_restatements(
+    graph: Graph, scope: Scope, plan_inputs: PlanInputs, sql: Statements
+) -> Iterator[PlannedRestatement]:
     restatement = scope.request.restate
     if restatement is None:
         return
-    for name in restated_names(restatement, graph) if restatement.models else _by_time(graph, scope, situation):
-        node, head = graph.nodes.get(name), situation.head(name)
+    for name in restated_names(restatement, graph) if restatement.models else _by_time(graph, scope, plan_inputs):
+        node, node_state = graph.nodes.get(name), plan_inputs.node_state(name)
         if node and node.settings.disable_restatement:
             raise SqbError(f"{node.path}: `{name}` has `disable_restatement true`. Leave it out, or remove that key.")
-        axis = situation.axis(node) if node else situation.source_axes.get(name)
+        axis = plan_inputs.axis(node) if node else plan_inputs.source_axes.get(name)
         spans = _spans(
             restatement,
             name,
             axis,
             whole=bool(node and not node.settings.keeps_rows),
-            unbuilt=bool(node and not head.built),
+            unbuilt=bool(node and not node_state.built),
         )
         change = Change("restatement")
         if axis and spans is not None:
             spans = spans if node and not node.settings.partitioned else axis.cover(spans)
             change = change.confined(Extent(sql.traits.fold(axis.column), axis.line, spans))
         identity = digest(
-            name, restatement.token or head.seq, restatement.partitions, restatement.start, restatement.end
+            name, restatement.token or node_state.seq, restatement.partitions, restatement.start, restatement.end
         )
-        if identity not in head.restated and (head.built or not node):
-            owed = Owed(id=identity, reason="restated", spans=spans, axis=axis, changes=(change,))
-            yield Debt(name=name, owed=owed, source=node is None)
+        if identity not in node_state.restated and (node_state.built or not node):
+            pending_work = PendingWork(id=identity, reason="restated", spans=spans, axis=axis, changes=(change,))
+            yield PlannedRestatement(name=name, pending_work=pending_work, source=node is None)
 
 
-def _by_time(graph: Graph, scope: Scope, situation: Situation) -> list[str]:
+def _by_time(graph: Graph, scope: Scope, plan_inputs: PlanInputs) -> list[str]:
     nodes = (node for node in scope.nodes if node.name in scope.selected and not node.settings.disable_restatement)
-    nodes = (node for node in nodes if not situation.head(node.name).borrowed)
-    return [node.name for node in nodes if (axis := situation.axis(node)) and axis.line == "time"]
+    nodes = (node for node in nodes if not plan_inputs.node_state(node.name).borrowed)
+    return [node.name for node in nodes if (axis := plan_inputs.axis(node)) and axis.line == "time"]
 
 
 def _spans(restatement: Restatement, name: str, axis: Axis | None, *, whole: bool, unbuilt: bool) -> Spans | None:
@@ -102,9 +104,12 @@ def any_axis(written: str) -> Axis:
     )
 
 
-def with_debts(situation: Situation, owing: list[Debt]) -> Situation:
-    heads = dict(situation.heads)
-    for debt in owing:
-        if not debt.source:
-            heads[debt.name] = structs.replace(heads[debt.name], owed=(*heads[debt.name].owed, debt.owed))
-    return replace(situation, heads=heads)
+def with_restatements(plan_inputs: PlanInputs, restatements: list[PlannedRestatement]) -> PlanInputs:
+    node_states = dict(plan_inputs.node_states)
+    for restatement in restatements:
+        if not restatement.source:
+            node_states[restatement.name] = structs.replace(
+                node_states[restatement.name],
+                pending_work=(*node_states[restatement.name].pending_work, restatement.pending_work),
+            )
+    return replace(plan_inputs, node_states=node_states)

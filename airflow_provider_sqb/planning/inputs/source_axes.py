@@ -8,7 +8,7 @@ from typing import NamedTuple
 from airflow_provider_sqb.compiler.graph import Graph, Node, Source
 from airflow_provider_sqb.partitions.axis import Axis, kind_of
 from airflow_provider_sqb.planning.inputs.columns import Columns
-from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _FINEST_FIRST = ("hour", "day", "week", "month")
@@ -21,10 +21,10 @@ class _Use(NamedTuple):
     timezone: str
 
 
-def source_axes(graph: Graph, situation: Situation, sql: Statements) -> dict[str, Axis]:
+def source_axes(graph: Graph, plan_inputs: PlanInputs, sql: Statements) -> dict[str, Axis]:
     """From the whole project, so that every selection sees a source in the same way."""
     partitioned = [node for node in graph.nodes.values() if node.settings.partitioned]
-    columns, upstream = Columns(graph, situation, sql), graph.upstream(node.name for node in partitioned)
+    columns, upstream = Columns(graph, plan_inputs, sql), graph.upstream(node.name for node in partitioned)
     for node in graph.nodes.values():
         if node.name in upstream and (columns.present(node.name) is None or columns.lineage(node).complete):
             columns.foresee(node)
@@ -32,7 +32,9 @@ def source_axes(graph: Graph, situation: Situation, sql: Statements) -> dict[str
     for use in (use for node in partitioned for use in _uses(node, graph, columns)):
         uses[use.name].append(use)
     return {
-        name: axis for name, source in graph.sources.items() if (axis := _axis(source, uses[name], situation, columns))
+        name: axis
+        for name, source in graph.sources.items()
+        if (axis := _axis(source, uses[name], plan_inputs, columns))
     }
 
 
@@ -61,11 +63,11 @@ def _before(use: _Use, graph: Graph, columns: Columns) -> Iterator[_Use]:
         yield _Use(tie.input, tie.column, use.grain, timezone)
 
 
-def _axis(source: Source, uses: list[_Use], situation: Situation, columns: Columns) -> Axis | None:
-    entry = situation.catalog.get(source.relation) if source.relation else None
+def _axis(source: Source, uses: list[_Use], plan_inputs: PlanInputs, columns: Columns) -> Axis | None:
+    entry = plan_inputs.catalog.get(source.relation) if source.relation else None
     known = {columns.fold(column.name): column for column in entry.columns} if entry else {}
     votes = Counter(use.column for use in sorted(uses) if use.column in known)
-    last = situation.head(source.name).snapshot
+    last = plan_inputs.node_state(source.name).snapshot
     if last and last.axis and (recorded := columns.fold(last.axis.column)) in votes:
         votes = Counter([recorded])  # another column would forget which partitions have expired
     name = source.settings.partition_column or next((name for name, _ in votes.most_common(1)), "")

@@ -19,7 +19,7 @@ Fold = Callable[[str], str]
 
 
 @dataclass(frozen=True)
-class Move:
+class SourceChange:
     snapshot: Snapshot
     """What state should hold from now on."""
     changes: tuple[Change, ...] = ()
@@ -28,14 +28,14 @@ class Move:
     """Partitions that had vanished, and have rows again."""
 
 
-def move(
+def compare_snapshots(
     old: Snapshot | None, new: Snapshot, reached: Spans | None, settings: SourceSettings, now: datetime, fold: Fold
-) -> Move:
+) -> SourceChange:
     """`reached` has the partitions that a snapshot by column, or from metadata, found."""
     if old is None:
-        return Move(structs.replace(new, stamp=digest(new.token), shrunk=NOTHING), (Change("data"),))
+        return SourceChange(structs.replace(new, stamp=digest(new.token), shrunk=NOTHING), (Change("data"),))
     if _is_tolerated(old, new, settings, now):
-        return Move(structs.replace(old, waiting=old.waiting or now))
+        return SourceChange(structs.replace(old, waiting=old.waiting or now))
     changed = differing(old, new) if reached is None else reached
     expired = _expired(old, new, changed, settings)
     gone = old.gone if new.axis is None or new.axis.along(old.axis) else NOTHING
@@ -49,7 +49,7 @@ def move(
     stamp = digest(old.stamp, changes, new.token) if changes else old.stamp
     axis = new.axis or (old.axis if gone else None)  # what expired is still to be found along it
     kept = structs.replace(new, axis=axis, gone=gone | expired, stamp=stamp, shrunk=NOTHING)
-    return Move(kept, changes, expired - gone, returned)
+    return SourceChange(kept, changes, expired - gone, returned)
 
 
 def differing(old: Snapshot, new: Snapshot) -> Spans:

@@ -7,21 +7,21 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Node, Source
-from airflow_provider_sqb.errors import Mistake, option
+from airflow_provider_sqb.errors import Diagnostic, option
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import parse_interval
 from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.columns import Columns, Shape
-from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting, Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs
 from airflow_provider_sqb.planning.inputs.source_axes import source_axes
-from airflow_provider_sqb.planning.offline.type_guesses import Foresight, is_foreseen
+from airflow_provider_sqb.planning.offline.type_guesses import TypeGuesses, is_foreseen
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
 from airflow_provider_sqb.planning.staleness.write_scope import Decision
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import Misfit
-from airflow_provider_sqb.state.records import Built, Head
+from airflow_provider_sqb.state.axes import ModelMismatchError
+from airflow_provider_sqb.state.records import Built, NodeState
 from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
 from airflow_provider_sqb.warehouses.sql.statements import Statements
@@ -32,7 +32,7 @@ DECLARED = "declared"
 
 
 @dataclass(frozen=True)
-class Offline(Situation):
+class OfflineInputs(PlanInputs):
     axes: Mapping[str, Axis] = field(default_factory=dict)
     """Of the incremental models whose types are not known."""
 
@@ -51,68 +51,79 @@ class KnownColumns(Columns):
 
     def present(self, name: str) -> Shape:
         found = super().present(name)
-        return None if not found and is_foreseen(self._situation.head(name).built) else found
+        return None if not found and is_foreseen(self._plan_inputs.node_state(name).built) else found
 
 
-def as_recorded(stored: Situation, foresight: Foresight, start: str | None, sql: Statements) -> Offline:
+def as_recorded(stored: PlanInputs, type_guesses: TypeGuesses, start: str | None, sql: Statements) -> OfflineInputs:
     """What state says was built exists, and every source is as it is declared."""
-    graph, axes, heads = foresight.graph, {}, dict(stored.heads)
-    builds = sorted((head.built for head in heads.values() if head.built), key=lambda built: built.at)
+    graph, axes, node_states = type_guesses.graph, {}, dict(stored.node_states)
+    builds = sorted(
+        (node_state.built for node_state in node_states.values() if node_state.built), key=lambda built: built.at
+    )
     for node in graph.nodes.values():
-        built = stored.head(node.name).built
+        built = stored.node_state(node.name).built
         if built and node.settings.keeps_rows and is_foreseen(built):
-            with suppress(Misfit):
-                axes[node.name] = foresight.axis(node, tuple(column.name for column in built.columns))
+            with suppress(ModelMismatchError):
+                axes[node.name] = type_guesses.axis(node, tuple(column.name for column in built.columns))
                 if node.settings.partitioned:
-                    heads[node.name] = _starting(heads[node.name], built, axes[node.name], start)
+                    node_states[node.name] = _starting(node_states[node.name], built, axes[node.name], start)
     catalog = {b.relation: _entry(b) for b in builds if b.materialized != "function"}
     for source in graph.sources.values():
         if source.relation:
             catalog.setdefault(source.relation, Entry(source.relation, "table", _columns(source, stored)))
     routines = {built.relation for built in builds if built.materialized == "function"}
-    shared = (stored.namespace, stored.now, heads, stored.records, catalog, stored.sightings, routines)
-    situation = Offline(*shared, renames=stored.renames, overwrite=stored.overwrite, axes=axes)
-    return replace(situation, source_axes=_source_axes(situation, foresight, sql))
+    shared = (stored.namespace, stored.now, node_states, stored.records, catalog, stored.observations, routines)
+    plan_inputs = OfflineInputs(*shared, renames=stored.renames, overwrite=stored.overwrite, axes=axes)
+    return replace(plan_inputs, source_axes=_source_axes(plan_inputs, type_guesses, sql))
 
 
-def declared(source: Source, situation: Situation) -> Sighting | None:
+def declared(source: Source, plan_inputs: PlanInputs) -> Observation | None:
     """It moves only when its declared columns do. None for one whose real snapshot must stay on record."""
-    last = situation.head(source.name).snapshot
+    last = plan_inputs.node_state(source.name).snapshot
     if last and last.token != DECLARED:
         return None
-    return Sighting(Snapshot(DECLARED, _columns(source, situation), situation.source_axes.get(source.name)))
+    return Observation(Snapshot(DECLARED, _columns(source, plan_inputs), plan_inputs.source_axes.get(source.name)))
 
 
 def _entry(built: Built) -> Entry:
     return Entry(built.relation, "view" if built.materialized == "view" else "table", built.columns)
 
 
-def seen_columns(source: Source, situation: Situation) -> tuple[Column, ...]:
+def seen_columns(source: Source, plan_inputs: PlanInputs) -> tuple[Column, ...]:
     """As a warehouse or a catalog last told them."""
-    snapshots = (situation.sightings.get(source.name, Sighting()).snapshot, situation.head(source.name).snapshot)
+    snapshots = (
+        plan_inputs.observations.get(source.name, Observation()).snapshot,
+        plan_inputs.node_state(source.name).snapshot,
+    )
     return next((each.columns for each in snapshots if each and each.token != DECLARED), ())
 
 
-def _columns(source: Source, situation: Situation) -> tuple[Column, ...]:
+def _columns(source: Source, plan_inputs: PlanInputs) -> tuple[Column, ...]:
     """Those that were seen stand, unless others are declared."""
-    seen, names = seen_columns(source, situation), source.settings.columns or ()
+    seen, names = seen_columns(source, plan_inputs), source.settings.columns or ()
     same = {name.lower() for name in names} == {column.name.lower() for column in seen}
     watched = seen and source.settings.snapshot == "iceberg"
     return seen if same or watched or not names else tuple(Column(name, "") for name in names)
 
 
-def _starting(head: Head, built: Built, axis: Axis, start: str | None) -> Head:
+def _starting(node_state: NodeState, built: Built, axis: Axis, start: str | None) -> NodeState:
     """`--start` stands in for a latest partition that is not known."""
     if start and not built.extent and (spans := parse_interval(start, None, axis)).ranges:
         place = spans.ranges[0][0]
-        return structs.replace(head, built=structs.replace(built, axis=axis, extent=(place, place)))
-    return head
+        return structs.replace(node_state, built=structs.replace(built, axis=axis, extent=(place, place)))
+    return node_state
 
 
-def _source_axes(situation: Offline, foresight: Foresight, sql: Statements) -> dict[str, Axis]:
+def _source_axes(plan_inputs: OfflineInputs, type_guesses: TypeGuesses, sql: Statements) -> dict[str, Axis]:
     """Any column may be the one, with the kind that the partitioned models downstream suggest."""
-    graph, catalog, columns = foresight.graph, dict(situation.catalog), KnownColumns(foresight.graph, situation, sql)
-    kinds = {name: foresight.axis(node, None).kind for name, node in graph.nodes.items() if node.settings.partitioned}
+    graph, catalog, columns = (
+        type_guesses.graph,
+        dict(plan_inputs.catalog),
+        KnownColumns(type_guesses.graph, plan_inputs, sql),
+    )
+    kinds = {
+        name: type_guesses.axis(node, None).kind for name, node in graph.nodes.items() if node.settings.partitioned
+    }
     for name, source in graph.sources.items():
         if source.relation and not any(column.type for column in catalog[source.relation].columns):
             readers = graph.children[name]
@@ -121,36 +132,44 @@ def _source_axes(situation: Offline, foresight: Foresight, sql: Statements) -> d
             read = (columns.lineage(graph.nodes[reader]).read_from(name) for reader in readers if found)
             names = source.settings.columns or {source.settings.partition_column or ""}.union(*read) - {""}
             catalog[source.relation] = Entry(source.relation, "table", tuple(Column(each, kind) for each in names))
-    return source_axes(graph, replace(situation, catalog=catalog), sql)
+    return source_axes(graph, replace(plan_inputs, catalog=catalog), sql)
 
 
 def with_late_rows(node: Node, stale: Staleness, decision: Decision, draft: Draft) -> Decision:
     """While a cursor's highest value is not known, any changed rows may lie behind it. Its replay key governs them."""
-    axis, portion, policy = decision.axis, decision.portion, node.settings.replay_on_data_change or "forward"
-    if not axis or portion.mode != "cursor" or policy == "forward" or draft.scope.request.forward_only:
+    axis, write_scope, policy = decision.axis, decision.write_scope, node.settings.replay_on_data_change or "forward"
+    if not axis or write_scope.mode != "cursor" or policy == "forward" or draft.scope.request.forward_only:
         return decision
-    extents = (each.change.extent(draft.columns.fold(axis.column), axis.line) for each in stale.demands if each.arrival)
+    extents = (
+        each.change.extent(draft.columns.fold(axis.column), axis.line) for each in stale.pending_changes if each.arrival
+    )
     if not (late := Spans.of(each for extent in extents if extent for each in extent.ranges)):
         return decision
     if policy == "full":
-        return replace(decision, portion=structs.replace(portion, spans=portion.spans | (late - portion.keeps)))
-    back = max(portion.back or 0, durations.distance(policy.removeprefix("bounded-")))
-    return replace(decision, portion=structs.replace(portion, back=back))
+        return replace(
+            decision, write_scope=structs.replace(write_scope, spans=write_scope.spans | (late - write_scope.keeps))
+        )
+    back = max(write_scope.back or 0, durations.distance(policy.removeprefix("bounded-")))
+    return replace(decision, write_scope=structs.replace(write_scope, back=back))
 
 
-def offline_mistakes(draft: Draft) -> Iterator[Mistake]:
+def offline_diagnostics(draft: Draft) -> Iterator[Diagnostic]:
     """A replay that counts back from a latest partition which is not known would rewrite all that it should keep."""
     for name, step in draft.steps.items():
-        node, portion, built = draft.graph.nodes[name], step.work.portion, draft.situation.head(name).built
+        node, write_scope, built = (
+            draft.graph.nodes[name],
+            step.work.write_scope,
+            draft.plan_inputs.node_state(name).built,
+        )
         if (
             built
             and is_foreseen(built)
-            and portion.mode == "partitions"
-            and portion.spans.ranges == Spans.between().ranges
+            and write_scope.mode == "partitions"
+            and write_scope.spans.ranges == Spans.between().ranges
         ):
             message = f"`{name}` keeps its history, and offline its latest partition is not known."
             command = f"sqb plan {option('--select', name + '+')} --start ..."
-            yield Mistake(node.path, 1, f"{message} Say where to begin: `{command}`.")
+            yield Diagnostic(node.path, 1, f"{message} Say where to begin: `{command}`.")
 
 
 def offline_warnings(draft: Draft) -> Iterator[str]:

@@ -7,7 +7,7 @@ from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis, Kind, kind_of
 from airflow_provider_sqb.state.axes import axis_with, column_named
-from airflow_provider_sqb.state.records import Built, Head
+from airflow_provider_sqb.state.records import Built, NodeState
 
 
 def is_foreseen(built: Built | None) -> bool:
@@ -21,9 +21,9 @@ def is_foreseen(built: Built | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Foresight:
+class TypeGuesses:
     graph: Graph
-    heads: Mapping[str, Head]
+    node_states: Mapping[str, NodeState]
     declared: Mapping[str, Kind]
     """The kind of each model's partition column, where the project's files state it."""
 
@@ -55,15 +55,15 @@ class Foresight:
             node, column = self.graph.nodes[inputs[0]], passed.lower()
 
     def _seen(self, name: str, column: str) -> Kind | None:
-        head = self.heads.get(name) or Head(name)
-        known = head.built or head.snapshot
+        node_state = self.node_states.get(name) or NodeState(name)
+        known = node_state.built or node_state.snapshot
         return (
             next((kind_of(each.type) for each in known.columns if each.name.lower() == column), None) if known else None
         )
 
     def _guess(self, node: Node) -> Kind:
-        settings, head = node.settings, self.heads.get(node.name)
-        last = head.built.axis if head and head.built else None
+        settings, node_state = node.settings, self.node_states.get(node.name)
+        last = node_state.built.axis if node_state and node_state.built else None
         if (settings.grain or "").isdigit() or (settings.lookback and not durations.is_time(settings.lookback)):
             return "number"
         regrained = settings.grain and last and (last.grain != settings.grain or settings.timezone)

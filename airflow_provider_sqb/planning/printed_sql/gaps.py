@@ -13,7 +13,7 @@ def gap_after(built: Built | None, node: Node, stale: Staleness, work: Work, sql
         return None
     if sql.rigid_signatures and _types(stale.old.signature) != _types(node.definition.signature):
         return "its arguments get other types, so it is dropped before it is made again"
-    rebuilt = node.holds_rows and work.portion.mode == "whole" and stale.old.settings.partitioned
+    rebuilt = node.holds_rows and work.write_scope.mode == "whole" and stale.old.settings.partitioned
     if not (sql.rigid_partitions and rebuilt and built.axis and stale.diff):
         return None
     column = sql.traits.fold(built.axis.column)

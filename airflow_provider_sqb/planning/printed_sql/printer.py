@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.plan.plan import Sql
 from airflow_provider_sqb.plan.work import Work
@@ -11,7 +11,7 @@ from airflow_provider_sqb.planning.inputs.columns import Shape
 from airflow_provider_sqb.planning.strategies.queries import cursor_cap, cursor_clear, cursor_range, whole_query
 from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.state.axes import Misfit, axis_with
+from airflow_provider_sqb.state.axes import ModelMismatchError, axis_with
 from airflow_provider_sqb.warehouses.sql import ranges
 from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, partition_query
 from airflow_provider_sqb.warehouses.sql.statements import Statements
@@ -38,7 +38,7 @@ def by_hand(work: Work, table: Table, sql: Statements) -> tuple[Sql | None, str 
     """Also what a reader could see in the middle of them, if they are not atomic. A seed needs a query of its rows."""
     if work.definition.code and not work.ready:
         return None, None if work.is_action else sql.gap_in_replace(work.kind, work.found, True)
-    portion, gap = work.portion, None
+    write_scope, gap = work.write_scope, None
     statements = list(sql.move(work.found or "table", work.moves_from, work.relation) if work.moves_from else ())
     moved = "it is copied before the old one is dropped" if len(statements) > 1 and not sql.transactional else None
     layout = table.axis if work.definition.settings.partitioned and not table.guessed else None
@@ -47,19 +47,19 @@ def by_hand(work: Work, table: Table, sql: Statements) -> tuple[Sql | None, str 
         statements += sql.replace("table", work.relation, copied, None if work.pointer else "view", True, layout)
     if signature := work.definition.signature:
         statements += [_function(work, signature, sql)] if sql.stores_functions else []
-    elif portion.anew and not work.ready:
+    elif write_scope.anew and not work.ready:
         gap = sql.gap_in_replace(work.kind, work.found, table.reshaped)
         if not work.query:
             return None, gap
         query = _whole(work, table.axis, sql)
         statements += sql.replace(work.kind, work.relation, query, work.found, table.reshaped, layout)
-    elif table.axis and portion.mode != "nothing" and not work.ready:
-        query, upsert = _portion(work, table.axis, table, sql)
+    elif table.axis and write_scope.mode != "nothing" and not work.ready:
+        query, upsert = _partial_write(work, table.axis, table, sql)
         fitting, upsert = _fitted(work, table, upsert, layout, sql)
         statements += [sql.stage(upsert.stage, query), *fitting, *sql.upsert(upsert), sql.drop("table", upsert.stage)]
         changing = "its columns change before its rows do" if fitting and not sql.transactional else None
         gap = sql.gap_in_upsert(upsert) or changing
-    if portion.mode != "nothing":
+    if write_scope.mode != "nothing":
         before, after = ([hook.sql for hook in hooks if hook.sql] for hooks in work.hooks)
         statements = [*before, *statements, *after]
     if work.pointer:
@@ -73,7 +73,7 @@ def _function(work: Work, signature: Signature, sql: Statements) -> str:
     try:
         return sql.create_function(work.relation, translated(signature, work.definition.dialect, sql), work.query)
     except SqbError as error:
-        raise ProjectError([Mistake(work.path, work.line, str(error))]) from None
+        raise ProjectError([Diagnostic(work.path, work.line, str(error))]) from None
 
 
 def _whole(work: Work, axis: Axis | None, sql: Statements) -> str:
@@ -84,15 +84,15 @@ def _whole(work: Work, axis: Axis | None, sql: Statements) -> str:
     return whole_query(sql, work, axis or guess)
 
 
-def _portion(work: Work, axis: Axis, table: Table, sql: Statements) -> tuple[str, Upsert]:
-    settings, portion, stage = work.definition.settings, work.portion, sql.stage_for(work.relation)
+def _partial_write(work: Work, axis: Axis, table: Table, sql: Statements) -> tuple[str, Upsert]:
+    settings, write_scope, stage = work.definition.settings, work.write_scope, sql.stage_for(work.relation)
     column, staged, columns = sql.name(axis.column), sql.relation(stage), table.columns
     spelt = {name.lower(): name for name in columns or ()}
     key = [name if name in spelt.values() else spelt.get(name.lower(), name) for name in settings.key]
-    if portion.mode != "cursor":
-        spans = ~portion.keeps if portion.mode == "whole" else portion.spans
+    if write_scope.mode != "cursor":
+        spans = ~write_scope.keeps if write_scope.mode == "whole" else write_scope.spans
         clear = ranges.within(sql, axis, spans)
-        if portion.keeps_older:
+        if write_scope.keeps_older:
             clear = f"({clear}) AND ({column} >= (SELECT min({column}) FROM {staged}) OR {column} IS NULL)"
         layout = axis if settings.partitioned and not table.guessed else None
         upsert = Upsert(work.relation, stage, columns, key, clear=clear, axis=layout)
@@ -130,7 +130,7 @@ def _fitted(work: Work, table: Table, upsert: Upsert, layout: Axis | None, sql: 
     policy = work.definition.settings.on_schema_change
     if policy == "fail" and (added or removed):
         changed = ", ".join((*added, *removed))
-        raise Misfit(
+        raise ModelMismatchError(
             f"Its columns changed ({changed}) under `on_schema_change fail`. Refresh it fully, or change that key."
         )
     if policy == "ignore":

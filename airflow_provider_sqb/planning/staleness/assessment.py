@@ -10,11 +10,11 @@ from airflow_provider_sqb.analysis.flows import ALL
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.plan.plan import Reason
 from airflow_provider_sqb.planning.inputs import renames
-from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
-from airflow_provider_sqb.planning.staleness.propagation import Reach, Reached
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
+from airflow_provider_sqb.planning.staleness.propagation import ArrivingChange, Propagation
 from airflow_provider_sqb.state.changes import Cause, Change
 from airflow_provider_sqb.state.definition import Definition
-from airflow_provider_sqb.state.records import Built, Owed
+from airflow_provider_sqb.state.records import Built, PendingWork
 
 _PERIODS = {"hourly": "%F %H", "daily": "%F"}
 
@@ -23,10 +23,10 @@ Trigger = Literal["own", "upstream", "data", "schema", "whole"]
 
 
 @dataclass(frozen=True)
-class Demand:
+class PendingChange:
     trigger: Trigger
     change: Change
-    arrival: Reached | None = None
+    arrival: ArrivingChange | None = None
 
 
 @dataclass
@@ -36,9 +36,9 @@ class Staleness:
     diff: Diff | None = None
     """From the last build's query to today's, if either it or its inputs' columns changed."""
     causes: set[Cause] = field(default_factory=set)
-    demands: list[Demand] = field(default_factory=list)
-    owed: tuple[Owed, ...] = ()
-    unsettled: Owed | None = None
+    pending_changes: list[PendingChange] = field(default_factory=list)
+    pending_work: tuple[PendingWork, ...] = ()
+    unsettled: PendingWork | None = None
     """The one among them that is a write with no record."""
     because_of: set[str] = field(default_factory=set)
     via: set[tuple[str, str]] = field(default_factory=set)
@@ -58,56 +58,60 @@ class Staleness:
 
     def add(self, trigger: Trigger, cause: Cause, columns: Iterable[str] | None = None) -> None:
         self.causes.add(cause)
-        self.demands.append(Demand(trigger, Change(cause, None if columns is None else tuple(sorted(columns)))))
+        self.pending_changes.append(
+            PendingChange(trigger, Change(cause, None if columns is None else tuple(sorted(columns))))
+        )
 
     @property
-    def debts(self) -> list[Owed]:
+    def own_pending_work(self) -> list[PendingWork]:
         """What it owes by itself. The rest arrives as changes of its sources."""
-        return [owed for owed in self.owed if not owed.source]
+        return [pending_work for pending_work in self.pending_work if not pending_work.source]
 
     @property
     def changes(self) -> list[Change]:
         """What a build of the whole model would change."""
         return [
-            *(demand.change for demand in self.demands),
-            *(change for owed in self.debts for change in owed.changes),
+            *(pending_change.change for pending_change in self.pending_changes),
+            *(change for pending_work in self.own_pending_work for change in pending_work.changes),
         ]
 
 
-class Assessor:
+class StalenessAssessor:
     """Call `assess` for parents first, and tell the ledger and the columns of each step before going on."""
 
-    def __init__(self, situation: Situation, reach: Reach) -> None:
-        self.situation, self.reach = situation, reach
-        self.graph, self.ledger, self.columns = reach.graph, reach.ledger, reach.columns
+    def __init__(self, plan_inputs: PlanInputs, propagation: Propagation) -> None:
+        self.plan_inputs, self.propagation = plan_inputs, propagation
+        self.graph, self.ledger, self.columns = propagation.graph, propagation.ledger, propagation.columns
 
-    def assess(self, node: Node, unsettled: Owed | None = None) -> Staleness:
+    def assess(self, node: Node, unsettled: PendingWork | None = None) -> Staleness:
         """`unsettled` is a write that may have landed, and must be made good."""
-        head, old = self.situation.head(node.name), self.situation.built_definition(node)
-        stale = Staleness(old=old, owed=(*head.owed, *([unsettled] if unsettled else [])), unsettled=unsettled)
+        node_state, old = self.plan_inputs.node_state(node.name), self.plan_inputs.built_definition(node)
+        stale = Staleness(
+            old=old, pending_work=(*node_state.pending_work, *([unsettled] if unsettled else [])), unsettled=unsettled
+        )
         stale.notes += ["An earlier write may have landed and was never recorded, so it is done again."] * bool(
             unsettled
         )
         self.ledger.live_inputs(node)
         if (
-            head.shadow
-            and head.shadow.recipe == self.columns.recipe(node)
-            and head.shadow.relation in self.situation.catalog
+            node_state.shadow
+            and node_state.shadow.recipe == self.columns.recipe(node)
+            and node_state.shadow.relation in self.plan_inputs.catalog
         ):
-            stale.resumed = cast(Reason, head.shadow.reason)
+            stale.resumed = cast(Reason, node_state.shadow.reason)
             stale.causes |= {"code", "data"}
-        if head.built is None or old is None:
+        if node_state.built is None or old is None:
             stale.own = "first_run"
             stale.add("whole", "code")
             return stale
-        names = renames.new_names(node, head.built, self.situation.heads)
-        built, old = renames.translated(head.built, old, names) if names else (head.built, old)
+        names = renames.new_names(node, node_state.built, self.plan_inputs.node_states)
+        built, old = renames.translated(node_state.built, old, names) if names else (node_state.built, old)
         self._definition(node, stale, old, built, renamed_inputs=bool(names))
-        self._relation(node, stale, old, built, unsettled=head.intent is not None)
+        self._relation(node, stale, old, built, unsettled=node_state.intent is not None)
         self._shapes(node, stale, old, built)
         self._inputs(node, stale, built, frozenset(names.values()))
-        self._obligations(node, stale, built)
-        if head.shadow and not stale:
+        self._pending_work(node, stale, built)
+        if node_state.shadow and not stale:
             stale.own = "config_changed"
             stale.causes.add("code")
             stale.notes.append("The table of an unfinished rebuild, for code that is gone, is dropped.")
@@ -126,7 +130,7 @@ class Assessor:
                 stale.causes.add("code")
             if stale.diff or new.kind == "function":
                 stale.add("own", "code", None if new.kind == "function" else stale.diff.columns)
-        if node.name in self.situation.renames:
+        if node.name in self.plan_inputs.renames:
             stale.own = "renamed"
             stale.causes.add("code")
         if old is not new and old.settings.without_metadata() != new.settings.without_metadata():
@@ -134,13 +138,13 @@ class Assessor:
             stale.causes.add("code")
 
     def _relation(self, node: Node, stale: Staleness, old: Definition, built: Built, *, unsettled: bool) -> None:
-        if node.holds_rows and not node.is_action and built.versioned != self.situation.versioned:
+        if node.holds_rows and not node.is_action and built.versioned != self.plan_inputs.versioned:
             stale.own = stale.own or "config_changed"
             stale.causes.add("code")
         held_rows = old.materialized not in ("view", "function")
         if held_rows != node.holds_rows or (old.settings.keeps_rows and not node.settings.keeps_rows):
             stale.add("whole", "code")  # its readers start or stop looking through it, or its history goes
-        elif (entry := self.situation.last_built(node)) is None:
+        elif (entry := self.plan_inputs.last_built(node)) is None:
             stale.own = stale.own or "first_run"
             stale.notes.append(f"{built.relation} is missing from the warehouse.")
             stale.add("whole", "code", None if node.holds_rows else ())
@@ -172,45 +176,51 @@ class Assessor:
 
     def _has_moved(self, parent: str, built: Built) -> bool:
         node = self.graph.nodes[parent]
-        there = self.ledger.is_planned(parent) or self.situation.standing(node)
+        there = self.ledger.is_planned(parent) or self.plan_inputs.standing(node)
         return bool(there) and built.input_relations.get(parent, node.relation) != node.relation
 
     def _inputs(self, node: Node, stale: Staleness, built: Built, renamed: frozenset[str]) -> None:
         if not node.holds_rows and all(self.graph.nodes[name].kind != "function" for name in node.parents):
             return  # Other changes only pass through it, and its readers trace those.
         # What an edit makes of an input that it adds is in the diff already.
-        added = frozenset(node.parents + node.sources) - built.marks.keys() - renamed if stale.diff else frozenset()
-        for arrival in self.reach.arrivals(node, built.marks, stale.owed, added):
+        added = (
+            frozenset(node.parents + node.sources) - built.input_positions.keys() - renamed
+            if stale.diff
+            else frozenset()
+        )
+        for arrival in self.propagation.arrivals(node, built.input_positions, stale.pending_work, added):
             cause, through = arrival.change.cause, self.graph.nodes.get(arrival.through)
             called = through and through.kind == "function" and arrival.origin == through.name and cause == "code"
             if called:
                 stale.functions.add(arrival.through)
                 stale.causes.add("code")
             stale.touched = node.holds_rows
-            if node.holds_rows and not self.reach.moves(node, arrival):
+            if node.holds_rows and not self.propagation.moves(node, arrival):
                 stale.declined |= {arrival.origin} if cause == "restatement" else set()
             elif node.holds_rows:
                 stale.causes.add(cause)
-                stale.demands.append(
-                    Demand("own" if called else "upstream" if cause == "code" else "data", arrival.change, arrival)
+                stale.pending_changes.append(
+                    PendingChange(
+                        "own" if called else "upstream" if cause == "code" else "data", arrival.change, arrival
+                    )
                 )
                 stale.because_of.add(arrival.origin)
                 stale.via |= self._via(node, arrival)
         if stale.functions:
             stale.own = stale.own or "function_changed"
 
-    def _via(self, node: Node, arrival: Reached) -> set[tuple[str, str]]:
+    def _via(self, node: Node, arrival: ArrivingChange) -> set[tuple[str, str]]:
         lineage, name = self.columns.lineage(node), arrival.through
         read, changed = lineage.read_from(name), arrival.before.columns if arrival.before else None
         if lineage.opaque or ALL in read:
             read = set(map(self.columns.fold, self.columns.of(name) or ())) | set(changed or ())
         return {(name, column) for column in read if changed is None or column in changed}
 
-    def _obligations(self, node: Node, stale: Staleness, built: Built) -> None:
-        for owed in stale.debts:
-            stale.causes |= {"code", "data"} if owed.reason == "restated" or owed.work else {"data"}
-            stale.because_of.update(owed.because_of)
-        if is_due(node.rebuild, built.at, self.situation.now) and not self.situation.timeless:
+    def _pending_work(self, node: Node, stale: Staleness, built: Built) -> None:
+        for pending_work in stale.own_pending_work:
+            stale.causes |= {"code", "data"} if pending_work.reason == "restated" or pending_work.work else {"data"}
+            stale.because_of.update(pending_work.because_of)
+        if is_due(node.rebuild, built.at, self.plan_inputs.now) and not self.plan_inputs.timeless:
             stale.due = True
             stale.causes.add("data")
             by_default = "" if node.settings.rebuild else ", as it reads the clock"

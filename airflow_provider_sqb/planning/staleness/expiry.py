@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
-from airflow_provider_sqb.planning.staleness.propagation import Reached
+from airflow_provider_sqb.planning.staleness.propagation import ArrivingChange
 from airflow_provider_sqb.planning.staleness.replay import Replay
 
 
@@ -16,23 +16,25 @@ class Kept(NamedTuple):
 
 def kept_history(replay: Replay, stale: Staleness) -> Kept:
     """Less what a restatement asks for, or the very source that lost the rows brings back."""
-    node, reach = replay.node, replay.reach
-    all_restated = any(owed.reason == "restated" and owed.spans is None for owed in stale.debts)
+    node, propagation = replay.node, replay.propagation
+    all_restated = any(
+        pending_work.reason == "restated" and pending_work.spans is None for pending_work in stale.own_pending_work
+    )
     expired = [
         arrival
-        for arrival in reach.expired(node)
-        if not reach.moves(node, arrival)
-        and (reach.graph.sources[arrival.origin].settings.retention or not all_restated)
+        for arrival in propagation.expired(node)
+        if not propagation.moves(node, arrival)
+        and (propagation.graph.sources[arrival.origin].settings.retention or not all_restated)
     ]
     if not expired:
         return Kept()
 
-    def releases(arrival: Reached) -> bool:
-        from_same = arrival.origin in reach.graph.nodes or any(arrival.origin == each.origin for each in expired)
+    def releases(arrival: ArrivingChange) -> bool:
+        from_same = arrival.origin in propagation.graph.nodes or any(arrival.origin == each.origin for each in expired)
         return arrival.change.cause == "restatement" or (arrival.change.cause == "data" and from_same)
 
     places = [replay.place_of(arrival) for arrival in expired]
-    asked = [replay.place_of(each.arrival) for each in stale.demands if each.arrival and releases(each.arrival)]
-    asked += (replay.axis_spans(each.spans, each.axis) for each in stale.debts)
+    asked = [replay.place_of(each.arrival) for each in stale.pending_changes if each.arrival and releases(each.arrival)]
+    asked += (replay.axis_spans(each.spans, each.axis) for each in stale.own_pending_work)
     released = Spans.union(each for each in asked if each and each != EVERYTHING)
     return Kept(Spans.union(filter(None, places)) - released, None in places)

@@ -10,12 +10,12 @@ from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.errors import SqbError, did_you_mean
 from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.partitions.spans import Spans
-from airflow_provider_sqb.plan.work import Observation
+from airflow_provider_sqb.plan.work import NewSnapshot
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
-from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope, with_their_views
-from airflow_provider_sqb.planning.staleness.propagation import Reach
+from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
@@ -52,40 +52,51 @@ def sources_named(patterns: Sequence[str], graph: Graph, scope: Scope) -> list[s
 
 
 def freshness(
-    names: Sequence[str], graph: Graph, scope: Scope, situation: Situation, sql: Statements
-) -> tuple[list[SourceStatus], list[Observation]]:
+    names: Sequence[str], graph: Graph, scope: Scope, plan_inputs: PlanInputs, sql: Statements
+) -> tuple[list[SourceStatus], list[NewSnapshot]]:
     """Also gives the observations that only note when a tolerated move was first seen."""
-    ledger = Ledger(graph, situation, (), sql.traits.fold)
-    reach = Reach(graph, ledger, Columns(graph, situation, sql))
+    ledger = Ledger(graph, plan_inputs, (), sql.traits.fold)
+    propagation = Propagation(graph, ledger, Columns(graph, plan_inputs, sql))
     behind: dict[str, dict[str, list[Change]]] = {name: {} for name in names}
     for node in scope.nodes:
         read = [name for name in ledger.live_inputs(node) if name in behind]
         if read and node.holds_rows and node.name in scope.selected:
-            for name, changes in _unconsumed(node, read, situation, reach):
+            for name, changes in _unconsumed(node, read, plan_inputs, propagation):
                 behind[name][node.name] = changes
-    waiting = [seen for seen in ledger.observations if seen.snapshot.waiting and not seen.changes]
-    return [_status(name, behind[name], graph, situation, ledger) for name in names], waiting
+    waiting = [seen for seen in ledger.new_snapshots if seen.snapshot.waiting and not seen.changes]
+    return [_status(name, behind[name], graph, plan_inputs, ledger) for name in names], waiting
 
 
-def _unconsumed(node: Node, read: list[str], situation: Situation, reach: Reach) -> Iterator[tuple[str, list[Change]]]:
-    head = situation.head(node.name)
-    if head.borrowed:
+def _unconsumed(
+    node: Node, read: list[str], plan_inputs: PlanInputs, propagation: Propagation
+) -> Iterator[tuple[str, list[Change]]]:
+    node_state = plan_inputs.node_state(node.name)
+    if node_state.borrowed:
         return
-    if head.built is None:
+    if node_state.built is None:
         yield from ((name, [Change("data")]) for name in read)
         return
-    origins = {each.origin for each in reach.arrivals(node, head.built.marks, head.owed) if reach.moves(node, each)}
+    origins = {
+        each.origin
+        for each in propagation.arrivals(node, node_state.built.input_positions, node_state.pending_work)
+        if propagation.moves(node, each)
+    }
     for name in origins.intersection(read):
-        drift = (change for owed in head.owed if owed.source == name for change in owed.changes)
-        yield name, [*reach.ledger.since(name, head.built.marks), *drift]
+        drift = (
+            change
+            for pending_work in node_state.pending_work
+            if pending_work.source == name
+            for change in pending_work.changes
+        )
+        yield name, [*propagation.ledger.since(name, node_state.built.input_positions), *drift]
 
 
 def _status(
-    name: str, behind: dict[str, list[Change]], graph: Graph, situation: Situation, ledger: Ledger
+    name: str, behind: dict[str, list[Change]], graph: Graph, plan_inputs: PlanInputs, ledger: Ledger
 ) -> SourceStatus:
-    sighting, source, found = situation.sightings[name], graph.sources[name], ledger.moves.get(name)
-    snapshot = found.snapshot if found and sighting.snapshot else None
-    state: State = "failed" if sighting.error else "unobservable"
+    observation, source, found = plan_inputs.observations[name], graph.sources[name], ledger.source_changes.get(name)
+    snapshot = found.snapshot if found and observation.snapshot else None
+    state: State = "failed" if observation.error else "unobservable"
     if snapshot:
         state = "moved" if behind else "waiting" if snapshot.waiting else "current"
     changes = [change for changes in behind.values() for change in changes]
@@ -98,6 +109,6 @@ def _status(
         token=snapshot.stamp if snapshot else None,
         partitions=tuple(key_ranges(spans, snapshot.axis)) if spans and snapshot and snapshot.axis else (),
         readers=tuple(behind),
-        seconds=sighting.seconds,
-        error=str(sighting.error) if sighting.error else None,
+        seconds=observation.seconds,
+        error=str(observation.error) if observation.error else None,
     )

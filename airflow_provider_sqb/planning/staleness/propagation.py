@@ -15,13 +15,13 @@ from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
 from airflow_provider_sqb.state.changes import Change, Extent
-from airflow_provider_sqb.state.records import Owed
+from airflow_provider_sqb.state.records import PendingWork
 
 _MIDWAY = int(datetime(2027, 5, 13, 13, tzinfo=UTC).timestamp())
 
 
 @dataclass(frozen=True)
-class Reached:
+class ArrivingChange:
     """A change as it arrives at a model."""
 
     origin: str
@@ -35,19 +35,23 @@ class Reached:
     """Why it lost its place on the way, if a view is to blame."""
 
 
-class Reach:
+class Propagation:
     def __init__(self, graph: Graph, ledger: Ledger, columns: Columns) -> None:
         self.graph, self.ledger, self.columns = graph, ledger, columns
         self.outdated_views: set[str] = set()
         """The warehouse still has another query under these names, so today's lineage says nothing of them."""
 
     def arrivals(
-        self, node: Node, marks: Mapping[str, int], owed: Sequence[Owed] = (), ignored: frozenset[str] = frozenset()
-    ) -> list[Reached]:
+        self,
+        node: Node,
+        positions: Mapping[str, int],
+        pending_work: Sequence[PendingWork] = (),
+        ignored: frozenset[str] = frozenset(),
+    ) -> list[ArrivingChange]:
         """Every change since the marks that reaches a model, through views and functions too."""
         inputs = self.ledger.live_inputs(node)
-        changes = {name: list(self.ledger.since(name, marks)) for name in inputs if name not in ignored}
-        for each in owed:
+        changes = {name: list(self.ledger.since(name, positions)) for name in inputs if name not in ignored}
+        for each in pending_work:
             if each.source in changes:
                 changes[each.source] += filter(None, (self._unexpired(each.source, c) for c in each.changes))
         return self.traced(node, changes)
@@ -61,10 +65,10 @@ class Reach:
 
     def traced(
         self, node: Node, changes: Mapping[str, Sequence[Change]], between: Sequence[str] | None = None
-    ) -> list[Reached]:
+    ) -> list[ArrivingChange]:
         """Carries changes to a model through the models `between`, in that order. By default those are its views."""
         pending = defaultdict(
-            list, {name: [Reached(name, change) for change in each] for name, each in changes.items()}
+            list, {name: [ArrivingChange(name, change) for change in each] for name, each in changes.items()}
         )
         nodes = self.graph.nodes
         if between is None:
@@ -73,7 +77,7 @@ class Reach:
             pending[name] += dict.fromkeys(self._carried(nodes[name], pending))  # else each diamond doubles them
         return list(dict.fromkeys(self._carried(node, pending)))
 
-    def expired(self, node: Node) -> list[Reached]:
+    def expired(self, node: Node) -> list[ArrivingChange]:
         """All that has ever expired in a source, as it arrives through the models that keep no history."""
         snapshots = ((name, self.ledger.snapshot(name)) for name in self.graph.sources)
         changes = {
@@ -85,7 +89,7 @@ class Reach:
         between = [name for name, each in self.graph.nodes.items() if name in above and not each.settings.keeps_rows]
         return self.traced(node, changes, between)
 
-    def place_of(self, node: Node, axis: Axis, arrival: Reached) -> Spans | None:
+    def place_of(self, node: Node, axis: Axis, arrival: ArrivingChange) -> Spans | None:
         """The partitions of a model that a change reaches. None if nothing confines it."""
         window = node.windows.get(arrival.through)
         if window and (spans := self._along_window(node, axis, arrival)) is not None:
@@ -93,7 +97,7 @@ class Reach:
         spans = arrival.change.extent(self.columns.fold(axis.column), axis.line)
         return None if spans is None else axis.cover(spans)
 
-    def _along_window(self, node: Node, axis: Axis, arrival: Reached) -> Spans | None:
+    def _along_window(self, node: Node, axis: Axis, arrival: ArrivingChange) -> Spans | None:
         """A window is declared on the input's column that the model's partitions come from.
 
         If they come from elsewhere, it is that input's partition column, or its namesake of the model's.
@@ -136,7 +140,7 @@ class Reach:
             or any(name == read for read, _ in flow.reads)
         )
 
-    def moves(self, node: Node, arrival: Reached) -> bool:
+    def moves(self, node: Node, arrival: ArrivingChange) -> bool:
         """False for what a model lets pass: an expiry of its history, or a restatement that it refuses."""
         cause, settings = arrival.change.cause, node.settings
         if cause == "expiry" and settings.ordered_by:
@@ -144,7 +148,7 @@ class Reach:
             return not (tied or self.feeds(node, arrival.through))
         return not (cause == "restatement" and settings.disable_restatement)
 
-    def _carried(self, node: Node, pending: Mapping[str, list[Reached]]) -> Iterator[Reached]:
+    def _carried(self, node: Node, pending: Mapping[str, list[ArrivingChange]]) -> Iterator[ArrivingChange]:
         for name in self.ledger.direct_inputs(node):
             for reached in pending[name]:
                 outdated = node.name in self.outdated_views
@@ -156,7 +160,7 @@ class Reach:
                     change = self._placed(change, lineage, name, reached.change)
                     lost = reached.change.within and not change.within
                     why = f"in `{node.name}`, {why_untied(lineage, name, reached.change)}" if lost else reached.widened
-                    yield Reached(reached.origin, change, name, reached.change, why)
+                    yield ArrivingChange(reached.origin, change, name, reached.change, why)
 
     def _placed(self, change: Change, lineage: Lineage, name: str, before: Change) -> Change:
         for extent in before.within:
@@ -171,15 +175,17 @@ class Reach:
                         change = change if spans is None else change.confined(Extent(column, extent.line, spans))
         return change
 
-    def redrawn(self, node: Node) -> set[str] | None:
+    def nondeterministic_columns(self, node: Node) -> set[str] | None:
         """The columns that any build changes, through views and functions too. None if its rows may."""
         drawn: dict[str, set[str] | None] = {}
         for name in (*self.ledger.live_inputs(node), node.name):
             each = self.graph.nodes.get(name)
-            drawn[name] = self._redrawn(each, drawn) if each and (each is node or not each.holds_rows) else set()
+            drawn[name] = (
+                self._nondeterministic(each, drawn) if each and (each is node or not each.holds_rows) else set()
+            )
         return drawn[node.name]
 
-    def _redrawn(self, node: Node, drawn: dict[str, set[str] | None]) -> set[str] | None:
+    def _nondeterministic(self, node: Node, drawn: dict[str, set[str] | None]) -> set[str] | None:
         lineage = self.columns.lineage(node)
         if lineage.opaque or lineage.rows.volatile:
             return None

@@ -12,9 +12,9 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import key_ranges, parse_interval
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, OPEN, Spans
 from airflow_provider_sqb.plan.request import Request
-from airflow_provider_sqb.plan.work import Portion
-from airflow_provider_sqb.planning.staleness.assessment import Demand, Staleness
-from airflow_provider_sqb.planning.staleness.propagation import Reach, Reached, why_untied
+from airflow_provider_sqb.plan.work import WriteScope
+from airflow_provider_sqb.planning.staleness.assessment import PendingChange, Staleness
+from airflow_provider_sqb.planning.staleness.propagation import ArrivingChange, Propagation, why_untied
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import Built, Outdated
 
@@ -30,7 +30,7 @@ class Replay:
     node: Node
     built: Built
     axis: Axis
-    reach: Reach
+    propagation: Propagation
     request: Request
     spans: Spans = NOTHING
     back: int | None = None
@@ -39,14 +39,14 @@ class Replay:
     changes: list[Change] = field(default_factory=list)
     leaves: list[Outdated] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    widest: list[Demand] = field(default_factory=list)
+    widest: list[PendingChange] = field(default_factory=list)
     """The demands that alone make it rebuild everything."""
 
     def take(self, stale: Staleness, *, forced: bool) -> None:
-        for demand in stale.demands:
-            self._demand(demand, stale)
-        for owed in stale.debts:
-            self._write(self.axis_spans(owed.spans, owed.axis), *owed.changes)
+        for pending_change in stale.pending_changes:
+            self._take_change(pending_change, stale)
+        for pending_work in stale.own_pending_work:
+            self._write(self.axis_spans(pending_work.spans, pending_work.axis), *pending_work.changes)
         if forced and (self.request.start or self.request.end):
             self._write(self._at_least(self.interval()), Change("data"))
         elif forced or stale.due or self._cursor_changed(stale):
@@ -74,12 +74,12 @@ class Replay:
     def interval(self) -> Spans:
         return parse_interval(self.request.start, self.request.end, self.axis)
 
-    def portion(self, kept: Spans) -> Portion:
+    def write_scope(self, kept: Spans) -> WriteScope:
         spans = self.spans - kept
         if self.spans & kept:
             self.notes.append(kept_note(self.spans & kept, self.axis))
         if not self.partitioned:
-            return Portion(
+            return WriteScope(
                 mode="cursor" if self.advances else "nothing",
                 spans=spans,
                 back=self.back,
@@ -90,7 +90,7 @@ class Replay:
             structs.replace(left, spans=left.spans - spans)
             for left in (*self.leaves, Outdated(EXPIRED, self.spans & kept))
         )
-        return Portion(
+        return WriteScope(
             mode="partitions" if spans else "nothing",
             spans=spans,
             known=self._known(spans),
@@ -108,7 +108,7 @@ class Replay:
 
     @property
     def column(self) -> str:
-        return self.reach.columns.fold(self.axis.column)
+        return self.propagation.columns.fold(self.axis.column)
 
     def _write(self, spans: Spans, *changes: Change) -> None:
         self.advances = True
@@ -121,23 +121,23 @@ class Replay:
     def placed(self, change: Change, spans: Spans) -> Change:
         return change.confined(Extent(self.column, self.axis.line, spans))
 
-    def _demand(self, demand: Demand, stale: Staleness) -> None:
-        if demand.trigger == "schema" or self._brings_new_rows(demand):
-            self._write(self._window("forward"), demand.change)
-            self._late_rows(demand, stale)
+    def _take_change(self, pending_change: PendingChange, stale: Staleness) -> None:
+        if pending_change.trigger == "schema" or self._brings_new_rows(pending_change):
+            self._write(self._window("forward"), pending_change.change)
+            self._late_rows(pending_change, stale)
             return
-        confined = self.place_of(demand.arrival) if demand.arrival and self.partitioned else None
-        if confined is not None and demand.trigger == "data":
-            self._write(confined, demand.change)
+        confined = self.place_of(pending_change.arrival) if pending_change.arrival and self.partitioned else None
+        if confined is not None and pending_change.trigger == "data":
+            self._write(confined, pending_change.change)
             return
-        key, reached = _KEYS[demand.trigger], EVERYTHING if confined is None else confined
+        key, reached = _KEYS[pending_change.trigger], EVERYTHING if confined is None else confined
         policy = self.policy(key)
         spans = reached & self._window(policy)
         if policy.startswith("bounded") and not self.partitioned:
             self.back = max(self.back or 0, durations.distance(policy.removeprefix("bounded-")))
-        self._write(spans, demand.change)
-        self.widest += [demand] if spans == EVERYTHING else []
-        self._explain(demand, stale, key, policy, reached, reached - spans)
+        self._write(spans, pending_change.change)
+        self.widest += [pending_change] if spans == EVERYTHING else []
+        self._explain(pending_change, stale, key, policy, reached, reached - spans)
 
     def policy(self, key: str) -> str:
         settings = self.node.settings
@@ -145,21 +145,21 @@ class Replay:
             return "forward"
         return getattr(settings, key) or ("full" if self.partitioned and settings.full_refresh else "forward")
 
-    def place_of(self, arrival: Reached) -> Spans | None:
-        return self.reach.place_of(self.node, self.axis, arrival)
+    def place_of(self, arrival: ArrivingChange) -> Spans | None:
+        return self.propagation.place_of(self.node, self.axis, arrival)
 
-    def _brings_new_rows(self, demand: Demand) -> bool:
+    def _brings_new_rows(self, pending_change: PendingChange) -> bool:
         """For a cursor model, rows that change where its cursor comes from are its ordinary work."""
-        arrival, fed = demand.arrival, demand.change.fed
-        if self.partitioned or demand.change.cause != "data" or arrival is None:
+        arrival, fed = pending_change.arrival, pending_change.change.fed
+        if self.partitioned or pending_change.change.cause != "data" or arrival is None:
             return False
         if (listed := self.node.cursor_inputs.get(arrival.through)) and arrival.before:
             return arrival.before.fed is None or listed.lower() in map(str.lower, arrival.before.fed)
-        return self.reach.feeds(self.node, arrival.through) and (fed is None or self.column in fed)
+        return self.propagation.feeds(self.node, arrival.through) and (fed is None or self.column in fed)
 
-    def _late_rows(self, demand: Demand, stale: Staleness) -> None:
+    def _late_rows(self, pending_change: PendingChange, stale: Staleness) -> None:
         """Rows that are known to have changed behind the cursor are history, which its replay key governs."""
-        changed = demand.change.extent(self.column, self.axis.line)
+        changed = pending_change.change.extent(self.column, self.axis.line)
         if self.partitioned or changed is None or self.extent is None:
             return
         key, high = _KEYS["data"], self.extent[1]
@@ -167,8 +167,8 @@ class Replay:
         late = Spans.of(each for each in changed.ranges if each[1] <= start)
         bound = durations.distance(policy.removeprefix("bounded-")) if policy.startswith("bounded") else None
         spans = late if policy == "full" else NOTHING if bound is None else late & Spans.between(high - bound)
-        self._write(spans, demand.change)
-        self._explain(demand, stale, key, policy, late, late - spans)
+        self._write(spans, pending_change.change)
+        self._explain(pending_change, stale, key, policy, late, late - spans)
 
     def _cursor_changed(self, stale: Staleness) -> bool:
         keys, old = ("cursor", "cursor_inputs", "lookback"), stale.old
@@ -201,17 +201,19 @@ class Replay:
         last = self._latest() if end == OPEN else self.axis.partition_of(end - 1)
         return spans | self.axis.cover(last, back=self.request.min_intervals - 1)
 
-    def _explain(self, demand: Demand, stale: Staleness, key: str, policy: str, reached: Spans, left: Spans) -> None:
-        arrival, subject = demand.arrival, _SUBJECTS[demand.trigger]
+    def _explain(
+        self, pending_change: PendingChange, stale: Staleness, key: str, policy: str, reached: Spans, left: Spans
+    ) -> None:
+        arrival, subject = pending_change.arrival, _SUBJECTS[pending_change.trigger]
         if arrival and self.partitioned and reached == EVERYTHING and (why := self._why_wide(arrival)):
             self.notes.append(f"A change in some partitions of `{arrival.origin}` is not confined here: {why}.")
         if not left:
             if reached == EVERYTHING:
                 self.notes.append(f"{subject} reaches all history. `{key} forward` or `bounded-14d` would cap it.")
             return
-        older = f"{Outdated.OWN} {self.reach.graph.analyst.fingerprint(stale.old)[:8]}" if stale.old else ""
+        older = f"{Outdated.OWN} {self.propagation.graph.analyst.fingerprint(stale.old)[:8]}" if stale.old else ""
         built_by = {"own": older, "upstream": "older definitions upstream", "data": "older rows of its inputs"}
-        self.leaves.append(Outdated(built_by[demand.trigger], left))
+        self.leaves.append(Outdated(built_by[pending_change.trigger], left))
         rule = "--forward-only" if self.request.forward_only else f"{key} {policy}"
         whole = " or `--full-refresh`" if self.node.settings.full_refresh else ""
         self.notes.append(
@@ -219,9 +221,9 @@ class Replay:
             f" `sqb run {option('--select', self.node.name + '+')} --start ...`{whole}."
         )
 
-    def _why_wide(self, arrival: Reached) -> str:
+    def _why_wide(self, arrival: ArrivingChange) -> str:
         if arrival.before and arrival.before.within:
-            why = why_untied(self.reach.columns.lineage(self.node), arrival.through, arrival.before)
+            why = why_untied(self.propagation.columns.lineage(self.node), arrival.through, arrival.before)
             return f"{why}. If it reads a fixed span, declare it: `window ({arrival.through} N)`"
         return arrival.widened
 

@@ -10,7 +10,7 @@ from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.plan.plan import Plan
-from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.state.records import Built
 
 
@@ -26,10 +26,10 @@ class ModelStatus(Struct, frozen=True, kw_only=True):
     """Sentences on the history that its replay keys kept from later changes."""
 
 
-def statuses(graph: Graph, names: list[str], situation: Situation, plan: Plan) -> list[ModelStatus]:
+def statuses(graph: Graph, names: list[str], plan_inputs: PlanInputs, plan: Plan) -> list[ModelStatus]:
     steps, found = {step.name: step for step in plan.models}, []
     for name in (*names, *plan.removed):
-        node, step, built = graph.nodes.get(name), steps.get(name), situation.head(name).built
+        node, step, built = graph.nodes.get(name), steps.get(name), plan_inputs.node_state(name).built
         found.append(
             ModelStatus(
                 name=name,

@@ -10,13 +10,21 @@ MOST_BEHIND = 50
 """Reading this many records costs less than writing a head in every run."""
 
 
-def advances(draft: Draft) -> Iterator[Advance]:
+def plan_advances(draft: Draft) -> Iterator[Advance]:
     """Only in prod: an environment's logs may hold records that this very plan has yet to write."""
-    situation = draft.situation
-    for node in draft.scope.nodes if situation.namespace.environment == PROD else ():
-        stale, built = draft.stale[node.name], situation.head(node.name).built
+    plan_inputs = draft.plan_inputs
+    for node in draft.scope.nodes if plan_inputs.namespace.environment == PROD else ():
+        stale, built = draft.stale[node.name], plan_inputs.node_state(node.name).built
         if built and not (stale or stale.touched or node.name in draft.steps):
-            inputs = (situation.head(name) for name in draft.ledger.live_inputs(node) if name not in situation.renames)
-            marks = {head.name: head.seq for head in inputs if head.born <= built.marks.get(head.name, -1) < head.seq}
-            if any(seq - built.marks[name] > MOST_BEHIND for name, seq in marks.items()):
-                yield Advance(node.name, built.seq, marks)
+            inputs = (
+                plan_inputs.node_state(name)
+                for name in draft.ledger.live_inputs(node)
+                if name not in plan_inputs.renames
+            )
+            positions = {
+                node_state.name: node_state.seq
+                for node_state in inputs
+                if node_state.born <= built.input_positions.get(node_state.name, -1) < node_state.seq
+            }
+            if any(seq - built.input_positions[name] > MOST_BEHIND for name, seq in positions.items()):
+                yield Advance(node.name, built.seq, positions)

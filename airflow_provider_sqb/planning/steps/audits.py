@@ -12,11 +12,11 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.plan.audit_work import ROWS, AuditStep, AuditWork
 from airflow_provider_sqb.plan.plan import Step
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
-from airflow_provider_sqb.planning.inputs.plan_inputs import Situation
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.project.models.quality import Declared
 from airflow_provider_sqb.state.quality import Checked
-from airflow_provider_sqb.state.records import Head
+from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
@@ -60,11 +60,11 @@ def _subject(audit: AuditNode) -> str | None:
 class AuditPlanner:
     graph: Graph
     scope: Scope
-    situation: Situation
+    plan_inputs: PlanInputs
     ledger: Ledger
     steps: Mapping[str, Step]
     sql: Statements
-    prods: Mapping[str, Head]
+    prods: Mapping[str, NodeState]
     """In an environment, what prod has audited need not be again."""
 
     def due(self, *, every: bool = False) -> Iterator[AuditStep]:
@@ -73,11 +73,11 @@ class AuditPlanner:
         fills = {name: step.work.fills for name, step in self.steps.items() if step.work.fills}
         for audit in self.scope.audits:
             step = self.steps.get(audit.owner or "")
-            covered = step and step.work.portion.mode == "whole" and step.name not in unsure
+            covered = step and step.work.write_scope.mode == "whole" and step.name not in unsure
             if covered or not all(map(self._is_there, audit.inputs)):
                 continue
-            head = self.situation.head(audit.task)
-            last = head.audits.get(audit.name) or self.prods.get(audit.task, head).audits.get(audit.name)
+            node_state = self.plan_inputs.node_state(audit.task)
+            last = node_state.audits.get(audit.name) or self.prods.get(audit.task, node_state).audits.get(audit.name)
             work = audit_work(audit, self.graph, self.sql, last)
             identity = work.identity({name: self.ledger.version(name) for name in work.others})
             behind, subject = self.graph.behind(audit.inputs), _subject(audit)
@@ -99,7 +99,7 @@ class AuditPlanner:
                 else "inputs_changed",
                 depends_on=tuple(sorted({*(behind & self.steps.keys()), *loaders})),
                 task=audit.task,
-                seq=head.seq,
+                seq=node_state.seq,
                 rows=self.sql.relation(self.graph.nodes[subject].relation) if subject else "",
                 work=work,
             )
@@ -112,4 +112,4 @@ class AuditPlanner:
 
     def _is_there(self, name: str) -> bool:
         node = self.graph.nodes.get(name)
-        return node is None or name in self.steps or self.situation.standing(node) is not None
+        return node is None or name in self.steps or self.plan_inputs.standing(node) is not None

@@ -8,7 +8,7 @@ from functools import partial
 from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.render import render
-from airflow_provider_sqb.planning.inputs.plan_inputs import Sighting
+from airflow_provider_sqb.planning.inputs.plan_inputs import Observation
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _TRAVELS = re.compile(r"\s*(for\s+)?(version|timestamp|system_\w+)\s+as\s+of\b", re.IGNORECASE)
@@ -29,10 +29,10 @@ class Pins:
     """A view must stay live, so a table that reads one has the view's query, pinned, in its place."""
 
     def __init__(
-        self, graph: Graph, sightings: Mapping[str, Sighting], sql: Statements, is_current: Callable[[str], bool]
+        self, graph: Graph, observations: Mapping[str, Observation], sql: Statements, is_current: Callable[[str], bool]
     ) -> None:
         self._graph, self._sql, self._is_current = graph, sql, is_current
-        self._versions = {n: s.snapshot.version for n, s in sightings.items() if s.snapshot and s.snapshot.version}
+        self._versions = {n: s.snapshot.version for n, s in observations.items() if s.snapshot and s.snapshot.version}
         self._views: dict[str, Pinned] = {}
 
     def query(self, node: Node) -> Pinned:

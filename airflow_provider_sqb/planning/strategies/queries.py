@@ -11,8 +11,8 @@ from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 def whole_query(sql: Statements, work: Work, axis: Axis) -> str:
     """With open bounds, but for a preview."""
-    if work.portion.preview:
-        interval = parse_interval(*work.portion.preview, axis)
+    if work.write_scope.preview:
+        interval = parse_interval(*work.write_scope.preview, axis)
         return partition_query(
             sql, work.query, axis, axis.cover(interval) if work.definition.settings.partitioned else interval
         )
@@ -27,11 +27,13 @@ def cursor_cap(sql: Statements, work: Work) -> str | None:
 
 
 def cursor_range(sql: Statements, work: Work, axis: Axis, high: str | None, cap: str | None) -> CursorRange:
-    settings, portion = work.definition.settings, work.portion
+    settings, write_scope = work.definition.settings, work.write_scope
     lookback = durations.distance(settings.lookback)
-    replays = portion.back is not None and portion.back >= lookback
+    replays = write_scope.back is not None and write_scope.back >= lookback
     exclusive = settings.incremental_strategy == "append" and not replays
-    return CursorRange(sql, axis, cap, high, max(lookback, portion.back or 0), exclusive, portion.spans, portion.keeps)
+    return CursorRange(
+        sql, axis, cap, high, max(lookback, write_scope.back or 0), exclusive, write_scope.spans, write_scope.keeps
+    )
 
 
 def cursor_clear(taken: CursorRange, work: Work, nulls_staged: str) -> str | None:
@@ -40,7 +42,7 @@ def cursor_clear(taken: CursorRange, work: Work, nulls_staged: str) -> str | Non
     `nulls_staged` is a test for whether it brings such rows.
     """
     if work.definition.settings.key:
-        replays = work.portion.back is not None
+        replays = work.write_scope.back is not None
         return taken.test(new=replays) if replays or taken.replay else None
     null = f"{taken.sql.name(taken.axis.column)} IS NULL"
     return {"FALSE": taken.test(), "TRUE": f"({taken.test()}) OR {null}"}.get(

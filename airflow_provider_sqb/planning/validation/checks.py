@@ -4,17 +4,19 @@ from collections.abc import Collection, Iterator
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.python import FILLS
-from airflow_provider_sqb.errors import Mistake, did_you_mean, option
+from airflow_provider_sqb.errors import Diagnostic, did_you_mean, option
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.relation import Relation
-from airflow_provider_sqb.state.axes import Misfit, check_names, column_named
+from airflow_provider_sqb.state.axes import ModelMismatchError, check_names, column_named
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
-def mistakes(draft: Draft, sql: Statements) -> Iterator[Mistake]:
+def diagnostics(draft: Draft, sql: Statements) -> Iterator[Diagnostic]:
     graph, scope = draft.graph, draft.scope
     made = {node.relation for node in graph.nodes.values()}
-    missing = {n.name for n in scope.nodes if not (n.name in draft.steps or n.is_action or draft.situation.standing(n))}
+    missing = {
+        n.name for n in scope.nodes if not (n.name in draft.steps or n.is_action or draft.plan_inputs.standing(n))
+    }
     yield from _colliding_names(graph, sql)
     # Readers outside the selection must still fit what the plan builds.
     readers = {child for name in draft.steps if draft.stale[name].diff for child in graph.children[name]}
@@ -25,25 +27,29 @@ def mistakes(draft: Draft, sql: Statements) -> Iterator[Mistake]:
     for name in scope.selected:
         yield from _unusable_sources(graph.nodes[name], draft, made)
     for node in graph.nodes.values():
-        if draft.situation.head(node.name).borrowed and node.name not in draft.steps and node.kind != "function":
+        if (
+            draft.plan_inputs.node_state(node.name).borrowed
+            and node.name not in draft.steps
+            and node.kind != "function"
+        ):
             yield from _foreign_relation(node, draft)
     for node in (graph.nodes[name] for name in draft.steps):
         yield from _missing_upstream(node, missing, draft)
         yield from _foreign_relation(node, draft)
         yield from _protected(node, draft)
-        yield from _misfits(node, draft)
+        yield from _mismatches(node, draft)
 
 
-def _at_input(node: Node, name: str, message: str) -> Mistake:
-    return node.mistake(
+def _at_input(node: Node, name: str, message: str) -> Diagnostic:
+    return node.diagnostic(
         next((r.start for r in node.facts.references if node.definition.input_of(r) == name), 0), message
     )
 
 
-def _unusable_sources(node: Node, draft: Draft, made: Collection[Relation]) -> Iterator[Mistake]:
+def _unusable_sources(node: Node, draft: Draft, made: Collection[Relation]) -> Iterator[Diagnostic]:
     for name in node.sources:
         relation = draft.graph.sources[name].relation
-        entry = draft.situation.catalog.get(relation) if relation else None
+        entry = draft.plan_inputs.catalog.get(relation) if relation else None
         if relation and not entry and not node.facts.unparsed and not _is_loaded(name, draft):
             remedy = did_you_mean(
                 relation.name, draft.graph.nodes.keys() - {node.name}, "Load it first, or fix the name."
@@ -60,18 +66,18 @@ def _is_loaded(source: str, draft: Draft) -> bool:
     return any(step.work.fills == source for step in draft.steps.values())
 
 
-def _missing_upstream(node: Node, missing: Collection[str], draft: Draft) -> Iterator[Mistake]:
+def _missing_upstream(node: Node, missing: Collection[str], draft: Draft) -> Iterator[Diagnostic]:
     for name in node.parents + node.after:
         if name in missing:
             message = f"`{node.name}` reads `{name}`, which is not built and not selected. Select `+{node.name}`."
-            if draft.graph.nodes[name].role and draft.situation.head(name).seq:
+            if draft.graph.nodes[name].role and draft.plan_inputs.node_state(name).seq:
                 message = f"`{node.name}` reads `{name}`, which has no table yet. That must first run and return rows."
             yield _at_input(node, name, message)
 
 
-def _lost_columns(node: Node, draft: Draft) -> Iterator[Mistake]:
+def _lost_columns(node: Node, draft: Draft) -> Iterator[Diagnostic]:
     """Only a column that an input is known to have had, and is known not to keep. Other doubts are no errors."""
-    columns, built = draft.columns, draft.situation.head(node.name).built
+    columns, built = draft.columns, draft.plan_inputs.node_state(node.name).built
     had = {name: columns.present(name) for name in node.parents}
     had |= (
         {name: shape for name, shape in built.input_columns.items() if name in node.parents + node.sources}
@@ -86,14 +92,16 @@ def _lost_columns(node: Node, draft: Draft) -> Iterator[Mistake]:
         before, after = ({columns.fold(each) for each in shape or ()} for shape in (had.get(name), columns.of(name)))
         if column in before and after and column not in after:
             remedy = "Keep it, or stop reading it."
-            yield node.mistake(offset, f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. {remedy}")
+            yield node.diagnostic(
+                offset, f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. {remedy}"
+            )
 
 
-def _foreign_relation(node: Node, draft: Draft) -> Iterator[Mistake]:
-    situation, entry = draft.situation, draft.situation.entry(node)
-    allowed = situation.overwrite or node.name in draft.scope.recreated
-    if entry and node.relation not in situation.owners and not allowed:
-        yield Mistake(
+def _foreign_relation(node: Node, draft: Draft) -> Iterator[Diagnostic]:
+    plan_inputs, entry = draft.plan_inputs, draft.plan_inputs.entry(node)
+    allowed = plan_inputs.overwrite or node.name in draft.scope.recreated
+    if entry and node.relation not in plan_inputs.owners and not allowed:
+        yield Diagnostic(
             node.path,
             1,
             f"The {entry.kind} {node.relation} exists, and this project did not build it."
@@ -101,9 +109,9 @@ def _foreign_relation(node: Node, draft: Draft) -> Iterator[Mistake]:
         )
 
 
-def _protected(node: Node, draft: Draft) -> Iterator[Mistake]:
+def _protected(node: Node, draft: Draft) -> Iterator[Diagnostic]:
     if cause := draft.decisions[node.name].forbidden:
-        yield Mistake(
+        yield Diagnostic(
             node.path,
             1,
             f"S203: `{node.name}` is protected by `full_refresh false`, and would be rebuilt in full because {cause}."
@@ -111,10 +119,10 @@ def _protected(node: Node, draft: Draft) -> Iterator[Mistake]:
         )
     elif cause := draft.decisions[node.name].needs_consent:
         remedy = "Run it with `--full-refresh`, which drops history that its inputs no longer have."
-        yield Mistake(node.path, 1, f"`{node.name}` can only be rebuilt in full, because {cause}. {remedy}")
+        yield Diagnostic(node.path, 1, f"`{node.name}` can only be rebuilt in full, because {cause}. {remedy}")
 
 
-def _misfits(node: Node, draft: Draft) -> Iterator[Mistake]:
+def _mismatches(node: Node, draft: Draft) -> Iterator[Diagnostic]:
     if not node.settings.keeps_rows:
         return
     try:
@@ -123,14 +131,14 @@ def _misfits(node: Node, draft: Draft) -> Iterator[Mistake]:
         for name, column in node.cursor_inputs.items():
             if shape := draft.columns.of(name):
                 column_named(column, shape, "cursor_inputs", f"`{name}`")
-    except Misfit as misfit:
-        yield Mistake(node.path, 1, str(misfit))
+    except ModelMismatchError as mismatch:
+        yield Diagnostic(node.path, 1, str(mismatch))
 
 
-def _colliding_names(graph: Graph, sql: Statements) -> Iterator[Mistake]:
+def _colliding_names(graph: Graph, sql: Statements) -> Iterator[Diagnostic]:
     seen: dict[tuple[str, ...], Node] = {}
     for node in graph.nodes.values():
         first = seen.setdefault(tuple(map(sql.traits.fold, node.relation.parts)), node)
         if first is not node:
             message = f"The warehouse cuts `{node.name}` and `{first.name}` to the same name. Give one an `alias`."
-            yield Mistake(node.path, 1, message)
+            yield Diagnostic(node.path, 1, message)

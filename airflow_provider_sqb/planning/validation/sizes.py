@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import json
 
-from airflow_provider_sqb.errors import Mistake, ProjectError, SqbError
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError
 from airflow_provider_sqb.limits import MB, MOST_BATCHES, MOST_PLAN_BYTES, MOST_STEPS, MOST_VIEW_DEPTH, MOST_XCOM_BYTES
 from airflow_provider_sqb.plan.plan import Step
 
@@ -25,7 +25,7 @@ def check_views(nodes: Iterable["Node"]) -> None:
                 f"`{node.name}` ends a chain of over {MOST_VIEW_DEPTH} views and functions that read each other."
                 " Make a view in it `materialized table`."
             )
-            raise ProjectError([node.mistake(0, message)])
+            raise ProjectError([node.diagnostic(0, message)])
 
 
 class Sizes:
@@ -42,7 +42,7 @@ class Sizes:
         if self._bytes > MOST_PLAN_BYTES:
             raise SqbError(f"The plan passes {MOST_PLAN_BYTES // MB} MB at the step of {step.work.path}. {_IN_PARTS}")
         if cause := too_many_batches(step.batches or 0):
-            raise ProjectError([Mistake(step.work.path, 1, f"`{step.name}` {cause}")])
+            raise ProjectError([Diagnostic(step.work.path, 1, f"`{step.name}` {cause}")])
 
 
 def too_many_batches(count: int) -> str | None:
@@ -60,4 +60,4 @@ def check_deliverable(steps: Iterable[Step]) -> None:
                 f"The step of `{step.name}` takes {size / MB:,.0f} MB, and XCom may carry {MOST_XCOM_BYTES // MB} MB."
                 " Split the model, or move its rows of constants into a seed."
             )
-            raise ProjectError([Mistake(step.work.path, step.work.line, message)])
+            raise ProjectError([Diagnostic(step.work.path, step.work.line, message)])

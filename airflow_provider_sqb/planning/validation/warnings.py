@@ -11,7 +11,7 @@ from airflow_provider_sqb.wording import some
 SLOW_SECONDS = 10
 
 
-def warnings(draft: Draft) -> Iterator[str]:
+def list_warnings(draft: Draft) -> Iterator[str]:
     yield from draft.graph.warnings
     yield from _selection(draft)
     yield from (warning for step in draft.steps.values() for warning in step.warnings)
@@ -21,22 +21,26 @@ def warnings(draft: Draft) -> Iterator[str]:
             yield f"`{name}` has `disable_restatement true`, so it does not follow the restatement of {restated}."
     if draft.scope.spared:
         yield f"The full refresh passes by what has `full_refresh false`: {some(sorted(draft.scope.spared))}."
-    for name in draft.situation.sightings:
+    for name in draft.plan_inputs.observations:
         yield from _source(name, draft)
 
 
 def _source(name: str, draft: Draft) -> Iterator[str]:
-    sighting, source, found = draft.situation.sightings[name], draft.graph.sources.get(name), draft.ledger.moves[name]
+    observation, source, found = (
+        draft.plan_inputs.observations[name],
+        draft.graph.sources.get(name),
+        draft.ledger.source_changes[name],
+    )
     settings, axis = source.settings if source else SourceSettings(), found.snapshot.axis
-    if sighting.error and any(step.work.fills == name for step in draft.steps.values()):
+    if observation.error and any(step.work.fills == name for step in draft.steps.values()):
         return
-    if sighting.error:
-        yield f"`{name}` cannot be observed, so it counts as moved: {sighting.error}"
-    elif sighting.snapshot is None and settings.snapshot != "none":
+    if observation.error:
+        yield f"`{name}` cannot be observed, so it counts as moved: {observation.error}"
+    elif observation.snapshot is None and settings.snapshot != "none":
         yield f"What `{name}` holds cannot be observed, so it counts as moved in every plan."
-    elif sighting.seconds > SLOW_SECONDS and settings.snapshot == "auto":
+    elif observation.seconds > SLOW_SECONDS and settings.snapshot == "auto":
         yield (
-            f"Observing `{name}` took {sighting.seconds:.0f} s. Cheaper settings under [sources] are"
+            f"Observing `{name}` took {observation.seconds:.0f} s. Cheaper settings under [sources] are"
             ' `snapshot_window`, `snapshot = "column"` and `snapshot = "sql"`.'
         )
     if found.expired and axis and not settings.retention:
@@ -49,7 +53,7 @@ def _source(name: str, draft: Draft) -> Iterator[str]:
             f"`{name}` has rows again where they had vanished ({some(list(key_ranges(found.returned, axis)))})."
             " Readers compute those anew, in place of what they kept. A `retention` would pass such rows over."
         )
-    if sighting.snapshot and not axis and (settings.retention or settings.snapshot_window):
+    if observation.snapshot and not axis and (settings.retention or settings.snapshot_window):
         yield f"`{name}` has no partitions, so `retention` and `snapshot_window` do nothing. Set `partition_column`."
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from airflow_provider_sqb.errors import Mistake
+from airflow_provider_sqb.errors import Diagnostic
 from airflow_provider_sqb.project.dbt.manifest import COMPILE, PROJECT_FILE, Manifest
 from airflow_provider_sqb.project.formats.files import read_text
 from airflow_provider_sqb.project.formats.folders import find_files
@@ -12,7 +12,7 @@ _SLACK = 10
 """Seconds that a checkout or a copy may take."""
 
 
-def outdated(manifest: Manifest, root: Path) -> Iterator[Mistake]:
+def outdated(manifest: Manifest, root: Path) -> Iterator[Diagnostic]:
     """A folder that was not deployed with the manifest is not held against it."""
     texts: dict[str, list[str]] = {}
     for node in manifest.of_type("model", "snapshot", "test", "seed"):
@@ -59,5 +59,5 @@ def _is_yaml(path: str) -> bool:
     return path.lower().endswith((".yml", ".yaml"))
 
 
-def _older(path: str, what: str) -> Mistake:
-    return Mistake(path, 1, f"The manifest is older than this file, which {what} since. {COMPILE}")
+def _older(path: str, what: str) -> Diagnostic:
+    return Diagnostic(path, 1, f"The manifest is older than this file, which {what} since. {COMPILE}")

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import structs
 
-from airflow_provider_sqb.errors import Mistake
+from airflow_provider_sqb.errors import Diagnostic
 from airflow_provider_sqb.project.config import Config
 from airflow_provider_sqb.project.dbt import support, tests
 from airflow_provider_sqb.project.dbt.forms import form_of
@@ -25,7 +25,7 @@ class Translation:
     config: Config
     schema: str
     """The target's. It takes the place of the one that the manifest was compiled for."""
-    mistakes: list[Mistake] = field(default_factory=list)
+    diagnostics: list[Diagnostic] = field(default_factory=list)
 
     @cached_property
     def built(self) -> dict[str, DbtNode]:
@@ -42,12 +42,12 @@ class Translation:
         if uncompiled:
             more = f" and {len(uncompiled) - 1} more" * (len(uncompiled) > 1)
             message = f"The manifest is not compiled: it has no SQL for `{uncompiled[0].name}`{more}. {COMPILE}"
-            self.mistakes.append(Mistake(self.config.manifest or "", 1, message))
+            self.diagnostics.append(Diagnostic(self.config.manifest or "", 1, message))
         for name, node in models.items():
             if form_of(node, self.manifest) == "incremental":
                 message = f"`{name}` was compiled in its incremental form, which gives only new rows. {COMPILE}"
-                self.mistakes.append(Mistake(self.manifest.path_of(node), 1, message))
-        return {} if self.mistakes else {name: self.local(node.compiled_code or "") for name, node in models.items()}
+                self.diagnostics.append(Diagnostic(self.manifest.path_of(node), 1, message))
+        return {} if self.diagnostics else {name: self.local(node.compiled_code or "") for name, node in models.items()}
 
     def audits(self) -> Iterator[ModelFile]:
         seen: set[str] = set()
@@ -120,7 +120,7 @@ class Translation:
     def _model(self, name: str, node: DbtNode, query: str) -> ModelFile:
         path, own = self.manifest.path_of(node), self._own(name)
         given = {key: (value, path, 1) for key, value in self._keys(name, node).items() if value and key not in own}
-        model = FileReader(self.config, {name: given}, lambda _, text: text, self.mistakes).model(name, path, query)
+        model = FileReader(self.config, {name: given}, lambda _, text: text, self.diagnostics).model(name, path, query)
         seed = node.resource_type == "seed"
         return structs.replace(
             model, kind="seed" if seed else "model", known_as=node.parts, readable=seed or bool(query)

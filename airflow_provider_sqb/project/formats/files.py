@@ -8,7 +8,7 @@ import unicodedata
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.limits import MB, MOST_SETTINGS_DEPTH, MOST_TEXT_BYTES
 
 CURLY_QUOTES = "\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb"
@@ -26,8 +26,8 @@ _MARKS = (
 _LOOKALIKE = re.compile(f"[{CURLY_QUOTES}{INVISIBLE}]|{FALSE_SPACE}")
 
 
-def mistake(path: str, line: int, message: str) -> ProjectError:
-    return ProjectError([Mistake(path, line, message)])
+def diagnostic(path: str, line: int, message: str) -> ProjectError:
+    return ProjectError([Diagnostic(path, line, message)])
 
 
 def marked_encoding(start: bytes) -> str | None:
@@ -39,16 +39,16 @@ def open_file(file: str | Path, shown: str, most: int, remedy: str) -> BinaryIO:
     """Refuses what is too large, or could be read without end, before any of it is read."""
     found = os.stat(file)  # noqa: PTH116 - every task reads every file, and a Path is slow to make
     if not stat.S_ISREG(found.st_mode):
-        raise mistake(shown, 1, "This is a folder, a pipe or a device. Put a plain file in its place.")
+        raise diagnostic(shown, 1, "This is a folder, a pipe or a device. Put a plain file in its place.")
     if found.st_size > most:
-        raise mistake(
+        raise diagnostic(
             shown, 1, f"The file has {-(-found.st_size // MB):,} MB, and the limit is {most // MB:,}. {remedy}"
         )
     return open(file, "rb", buffering=0)  # noqa: PTH123
 
 
 def unreadable(path: str, error: OSError) -> ProjectError:
-    return mistake(path, 1, f"The file cannot be read: {error.strerror}. Check its link and permissions.")
+    return diagnostic(path, 1, f"The file cannot be read: {error.strerror}. Check its link and permissions.")
 
 
 def read_text(root: Path, path: str) -> str:
@@ -61,11 +61,11 @@ def read_text(root: Path, path: str) -> str:
         raise unreadable(path, error) from None
     except UnicodeDecodeError as error:
         before = _plain_lines(error.object[: error.start].decode(error.encoding, "replace"))
-        raise mistake(path, line_at(before, len(before)), "The file is not UTF-8. Save it as UTF-8.") from None
+        raise diagnostic(path, line_at(before, len(before)), "The file is not UTF-8. Save it as UTF-8.") from None
     text = _plain_lines(text)
     if "\0" in text:
         cause = "The file holds NUL characters, as UTF-16 without a byte-order mark does."
-        raise mistake(path, line_at(text, text.index("\0")), f"{cause} Save it as UTF-8.")
+        raise diagnostic(path, line_at(text, text.index("\0")), f"{cause} Save it as UTF-8.")
     return text
 
 
@@ -87,14 +87,14 @@ def lookalike(text: str) -> str | None:
     return f"It holds a {name} (U+{ord(found[0]):04X}). {remedy}."
 
 
-def syntax_mistake(path: str, text: str, line: int, cause: str, remedy: str) -> ProjectError:
+def syntax_diagnostic(path: str, text: str, line: int, cause: str, remedy: str) -> ProjectError:
     """A parser's complaint. Where the line shows a cause that the parser does not know of, that is the remedy."""
     written = "".join(text.split("\n", line)[line - 1 : line])
     if written.startswith("```"):
         remedy = "Delete this Markdown code fence, and the one that closes it."
     elif written.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         remedy = "Resolve this merge conflict."
-    return mistake(path, line, f"{cause}. {lookalike(written) or remedy}")
+    return diagnostic(path, line, f"{cause}. {lookalike(written) or remedy}")
 
 
 def nests_too_deeply(value: Any) -> bool:

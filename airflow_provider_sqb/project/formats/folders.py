@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from airflow_provider_sqb.limits import MOST_FOLDER_DEPTH, MOST_FOLDERS
-from airflow_provider_sqb.project.formats.files import mistake
+from airflow_provider_sqb.project.formats.files import diagnostic
 
 _HIDDEN = (".", "~", "#", "__MACOSX", "__pycache__", "node_modules")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -20,7 +20,7 @@ def having(paths: list[str], suffixes: tuple[str, ...]) -> list[str]:
     found = sorted(path for path in paths if path.lower().endswith(suffixes))
     for path in (path for path in found if not path.isascii()):
         if (shown := path.encode(errors="replace").decode()) != path:
-            raise mistake(shown, 1, "The file's name is not UTF-8. Rename it, or run under a UTF-8 locale.")
+            raise diagnostic(shown, 1, "The file's name is not UTF-8. Rename it, or run under a UTF-8 locale.")
     return found
 
 
@@ -47,7 +47,7 @@ def _entries(prefix: str, real: Path) -> list[os.DirEntry[str]]:
     try:
         entries = list(os.scandir(real))
     except OSError as error:
-        raise mistake(
+        raise diagnostic(
             prefix or ".", 1, f"The folder cannot be read: {error.strerror}. Check its permissions."
         ) from None
     # A project may share its own folder with a Python environment.
@@ -59,13 +59,13 @@ def _entries(prefix: str, real: Path) -> list[os.DirEntry[str]]:
 def _is_folder(place: Path, path: str) -> bool:
     """A broken link that may have led to a folder is a mistake, since all that was in it would seem removed."""
     if os.path.islink(place) and not os.path.exists(place) and not place.suffix:  # noqa: PTH110, PTH114 - never raise
-        raise mistake(path, 1, "This link leads nowhere. Mend it, or delete it.")
+        raise diagnostic(path, 1, "This link leads nowhere. Mend it, or delete it.")
     return os.path.isdir(place)  # noqa: PTH112
 
 
 def _check_size(folder: str, path: str, count: int) -> None:
     if path.count("/") >= MOST_FOLDER_DEPTH:
-        raise mistake(path, 1, f"This folder lies more than {MOST_FOLDER_DEPTH} deep. Move its files higher up.")
+        raise diagnostic(path, 1, f"This folder lies more than {MOST_FOLDER_DEPTH} deep. Move its files higher up.")
     if count > MOST_FOLDERS:
         remedy = "Move out what is not the project's" if folder else "Keep the models in models/, or give --project"
-        raise mistake(folder or ".", 1, f"There are more than {MOST_FOLDERS:,} folders in here. {remedy}.")
+        raise diagnostic(folder or ".", 1, f"There are more than {MOST_FOLDERS:,} folders in here. {remedy}.")

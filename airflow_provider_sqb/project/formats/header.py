@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.limits import MOST_SETTINGS_DEPTH
-from airflow_provider_sqb.project.formats.files import CURLY_QUOTES, INVISIBLE, lookalike, mistake
+from airflow_provider_sqb.project.formats.files import CURLY_QUOTES, INVISIBLE, diagnostic, lookalike
 
 Value: TypeAlias = "str | list[Value] | dict[str, Value]"
 
@@ -60,7 +60,7 @@ class _Reader:
         return self.newlines + 1
 
     def fault(self, message: str) -> ProjectError:
-        return mistake(self.path, self.line(), message)
+        return diagnostic(self.path, self.line(), message)
 
     def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
         if found := pattern.match(self.text, self.at):

@@ -7,7 +7,13 @@ from functools import lru_cache
 from typing import Any
 
 from airflow_provider_sqb.limits import MOST_SETTINGS_DEPTH
-from airflow_provider_sqb.project.formats.files import TOO_DEEP, line_at, mistake, nests_too_deeply, syntax_mistake
+from airflow_provider_sqb.project.formats.files import (
+    TOO_DEEP,
+    diagnostic,
+    line_at,
+    nests_too_deeply,
+    syntax_diagnostic,
+)
 
 _WORD = r"""(?:"[^"\n]*+"|'[^'\n]*+'|[\w-]++)"""
 _TOKEN = re.compile(rf"#.*|\n|({_WORD})([ \t]*+[=.\]])?")
@@ -17,18 +23,18 @@ _LONG_KEY = re.compile(rf"^[ \t\[]*+(?:{_WORD}[ \t]*+\.[ \t]*+){{{MOST_SETTINGS_
 
 def parse_toml(path: str, text: str) -> dict[str, Any]:
     if found := _LONG_KEY.search(text):
-        raise mistake(path, line_at(text, found.start()), TOO_DEEP)
+        raise diagnostic(path, line_at(text, found.start()), TOO_DEEP)
     try:
         document = tomllib.loads(text)
     except RecursionError:
-        raise mistake(path, 1, TOO_DEEP) from None
+        raise diagnostic(path, 1, TOO_DEEP) from None
     except ValueError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = int(place[1]) if place else line_at(text, len(text.rstrip()))
         cause = f"This is not valid TOML: {error}"
-        raise syntax_mistake(path, text, line, cause, "Check its quotes and brackets.") from None
+        raise syntax_diagnostic(path, text, line, cause, "Check its quotes and brackets.") from None
     if nests_too_deeply(document):
-        raise mistake(path, 1, TOO_DEEP)
+        raise diagnostic(path, 1, TOO_DEEP)
     return document
 
 

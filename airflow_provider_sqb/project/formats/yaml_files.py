@@ -7,10 +7,10 @@ from airflow_provider_sqb.limits import MB, MOST_SETTINGS_DEPTH, MOST_TEXT_BYTES
 from airflow_provider_sqb.project.formats.files import (
     CURLY_QUOTES,
     TOO_DEEP,
+    diagnostic,
     line_at,
     lookalike,
-    mistake,
-    syntax_mistake,
+    syntax_diagnostic,
 )
 
 if TYPE_CHECKING:
@@ -28,14 +28,14 @@ def parse_yaml(path: str, text: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = f"This is not valid YAML: {error.problem}"
-        raise syntax_mistake(
+        raise syntax_diagnostic(
             path, text, _blamed(text, line), cause, "Check its quotes, and indent by spaces."
         ) from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         cause = "This is not valid YAML: it holds a control character, or an escape that is no character"
-        raise mistake(path, line_at(text, getattr(error, "position", 0)), f"{cause}. Remove it.") from None
+        raise diagnostic(path, line_at(text, getattr(error, "position", 0)), f"{cause}. Remove it.") from None
     except RecursionError:
-        raise mistake(path, 1, TOO_DEEP) from None
+        raise diagnostic(path, 1, TOO_DEEP) from None
 
 
 def _blamed(text: str, line: int) -> int:
@@ -50,7 +50,7 @@ class _Reader:
         self.path, self.values, self.characters = path, 0, 0
 
     def fault(self, node: "yaml.Node", message: str) -> ProjectError:
-        return mistake(self.path, node.start_mark.line + 1, message)
+        return diagnostic(self.path, node.start_mark.line + 1, message)
 
     def plain(self, node: "yaml.Node", depth: int) -> Any:
         self.values += 1

@@ -43,5 +43,5 @@ class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):
     owner: str = ""
 
 
-def head_of(name: str) -> str:
+def state_name_of(name: str) -> str:
     return f"metric:{name}"

@@ -8,9 +8,9 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, did_you_mean
 from airflow_provider_sqb.project.formats.fields import Name, Text, check_fields
-from airflow_provider_sqb.project.formats.files import line_at, mistake, read_text
+from airflow_provider_sqb.project.formats.files import diagnostic, line_at, read_text
 from airflow_provider_sqb.project.formats.folders import find_files
 from airflow_provider_sqb.project.metrics.metric import Aggregation, Dimension, Measure, Metric
 from airflow_provider_sqb.project.models.schema_files import Parse
@@ -53,7 +53,7 @@ class MetricFile:
     path: str
     text: str
 
-    def mistake(self, keys: tuple[str, ...], message: str) -> Mistake:
+    def diagnostic(self, keys: tuple[str, ...], message: str) -> Diagnostic:
         """At the last of some nested keys that can be found."""
         at = 0
         for depth, key in enumerate(map(re.escape, keys)):
@@ -61,7 +61,7 @@ class MetricFile:
             pattern = rf"^[^#\n]*?(?P<key>{inner})" if depth else rf"""^(?P<key>["']?{key}["']?\s*:)"""
             if found := re.compile(pattern, re.MULTILINE).search(self.text, self.text.rfind("\n", 0, at) + 1):
                 at = found.start("key")
-        return Mistake(self.path, line_at(self.text, at), message)
+        return Diagnostic(self.path, line_at(self.text, at), message)
 
 
 @dataclass(frozen=True)
@@ -69,49 +69,49 @@ class Declared:
     metric: Metric
     file: MetricFile
 
-    def mistake(self, keys: tuple[str, ...], message: str) -> Mistake:
+    def diagnostic(self, keys: tuple[str, ...], message: str) -> Diagnostic:
         """`keys` are its own, or else its file's."""
         own = ("ratios" if self.metric.ratio else "measures", self.metric.name)
-        return self.file.mistake(keys if keys[:1] in (("model",), ("dimensions",)) else (*own, *keys), message)
+        return self.file.diagnostic(keys if keys[:1] in (("model",), ("dimensions",)) else (*own, *keys), message)
 
 
-def read_metrics(root: Path, parse: Parse, dialect: str, mistakes: list[Mistake]) -> dict[str, Declared]:
+def read_metrics(root: Path, parse: Parse, dialect: str, diagnostics: list[Diagnostic]) -> dict[str, Declared]:
     """By name, the measures first."""
     found: dict[str, Declared] = {}
     for path in find_files(root, "metrics", (".yml", ".yaml")):
         try:
             file = MetricFile(path, read_text(root, path))
-            for metric in _Reader(file, dialect, mistakes).metrics(parse(path, file.text)):
+            for metric in _Reader(file, dialect, diagnostics).metrics(parse(path, file.text)):
                 declared = Declared(metric, file)
                 if (first := found.setdefault(metric.name.lower(), declared)) is not declared:
                     message = f"`{metric.name}` is also a metric of {first.file.path}. Rename one."
-                    mistakes.append(declared.mistake((), message))
+                    diagnostics.append(declared.diagnostic((), message))
         except ProjectError as error:
-            mistakes += error.mistakes
+            diagnostics += error.diagnostics
     ordered = sorted(found.values(), key=lambda each: (bool(each.metric.ratio), each.metric.name))
     metrics = {each.metric.name: each for each in ordered}
-    mistakes += () if mistakes else list(_unknown_measures(metrics))
+    diagnostics += () if diagnostics else list(_unknown_measures(metrics))
     return metrics
 
 
-def _unknown_measures(metrics: dict[str, Declared]) -> Iterator[Mistake]:
+def _unknown_measures(metrics: dict[str, Declared]) -> Iterator[Diagnostic]:
     measures = {name for name, each in metrics.items() if each.metric.measure}
     for declared in metrics.values():
         for key, name in zip(("numerator", "denominator"), declared.metric.ratio, strict=False):
             if name not in measures:
                 remedy = did_you_mean(name, measures, "Name one that is under `measures`.")
-                yield declared.mistake((key,), f"`{name}` is not a measure. {remedy}")
+                yield declared.diagnostic((key,), f"`{name}` is not a measure. {remedy}")
 
 
 @dataclass(frozen=True)
 class _Reader:
     file: MetricFile
     dialect: str
-    mistakes: list[Mistake]
+    diagnostics: list[Diagnostic]
 
     def metrics(self, document: Any) -> Iterator[Metric]:
         if not isinstance(document, dict):
-            raise mistake(self.file.path, 1, "A file of metrics takes keys, such as `model:` and `measures:`.")
+            raise diagnostic(self.file.path, 1, "A file of metrics takes keys, such as `model:` and `measures:`.")
         top = self._checked((), document, _FileKeys, "a key of a file of metrics")
         if top.get("measures") and "model" not in document:
             self._report(("measures",), "These measures have no model. Add `model: NAME` to the file.")
@@ -171,4 +171,4 @@ class _Reader:
         return {key: value.strip() if isinstance(value, str) else value for key, value in found.items()}
 
     def _report(self, keys: tuple[str, ...], message: str) -> None:
-        self.mistakes.append(self.file.mistake(keys, message))
+        self.diagnostics.append(self.file.diagnostic(keys, message))

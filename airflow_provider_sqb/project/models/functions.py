@@ -5,9 +5,9 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.project.formats.fields import Name, Names, Text, check_fields, expecting
-from airflow_provider_sqb.project.formats.files import mistake
+from airflow_provider_sqb.project.formats.files import diagnostic
 from airflow_provider_sqb.project.formats.header import Header, parse_header
 from airflow_provider_sqb.project.models.settings import Settings
 
@@ -32,17 +32,17 @@ class _Keys(Struct):
 
 
 def read_function(header: Header, path: str) -> tuple[Signature, Settings]:
-    mistakes: list[Mistake] = []
+    diagnostics: list[Diagnostic] = []
     keys = check_fields(
         header.values,
         _Keys,
         "a key of a function",
-        lambda key, text: mistakes.append(Mistake(path, header.lines[key], text)),
+        lambda key, text: diagnostics.append(Diagnostic(path, header.lines[key], text)),
     )
-    if mistakes:
-        raise ProjectError(mistakes)
+    if diagnostics:
+        raise ProjectError(diagnostics)
     if "returns" not in keys:
-        raise mistake(
+        raise diagnostic(
             path, 1, "A function needs a header. Start with `FUNCTION (arguments (x integer), returns integer);`."
         )
     arguments, returns = _pairs(keys.pop("arguments", {})), keys.pop("returns")
@@ -51,7 +51,7 @@ def read_function(header: Header, path: str) -> tuple[Signature, Settings]:
     # The list has a header's own form. The blank lines put its mistakes on the right line.
     listed = parse_header("\n" * (header.lines["returns"] - 1) + f"{returns};", path, "TABLE").values
     if not listed or not all(isinstance(kind, str) for kind in listed.values()):
-        raise mistake(path, header.lines["returns"], "List the table's columns: `returns table (id integer)`.")
+        raise diagnostic(path, header.lines["returns"], "List the table's columns: `returns table (id integer)`.")
     return Signature(arguments, columns=_pairs({name: str(kind) for name, kind in listed.items()})), Settings(**keys)
 
 

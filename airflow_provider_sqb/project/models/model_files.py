@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.project.config import CONFIG, Config
 from airflow_provider_sqb.project.formats.fields import Flag, Text, check_fields
 from airflow_provider_sqb.project.formats.files import line_at, read_text
@@ -72,7 +72,7 @@ class FileReader:
     given: dict[str, Given]
     """By the JSON and YAML files."""
     render: Callable[[str, str], str]
-    mistakes: list[Mistake]
+    diagnostics: list[Diagnostic]
 
     def read(self, path: str, kind: Literal["model", "function", "audit"]) -> ModelFile:
         try:
@@ -80,14 +80,14 @@ class FileReader:
             text = self.render(path, text) if _is_template(path) else text
             return {"model": self._model, "function": _function, "audit": self._audit}[kind](path, text)
         except ProjectError as error:
-            self.mistakes.extend(error.mistakes)
+            self.diagnostics.extend(error.diagnostics)
             return ModelFile(name=_stem(path), path=path, kind="model" if kind == "audit" else kind, readable=False)
 
     def seed(self, path: str) -> ModelFile:
         name, given = _stem(path), self.given.get(_stem(path), {})
 
         def report(key: str, message: str) -> None:
-            self.mistakes.append(Mistake(*given[key][1:], message))
+            self.diagnostics.append(Diagnostic(*given[key][1:], message))
 
         for key in given.keys() - METADATA:
             report(key, f"`{key}` is not for a seed. It takes: {', '.join(METADATA)}.")
@@ -99,7 +99,7 @@ class FileReader:
         header = parse_header(text, path, "AUDIT", _AuditKeys.__struct_fields__)
 
         def report(key: str, message: str) -> None:
-            self.mistakes.append(Mistake(path, header.lines[key], message))
+            self.diagnostics.append(Diagnostic(path, header.lines[key], message))
 
         keys = check_fields(header.values, _AuditKeys, "a key of an audit", report)
         severity, body, line = keys.pop("severity", "error"), text[header.end :], line_at(text, header.end)
@@ -112,7 +112,7 @@ class FileReader:
 
     def model(self, name: str, path: str, text: str) -> ModelFile:
         header = parse_header(text, path, "MODEL", Settings.__struct_fields__)
-        config, known = self.config, len(self.mistakes)
+        config, known = self.config, len(self.diagnostics)
         beside = self.given.get(name, {})
         given = beside | {key: (value, path, header.lines[key]) for key, value in header.values.items()}
         if "columns" in beside and isinstance(own := header.values.get("columns"), dict):
@@ -121,14 +121,14 @@ class FileReader:
         places |= {key: (file, line) for key, (_, file, line) in given.items()}
 
         def report(key: str, message: str) -> None:
-            self.mistakes.append(Mistake(*places.get(key, (path, 1)), message))
+            self.diagnostics.append(Diagnostic(*places.get(key, (path, 1)), message))
 
         stated = config.models.get(name, {}) | check_fields(
             {k: v[0] for k, v in given.items()}, Settings, "a header key", report
         )
         values = _defaults(config, path) | stated
         settings = Settings(**applicable(values, stated)) if values else _PLAIN
-        if values and settings.enabled and len(self.mistakes) == known:
+        if values and settings.enabled and len(self.diagnostics) == known:
             for key, message in conflicts(settings, stated):
                 report(key, message)
         first_line = line_at(text, header.end)

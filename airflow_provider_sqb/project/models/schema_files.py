@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from airflow_provider_sqb.errors import Mistake, ProjectError
-from airflow_provider_sqb.project.formats.files import mistake, read_text
+from airflow_provider_sqb.errors import Diagnostic, ProjectError
+from airflow_provider_sqb.project.formats.files import diagnostic, read_text
 
 Given = dict[str, tuple[Any, str, int]]
 """Header keys, each with its value, file and line."""
@@ -25,7 +25,7 @@ def is_schema(text: str) -> bool:
     return bool(_IS_SCHEMA.search(text) or _IS_SCHEMA.search(textwrap.dedent(_NO_CONTENT.sub("", text))))
 
 
-def read_schema_files(root: Path, paths: list[str], parse: Parse, mistakes: list[Mistake]) -> dict[str, Given]:
+def read_schema_files(root: Path, paths: list[str], parse: Parse, diagnostics: list[Diagnostic]) -> dict[str, Given]:
     """By model. Other YAML files are passed over."""
     found: dict[str, Given] = {}
     for path in paths:
@@ -33,19 +33,19 @@ def read_schema_files(root: Path, paths: list[str], parse: Parse, mistakes: list
             text = read_text(root, path)
             for name, keys, line in _entries(path, text, parse(path, text)) if is_schema(text) else ():
                 if name in found:
-                    raise mistake(path, line, f"`{name}` is described twice. Keep one entry.")
+                    raise diagnostic(path, line, f"`{name}` is described twice. Keep one entry.")
                 found[name] = {key: (value, path, line) for key, value in (keys or {"description": ""}).items()}
         except ProjectError as error:
-            mistakes += error.mistakes
+            diagnostics += error.diagnostics
     return found
 
 
 def _entries(path: str, text: str, document: Any) -> Iterator[tuple[str, dict[str, Any], int]]:
     if not (isinstance(document, dict) and document.keys() & _SECTIONS):
-        raise mistake(path, 1, "No entry here would be read. Write `models:` in lower case, on a line of its own.")
+        raise diagnostic(path, 1, "No entry here would be read. Write `models:` in lower case, on a line of its own.")
     lines, line = _name_lines(text), 0
     for key in document.keys() & _OF_AN_ENTRY:
-        raise mistake(path, lines.get(key, [1])[-1], f"`{key}` belongs to no model here. Indent it under one.")
+        raise diagnostic(path, lines.get(key, [1])[-1], f"`{key}` belongs to no model here. Indent it under one.")
     for section in _SECTIONS:
         for name, keys in _by_name(document.get(section) or [], path, 1, section).items():
             places = lines.get(name, [1])
@@ -85,8 +85,8 @@ def _by_name(value: Any, path: str, line: int, what: str) -> dict[str, dict[str,
     if not (
         isinstance(value, list) and all(isinstance(each, dict) and isinstance(each.get("name"), str) for each in value)
     ):
-        raise mistake(path, line, f"`{what}` takes a list of entries. Start each with `- name: ...`.")
+        raise diagnostic(path, line, f"`{what}` takes a list of entries. Start each with `- name: ...`.")
     found = {each["name"]: {key: item for key, item in each.items() if key != "name"} for each in value}
     if len(found) < len(value):
-        raise mistake(path, line, f"`{what}` lists a name twice. Keep one entry.")
+        raise diagnostic(path, line, f"`{what}` lists a name twice. Keep one entry.")
     return found

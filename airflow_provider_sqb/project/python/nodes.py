@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.errors import Mistake, ProjectError, did_you_mean
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, did_you_mean
 from airflow_provider_sqb.project.formats.fields import check_fields
 from airflow_provider_sqb.project.formats.files import read_text
 from airflow_provider_sqb.project.formats.folders import find_files
@@ -35,21 +35,23 @@ class PythonNode(Struct, frozen=True):
     settings: Settings
 
 
-def python_nodes(root: Path, read: Callable[[str, str], Module], mistakes: list[Mistake]) -> Iterator[PythonNode]:
+def python_nodes(root: Path, read: Callable[[str, str], Module], diagnostics: list[Diagnostic]) -> Iterator[PythonNode]:
     modules: dict[str, Module] = {}
     for path in find_files(root, FOLDER, (".py",)):
         if not path.endswith(".py"):
-            mistakes.append(Mistake(path, 1, "Python cannot import this file. End its name with .py, in lower case."))
+            diagnostics.append(
+                Diagnostic(path, 1, "Python cannot import this file. End its name with .py, in lower case.")
+            )
         try:
             modules[path] = read(path, read_text(root, path))
         except ProjectError as error:
-            mistakes += error.mistakes
+            diagnostics += error.diagnostics
     for path, module in modules.items():
         imported = _imported(path, modules) if module.nodes else []
         files = {each: modules[each].checksum for each in (path, *imported)}
         for found in module.nodes:
             identity = digest(found.own, [modules[each].whole for each in imported])
-            yield _node(found, identity, Call(path, found.function, files), mistakes)
+            yield _node(found, identity, Call(path, found.function, files), diagnostics)
 
 
 def _imported(path: str, modules: Mapping[str, Module]) -> list[str]:
@@ -64,11 +66,11 @@ def _imported(path: str, modules: Mapping[str, Module]) -> list[str]:
     return sorted(found)
 
 
-def _node(found: Found, identity: str, call: Call, mistakes: list[Mistake]) -> PythonNode:
+def _node(found: Found, identity: str, call: Call, diagnostics: list[Diagnostic]) -> PythonNode:
     def report(_: str, message: str) -> None:
-        mistakes.append(Mistake(call.path, found.line, message))
+        diagnostics.append(Diagnostic(call.path, found.line, message))
 
-    role, known, before = found.role, _KEYS[found.role], len(mistakes)
+    role, known, before = found.role, _KEYS[found.role], len(diagnostics)
     for key in found.arguments.keys() - known:
         report(key, f"`{key}` is not an argument of @{role}. {did_you_mean(key, known, 'Remove it.')}")
     given: dict[str, Any] = {key: value for key, value in found.arguments.items() if key in known}
@@ -78,7 +80,7 @@ def _node(found: Found, identity: str, call: Call, mistakes: list[Mistake]) -> P
     settings = Settings(**check_fields(given, Settings, "", report))
     if (needed := _NEEDS.get(role)) and needed not in own:
         report(needed, f'@{role} needs its `{needed}`. Write @{role}({needed}="...").')
-    for key, message in _conflicts(settings, given) if len(mistakes) == before else ():
+    for key, message in _conflicts(settings, given) if len(diagnostics) == before else ():
         report(key, message)
     if role == "loader" and settings.rebuild is None:
         settings = structs.replace(settings, rebuild="always")

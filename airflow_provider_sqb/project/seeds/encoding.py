@@ -26,7 +26,7 @@ def detect_encoding(source: Source, given: str | None) -> str:
         start = file.read(4096) or b""
     for marks, message in _OTHER_FILES.items():
         if start.startswith(marks):
-            raise source.mistake(1, message)
+            raise source.diagnostic(1, message)
     named = _named(source, given) if given else None
     known = marked_encoding(start) or ("utf-8" if start.startswith(codecs.BOM_UTF8) else named or _utf_16(start))
     line = _undecodable_line(source, known or "utf-8")
@@ -37,7 +37,7 @@ def detect_encoding(source: Source, given: str | None) -> str:
         source.note(line, f"The file is not UTF-8 and was read as Windows-1252, which gives {shown(word)}. {remedy}")
         return "cp1252"
     remedy = f"Save the file as UTF-8, or name its encoding with {source.setting('encoding')}."
-    raise source.mistake(line, f"This line is not {(known or 'utf-8').upper()}. {remedy}")
+    raise source.diagnostic(line, f"This line is not {(known or 'utf-8').upper()}. {remedy}")
 
 
 def _named(source: Source, given: str) -> str:
@@ -45,7 +45,7 @@ def _named(source: Source, given: str) -> str:
         "".encode(given)
     except (LookupError, ValueError):
         remedy = did_you_mean(given.lower(), _COMMON, f"Use a name such as {', '.join(_COMMON)}.")
-        raise source.mistake(1, f"{source.setting('encoding')} cannot be {shown(given)}. {remedy}") from None
+        raise source.diagnostic(1, f"{source.setting('encoding')} cannot be {shown(given)}. {remedy}") from None
     return codecs.lookup(given).name
 
 

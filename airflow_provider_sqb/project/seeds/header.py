@@ -33,22 +33,28 @@ def named_width(cells: Sequence[str]) -> int:
 def column_names(source: Source, line: int, cells: Sequence[str], declared: Collection[str]) -> list[str]:
     names = [column_name(cell) for cell in cells[: named_width(cells) or 1]]
     if len(names) > MOST_SEED_COLUMNS:
-        raise source.mistake(line, f"There are {len(names)} columns, and the limit is {MOST_SEED_COLUMNS}. Split it.")
+        raise source.diagnostic(
+            line, f"There are {len(names)} columns, and the limit is {MOST_SEED_COLUMNS}. Split it."
+        )
     _refuse_data(source, line, names, declared)
     seen = set()
     for position, name in enumerate(names, 1):
         if not name:
-            raise source.mistake(line, f"Column {position} has no name. Name it, or delete this line if it is a title.")
+            raise source.diagnostic(
+                line, f"Column {position} has no name. Name it, or delete this line if it is a title."
+            )
         if name.lower() in seen:
-            raise source.mistake(line, f"Two columns are named {shown(name)}, whatever their case. Rename one.")
+            raise source.diagnostic(line, f"Two columns are named {shown(name)}, whatever their case. Rename one.")
         if len(name.encode()) > MOST_SEED_NAME_BYTES:
-            raise source.mistake(
+            raise source.diagnostic(
                 line, f"The name {shown(name)} is longer than {MOST_SEED_NAME_BYTES} bytes. Shorten it."
             )
         if any(unicodedata.category(char) == "Cc" for char in name):
-            raise source.mistake(line, f"The name {shown(name)} holds a control character. Remove it.")
+            raise source.diagnostic(line, f"The name {shown(name)} holds a control character. Remove it.")
         if name[0] in _OTHER_QUOTES and name[-1] in _OTHER_QUOTES and name not in declared:
-            raise source.mistake(line, f'The quotes in {shown(name)} would become data. Write " throughout the file.')
+            raise source.diagnostic(
+                line, f'The quotes in {shown(name)} would become data. Write " throughout the file.'
+            )
         seen.add(name.lower())
     return names
 
@@ -61,5 +67,5 @@ def _refuse_data(source: Source, line: int, names: list[str], declared: Collecti
     remedy = f"If it is the header, confirm that with {source.declaring(values[0], '<type>')}."
     if is_value(names[0]) or not all(map(_PERIOD.fullmatch, values)):
         cause = f"This line looks like data, not a header: it holds {shown(values[0])}."
-        raise source.mistake(line, f"{cause} Start the file with a line of column names. {remedy}")
+        raise source.diagnostic(line, f"{cause} Start the file with a line of column names. {remedy}")
     source.note(line, f"This line was taken as the header, though it holds {shown(values[0])}. {remedy}")

@@ -88,7 +88,7 @@ class _Chooser(NamedTuple):
             return mark
         sign = "," if "," in cell.text else "."
         as_decimal, as_thousands = (f'decimal = "{mark}"' for mark in (sign, OTHER_MARK[sign]))
-        raise self.source.mistake(
+        raise self.source.diagnostic(
             cell.line,
             f"{shown(cell.text)} in column {shown(column.name)} is ambiguous. If `{sign}` separates thousands, set"
             f" {self.source.setting(as_thousands)}. If it marks decimals, set `{as_decimal}`."

@@ -51,16 +51,18 @@ def detect_layout(source: Source, settings: SeedSettings) -> SeedLayout:
     with source.open() as file:
         lines = file.lines(encoding).readlines(CHUNK)
     if lines and lines[0].startswith("```"):
-        raise source.mistake(1, "This line is a Markdown code fence. Delete it, and the one that closes it.")
+        raise source.diagnostic(1, "This line is a Markdown code fence. Delete it, and the one that closes it.")
     conflict = next((at for at, line in enumerate(lines, 1) if line.startswith("<<<<<<< ")), None)
     if conflict and not settings.delimiter and "=======\n" in lines[conflict:]:
-        raise source.mistake(conflict, "This line starts a merge conflict. Resolve it.")
+        raise source.diagnostic(conflict, "This line starts a merge conflict. Resolve it.")
     given = settings.delimiter
     if lines and (stated := _SEP_LINE.fullmatch(lines[0])):
         given, lines[0] = given or stated[1], "\n"
     readings = [found for delimiter in given or _DELIMITERS if (found := _read(lines, delimiter))]
     if not readings or (not given and all(is_empty(re.split(r"[,;|]", line)) for line in lines)):
-        raise source.mistake(1, "The file has no header. Its first line must name the columns, with quotes in pairs.")
+        raise source.diagnostic(
+            1, "The file has no header. Its first line must name the columns, with quotes in pairs."
+        )
     reading = readings[0] if given else _choose(source, readings, settings)
     skip = reading.header.start
     if reading.titles:
@@ -120,7 +122,7 @@ def _choose(source: Source, readings: list[_Reading], settings: SeedSettings) ->
     if len(wide) > 1 and wide[1].fit == 1 and rank(wide[0]) == rank(wide[1]):
         first, second = (shown(reading.delimiter) for reading in wide[:2])
         message = f"Both {first} and {second} split this file into even rows. Set {source.setting('delimiter')}."
-        raise source.mistake(wide[0].header.start + 1, message)
+        raise source.diagnostic(wide[0].header.start + 1, message)
     return wide[0]
 
 
@@ -131,7 +133,7 @@ def _one_column(source: Source, readings: list[_Reading], settings: SeedSettings
     for reading in readings:
         widths = {len(row.cells) for row in reading.body}
         if len(widths) == 1 and widths != {1}:
-            raise source.mistake(
+            raise source.diagnostic(
                 reading.header.start + 1,
                 f"This line has one cell, and the rows below split at {shown(reading.delimiter)}. If it is a title,"
                 f" delete it. If there is one column, set {source.setting('delimiter')} to a character that it lacks.",
@@ -144,7 +146,7 @@ def _refuse_unsplit(source: Source, reading: _Reading) -> None:
     """Rows that all hold the header's separators, as after an unknown delimiter, or quotes around whole lines."""
     header, *body = (_OTHER_DELIMITERS.findall(row.cells[0]) for row in (reading.header, *reading.body))
     if header and body and all(len(found) >= len(header) for found in body):
-        raise source.mistake(
+        raise source.diagnostic(
             reading.header.start + 1,
             f"This file would load as one column, though every row holds {shown(header[0])}. Save it as CSV, with no"
             f" quotes around whole lines, or set {source.setting('delimiter')}.",

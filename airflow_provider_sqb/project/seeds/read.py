@@ -120,13 +120,13 @@ def _declared(source: Source, line: int, names: list[str], settings: SeedSetting
         name = known.get(column_name(key).lower())
         if name is None:
             remedy = did_you_mean(key, names, f"It has: {', '.join(names)}.")
-            raise source.mistake(line, f"{place} names {shown(key)}, which the header lacks. {remedy}")
+            raise source.diagnostic(line, f"{place} names {shown(key)}, which the header lacks. {remedy}")
         if name in declared:
-            raise source.mistake(line, f"{place} names {shown(name)} twice. Keep one.")
+            raise source.diagnostic(line, f"{place} names {shown(name)} twice. Keep one.")
         try:
             declared[name] = parse_type(text)
         except SqbError as error:
-            raise source.mistake(line, f"For {shown(key)} in {place}, {error}") from None
+            raise source.diagnostic(line, f"For {shown(key)} in {place}, {error}") from None
     return declared
 
 
@@ -153,7 +153,7 @@ def _values(source: Source, lines: list[int], cells: Sequence[str], choice: Choi
         try:
             values[cell] = convert(cell)
         except ValueError as error:
-            raise source.mistake(
+            raise source.diagnostic(
                 lines[cells.index(cell)],
                 f"Column {shown(choice.name)} is {choice.type}, but {shown(cell)} {error}."
                 f" Correct the cell, or change the type in {source.setting('columns')}.",

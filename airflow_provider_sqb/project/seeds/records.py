@@ -74,27 +74,27 @@ class Records:
         except csv.Error as error:
             cause = "A quote in this row is not closed where its cell ends"
             remedy = 'Put the whole cell in quotes, and write each quote inside it as "".'
-            raise self._source.mistake(
+            raise self._source.diagnostic(
                 line, f"{cause}, or a cell is over {MOST_SEED_CELL:,} characters ({error}). {remedy}"
             ) from None
         except UnicodeError:
-            raise self._source.mistake(line, f"The file is not {layout.encoding}. Save it as UTF-8.") from None
+            raise self._source.diagnostic(line, f"The file is not {layout.encoding}. Save it as UTF-8.") from None
 
     def _batch(self, lines: list[int], rows: list[list[str]]) -> Batch:
         columns, named = list(zip(*rows, strict=True)), named_width(self.header)
         for at, cells in enumerate(columns):
             if "\0" in "".join(cells):
                 line = next(line for line, cell in zip(lines, cells, strict=True) if "\0" in cell)
-                raise self._source.mistake(line, "This row holds a NUL character, which SQL text cannot. Remove it.")
+                raise self._source.diagnostic(line, "This row holds a NUL character, which SQL text cannot. Remove it.")
             if at >= named and not is_empty(cells):
                 line, cell = next(pair for pair in zip(lines, cells, strict=True) if pair[1].strip())
-                raise self._source.mistake(line, f"Column {at + 1} holds {shown(cell)} and has no name. Name it.")
+                raise self._source.diagnostic(line, f"Column {at + 1} holds {shown(cell)} and has no name. Name it.")
         return Batch(lines, columns[:named])
 
     def _ragged(self, line: int, cells: list[str]) -> ProjectError:
         delimiter, width = shown(self._layout.delimiter), len(self.header)
         remedy = "Add the missing cells" if len(cells) < width else f"Put quotes around cells that hold {delimiter}"
-        return self._source.mistake(
+        return self._source.diagnostic(
             line,
             f"This row has {len(cells)} cell{'s' * (len(cells) != 1)}, and the header on line {self.header_line} has"
             f" {width}. {remedy}, or delete what is not part of the table."

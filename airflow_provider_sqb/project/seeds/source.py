@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from airflow_provider_sqb.errors import Mistake, ProjectError
+from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.limits import MOST_SEED_BYTES
-from airflow_provider_sqb.project.formats.files import mistake, open_file, unreadable
+from airflow_provider_sqb.project.formats.files import diagnostic, open_file, unreadable
 
 CHUNK = 1 << 20
 
@@ -60,11 +60,11 @@ class Source:
         except OSError as error:
             raise unreadable(self.path, error) from None
 
-    def mistake(self, line: int, message: str) -> ProjectError:
-        return mistake(self.path, line, message)
+    def diagnostic(self, line: int, message: str) -> ProjectError:
+        return diagnostic(self.path, line, message)
 
     def note(self, line: int, message: str) -> None:
-        self.notes.append(str(Mistake(self.path, line, message)))
+        self.notes.append(str(Diagnostic(self.path, line, message)))
 
     def setting(self, text: str) -> str:
         """A line of config and its place, for a remedy."""

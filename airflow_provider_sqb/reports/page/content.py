@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph, Node
 
-_PRIVATE = ("work", "pending", "options")
+_PRIVATE = ("work", "start_records", "options")
 
 
 def outline(graph: Graph) -> dict[str, Any]:
@@ -41,7 +41,7 @@ def _step(step: dict[str, Any]) -> dict[str, Any]:
     return _public(step) | {
         "query": work.get("query", ""),
         "audits": [audit["name"] for audit in work.get("audits", ())],
-        "preview": bool(work.get("portion", {}).get("preview")),
+        "preview": bool(work.get("write_scope", {}).get("preview")),
     }
 
 

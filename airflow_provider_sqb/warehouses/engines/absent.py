@@ -19,7 +19,7 @@ class Absent(Warehouse):
     def __init__(self, sql: Statements, root: Path) -> None:
         self.sql, self.root = sql, root
 
-    def held(self) -> AbstractContextManager[None]:  # type: ignore[override]
+    def connected(self) -> AbstractContextManager[None]:  # type: ignore[override]
         return nullcontext()
 
     def cancel(self) -> None:

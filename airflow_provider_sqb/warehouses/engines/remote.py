@@ -114,7 +114,7 @@ class RemoteWarehouse(Warehouse):
         listed = ", ".join(f"{value} AS {sql.name(name)}" for value, name in columns)
         self.replace(tx, "table", table, f"SELECT {listed} FROM {sql.relation(table)}", "table", own, axis)
 
-    def litter(self, relation: Relation) -> list[Relation]:
+    def leftover_tables(self, relation: Relation) -> list[Relation]:
         stage = self.sql.stage_for(relation)
         return [stage, self.sql.stage_for(stage), values.stage_for(self.sql, relation)]
 

@@ -29,10 +29,12 @@ class _Player(plain.Player):
         if event.spreads:
             self._run(Run({"select": (f"{event.damaged}+",), "exclude": (event.damaged,), "full_refresh": True}))
         request = self.workspace().restating(Restatement(**event.scope))
-        self._run(Run({"select": request.select, "restate": request.restate}, stop_after=0 if event.owed else None))
+        self._run(
+            Run({"select": request.select, "restate": request.restate}, stop_after=0 if event.pending_work else None)
+        )
         self.settled = None
         kind = "model" if event.damaged in event.scope["models"] else "source"
-        self.counts[f"restate: a {kind}{', left owed' if event.owed else ''}"] += 1
+        self.counts[f"restate: a {kind}{', left owed' if event.pending_work else ''}"] += 1
 
     def _run(self, run: Run) -> list[str]:
         """Counts the partitions of a whole run's steps, but for first builds."""

@@ -20,7 +20,7 @@ from airflow_provider_sqb.warehouses.engines.bigquery.api import Api, Resource, 
 from airflow_provider_sqb.warehouses.engines.bigquery.layout import kept_layout
 from airflow_provider_sqb.warehouses.engines.bigquery.statements import BigQueryStatements
 from airflow_provider_sqb.warehouses.engines.remote import RemoteWarehouse
-from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.snapshots.rescanning import rescanned
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -115,13 +115,15 @@ class BigQuery(RemoteWarehouse):
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
         return catalog.routines(tx, self.sql, relations)
 
-    def glance(self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None) -> Glance | None:
+    def observe_metadata(
+        self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
+    ) -> MetadataSnapshot | None:
         if not entry.stored or not snapshots.tells_changes(table := self.api(tx).table(entry.relation)):
             return None
         entry = structs.replace(entry, columns=catalog.columns_of(self.sql, table["schema"]["fields"]))
         if axis and (own := snapshots.own_axis(table, axis)):
-            return Glance(snapshots.by_partition(tx, self.sql, entry, table, own))
-        return Glance(rescanned(self, tx, entry, axis, last, snapshots.whole(tx, self.sql, entry, table)))
+            return MetadataSnapshot(snapshots.by_partition(tx, self.sql, entry, table, own))
+        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, snapshots.whole(tx, self.sql, entry, table)))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         return "CAST(FARM_FINGERPRINT(TO_JSON_STRING(sqb_row)) AS BIGNUMERIC)"

@@ -17,7 +17,7 @@ from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.engines.databricks import catalog, errors, history
 from airflow_provider_sqb.warehouses.engines.databricks.statements import DatabricksStatements, Layout
 from airflow_provider_sqb.warehouses.engines.remote import RemoteWarehouse
-from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.snapshots.rescanning import rescanned
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -87,11 +87,13 @@ class Databricks(RemoteWarehouse):
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
         return catalog.routines(tx, relations)
 
-    def glance(self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None) -> Glance | None:
+    def observe_metadata(
+        self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
+    ) -> MetadataSnapshot | None:
         if not entry.stored:
             return None
         entry = structs.replace(entry, columns=self.columns(tx, entry.relation))  # the catalog spells some otherwise
-        return Glance(rescanned(self, tx, entry, axis, last, history.latest(tx, self.sql, entry, last)))
+        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, history.latest(tx, self.sql, entry, last)))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         """Through JSON, since a hash of the columns skips NULLs, and so misses a value that changes column."""

@@ -17,7 +17,7 @@ from airflow_provider_sqb.warehouses.engines.remote import RemoteWarehouse
 from airflow_provider_sqb.warehouses.engines.snowflake import catalog
 from airflow_provider_sqb.warehouses.engines.snowflake.driver import Driver
 from airflow_provider_sqb.warehouses.engines.snowflake.statements import SnowflakeStatements
-from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.snapshots.rescanning import rescanned
 from airflow_provider_sqb.warehouses.sql.narrowing import filtered
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -109,7 +109,9 @@ class Snowflake(RemoteWarehouse):
         for types in catalog.overloads(tx, self.sql, relation)[1:]:
             tx.write(f"DROP FUNCTION IF EXISTS {self.sql.relation(relation)}{types}")
 
-    def glance(self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None) -> Glance | None:
+    def observe_metadata(
+        self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
+    ) -> MetadataSnapshot | None:
         """Only of a plain table: the token would miss a view's new definition."""
         if not entry.stored:
             return None
@@ -119,7 +121,7 @@ class Snowflake(RemoteWarehouse):
             return None
         columns = self.columns(tx, entry.relation)
         known = last if last and last.columns == columns else None
-        return Glance(rescanned(self, tx, entry, axis, known, Snapshot(f"commit {token}", columns)))
+        return MetadataSnapshot(rescanned(self, tx, entry, axis, known, Snapshot(f"commit {token}", columns)))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         return f"CAST(HASH({', '.join(map(self._hashable, columns))}) AS NUMBER(38, 0))"

@@ -14,7 +14,7 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.snapshots.iceberg import bounds, metadata
 from airflow_provider_sqb.warehouses.snapshots.iceberg.history import Commit, History, Path
 from airflow_provider_sqb.warehouses.snapshots.iceberg.layout import Files
@@ -29,14 +29,16 @@ _FILE_HASH = (
 )
 
 
-def glance(tx: Transaction, sql: Statements, entry: Entry, axis: Axis | None, last: Snapshot | None) -> Glance | None:
+def observe_metadata(
+    tx: Transaction, sql: Statements, entry: Entry, axis: Axis | None, last: Snapshot | None
+) -> MetadataSnapshot | None:
     """None for what is no Iceberg table. Each query sees the table anew, so a commit between them means another try."""
     for attempt in reversed(range(_ATTEMPTS)):
         scan = _scan(tx, entry, sql.relation(entry.relation)) if entry.kind == "table" else None
         if scan is None:
             return None
         try:
-            return metadata.glance(_Table(tx, sql, entry, scan, insists=attempt > 0), axis, last)
+            return metadata.observe_metadata(_Table(tx, sql, entry, scan, insists=attempt > 0), axis, last)
         except _Moved:
             continue
     raise AssertionError("The last attempt does not insist.")

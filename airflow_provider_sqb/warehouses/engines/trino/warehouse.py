@@ -18,7 +18,7 @@ from airflow_provider_sqb.warehouses.engines import tagging
 from airflow_provider_sqb.warehouses.engines.remote import RemoteWarehouse
 from airflow_provider_sqb.warehouses.engines.trino import catalog, functions, layout
 from airflow_provider_sqb.warehouses.engines.trino.statements import TrinoStatements
-from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -28,7 +28,7 @@ _RUNNING = "state NOT IN ('FINISHED', 'FAILED')"
 
 class Trino(RemoteWarehouse):
     sql: TrinoStatements = TrinoStatements()
-    glance_may_scan = False
+    metadata_may_scan = False
 
     def __init__(self, engine: Engine, root: Path) -> None:
         super().__init__(engine, root)
@@ -101,10 +101,13 @@ class Trino(RemoteWarehouse):
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
         return set(relations)  # their bodies are in their callers' queries, so none can be missing
 
-    def glance(self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None) -> Glance | None:
-        from airflow_provider_sqb.warehouses.engines.trino.iceberg import glance
+    def observe_metadata(
+        self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
+    ) -> MetadataSnapshot | None:
 
-        return glance(tx, self.sql, entry, axis, last)
+        from airflow_provider_sqb.warehouses.engines.trino.iceberg import observe_metadata
+
+        return observe_metadata(tx, self.sql, entry, axis, last)
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         """Through text, since `checksum` of a row adds its columns up, and so misses values that change rows."""

@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb.errors import SqbError, TransientError, UsageError
 from airflow_provider_sqb.partitions.axis import Axis
-from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.snapshots.iceberg import metadata
 
 if TYPE_CHECKING:
     from pyiceberg.catalog import Catalog
 
 
-def glance(
+def observe_metadata(
     name: str,
     properties: Mapping[str, Any],
     table: tuple[str, ...],
     axis: Axis | None,
     last: Snapshot | None,
     fold: Callable[[str], str],
-) -> Glance:
+) -> MetadataSnapshot:
     """An error tells only the kind of its cause, since pyiceberg's messages quote addresses and credentials."""
     try:
         from airflow_provider_sqb.warehouses.snapshots.iceberg.reader import Reader
@@ -31,7 +31,7 @@ def glance(
     try:
         with closing(_open(name, properties)) as catalog:
             reader = Reader(catalog.load_table(table), fold)
-            return metadata.glance(reader, axis if axis and reader.has(axis) else None, last)
+            return metadata.observe_metadata(reader, axis if axis and reader.has(axis) else None, last)
     except SqbError:
         raise
     except Exception as error:

@@ -7,7 +7,7 @@ from msgspec import DecodeError, Struct, msgpack, structs
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
-from airflow_provider_sqb.warehouses.snapshot import Glance, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.snapshots.iceberg.ends import Ends, ends_after
 from airflow_provider_sqb.warehouses.snapshots.iceberg.history import Path, origin, path
 from airflow_provider_sqb.warehouses.snapshots.iceberg.layout import Layout
@@ -31,10 +31,10 @@ class _Difference(NamedTuple):
     """Whether `reached` is just the bounds of new files."""
 
 
-def glance(table: Table, axis: Axis | None, last: Snapshot | None) -> Glance:
+def observe_metadata(table: Table, axis: Axis | None, last: Snapshot | None) -> MetadataSnapshot:
     old = _recall(last)
     if last and old and _is_unchanged(table, axis, last, old):
-        return Glance(structs.replace(last, version=_version(table)), NOTHING)
+        return MetadataSnapshot(structs.replace(last, version=_version(table)), NOTHING)
     files = table.files(axis) if axis else None  # first, while the head is least likely to have moved
     history = table.history()
     new = _Memo(
@@ -71,18 +71,18 @@ def _recall(last: Snapshot | None) -> _Memo | None:
         return None
 
 
-def _placed(table: Table, axis: Axis | None, last: Snapshot | None, new: _Memo, found: _Difference) -> Glance:
+def _placed(table: Table, axis: Axis | None, last: Snapshot | None, new: _Memo, found: _Difference) -> MetadataSnapshot:
     token = f"{new.origin or 0}:{digest(new.fields)[:8]}"
     snapshot = Snapshot(token, table.columns, axis, version=_version(table), memo=msgpack.encode(new))
     if axis is None:
-        return Glance(snapshot, found.reached)
+        return MetadataSnapshot(snapshot, found.reached)
     before = last if last and last.axis == axis and last.memo else None
     held = new.layout.held if new.layout else EVERYTHING
     ends = ends_after(table, axis, before, found.reached, held, hidden=new.has_deletes, appended=found.appended)
     reached = found.reached
     if before and reached != EVERYTHING:
         reached -= _still_empty(table, axis, new, ends, reached & before.gone)
-    return Glance(structs.replace(snapshot, ends=ends, shrunk=found.shrunk & reached), reached)
+    return MetadataSnapshot(structs.replace(snapshot, ends=ends, shrunk=found.shrunk & reached), reached)
 
 
 def _difference(table: Table, axis: Axis, old: _Memo, new: _Memo, between: Path | None) -> _Difference:
