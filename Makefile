@@ -5,8 +5,7 @@ CONSTRAINTS ?= constraints.txt
 MARKS ?= not thorough
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS) --editable
-QUICK := $(patsubst %,tests/project/test_%.py,graph selectors json_layout templates) \
-	$(patsubst %,tests/engine/test_%.py,staleness steps lineage)
+QUICK := tests/planning tests/compiler tests/analysis
 # tests/support/trino.py has the same default.
 TRINO_PREFIX ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sqb-dev/trino-434
 

@@ -4,12 +4,15 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NoReturn
 
 import pytest
 
 from support import postgres, trino
+from support.cli import Folder, Sqb
+from support.site import SOURCES, Site
 
 THOROUGH = re.compile(
     r"behaviour/(?!test_kills|.*(every_strategy|which_rows|each_kind_of_model)).*\[trino\]"
@@ -132,3 +135,60 @@ def duckdb_url(tmp_path: Path) -> str:
 def warehouse_url(request: pytest.FixtureRequest) -> str:
     """An empty warehouse, once for each engine that holds its own state."""
     return request.getfixturevalue(f"{request.param}_url")
+
+
+def _site(root, url):
+    site = Site(root, url)
+    site.sql(SOURCES)
+    return site
+
+
+@pytest.fixture
+def site(tmp_path, warehouse_url):
+    """On each engine."""
+    return _site(tmp_path, warehouse_url)
+
+
+@pytest.fixture
+def duck(tmp_path, duckdb_url):
+    return _site(tmp_path, duckdb_url)
+
+
+@pytest.fixture
+def pg(tmp_path, postgres_url):
+    return _site(tmp_path, postgres_url)
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Stops the product's clock at noon, until a test advances it."""
+
+    class Clock:
+        time = datetime(2026, 3, 5, 12, tzinfo=UTC)
+
+        def advance(self, by):
+            self.time += by
+
+    stopped = Clock()
+    monkeypatch.setattr("airflow_provider_sqb.clock.now", lambda: stopped.time)
+    return stopped
+
+
+@pytest.fixture
+def sqb(capsys: pytest.CaptureFixture[str], tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Sqb:
+    """The command, run from the folder that `shop` and `local_shop` fill."""
+    (tmp_path / "shop").mkdir()
+    monkeypatch.chdir(tmp_path / "shop")
+    return Sqb(capsys)
+
+
+@pytest.fixture
+def shop(sqb: Sqb, tmp_path: Path, warehouse_url: str) -> Folder:
+    """raw.orders -> orders -> total, and raw.users -> people, on each engine."""
+    return Folder(tmp_path / "shop", warehouse_url).create()
+
+
+@pytest.fixture
+def local_shop(sqb: Sqb, tmp_path: Path, duckdb_url: str) -> Folder:
+    """The same project, for behaviour that no engine changes."""
+    return Folder(tmp_path / "shop", duckdb_url).create()

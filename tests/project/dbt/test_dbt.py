@@ -14,7 +14,7 @@ from support.cli import Sqb
 
 pytestmark = pytest.mark.xdist_group("dbt")
 
-DBT = Path(os.environ.get("DBT_PROGRAM") or Path(__file__).parents[2] / ".venv-dbt/bin/dbt")
+DBT = Path(os.environ.get("DBT_PROGRAM") or Path(__file__).parents[3] / ".venv-dbt/bin/dbt")
 SALES = """
 create schema raw;
 create table raw.sales as select * from (values
