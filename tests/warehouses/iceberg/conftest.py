@@ -6,7 +6,7 @@ from pyiceberg.catalog.sql import SqlCatalog
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.partitions.spans import EVERYTHING
-from airflow_provider_sqb.planning.inputs.source_changes import move
+from airflow_provider_sqb.planning.inputs.source_changes import compare_snapshots
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses import registry
@@ -23,7 +23,7 @@ class Watched:
     def __init__(self, shared, warehouse):
         self.shared, self.warehouse = shared, warehouse
         self.axis, self.settings = Axis("day", "date", "day"), SourceSettings()
-        self.moves = {}
+        self.source_changes = {}
         self.sql("create schema raw")
 
     def sql(self, *statements):
@@ -69,7 +69,7 @@ class Watched:
     def moved(self, name):
         last = self.source_changes[name].snapshot if name in self.source_changes else None
         seen = self._own(last) if name == "own" else self._trino(last)
-        found = self.source_changes[name] = move(
+        found = self.source_changes[name] = compare_snapshots(
             last, seen.snapshot, seen.reached, self.settings, datetime.now(UTC), str.lower
         )
         return "; ".join(map(self._told, found.changes))

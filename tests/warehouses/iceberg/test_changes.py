@@ -161,7 +161,7 @@ def test_kinds_of_axis(watched, axis, partitioning, value, expected):
     latest = watched.snapshot.ends[1]
     watched.sql("delete from raw.t where id = 1", "delete from raw.t where id = 0")
     assert watched.look().startswith(f"{expected}; expired")
-    assert {each.snapshot.ends for each in watched.moves.values()} == {(watched.snapshot.ends[0], latest)}
+    assert {each.snapshot.ends for each in watched.source_changes.values()} == {(watched.snapshot.ends[0], latest)}
 
 
 def test_oldest_partitions_vanish(watched):
@@ -201,7 +201,7 @@ def test_sentinel_dates_are_no_ends(watched):
     ends = watched.snapshot.ends
     watched.sql("insert into raw.t values (3, date '2026-03-02', 0), (4, date '9999-12-31', 0)")
     assert watched.look().startswith("03-02..")
-    assert {each.snapshot.ends for each in watched.moves.values()} == {ends}
+    assert {each.snapshot.ends for each in watched.source_changes.values()} == {ends}
 
 
 def test_files_without_bounds(watched):
@@ -209,7 +209,7 @@ def test_files_without_bounds(watched):
     watched.begin()
     watched.sql(insert(_9="03-03"))
     assert watched.look() == {"own": "03-03", "trino": "all"}
-    assert watched.snapshot.ends == watched.moves["own"].snapshot.ends
+    assert watched.snapshot.ends == watched.source_changes["own"].snapshot.ends
 
 
 @pytest.mark.parametrize(("races", "expected"), [(1, "03-03 03-05"), (3, "all")])
