@@ -9,7 +9,7 @@ from airflow_provider_sqb.compiler.graph import AuditNode, Node
 from airflow_provider_sqb.compiler.names import Resolver, Unresolved
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import Diagnostic
-from airflow_provider_sqb.project.models.model_files import ModelFile
+from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.project.models.quality import Audit
 
 

@@ -14,7 +14,7 @@ from airflow_provider_sqb.compiler.names import Resolver, Unresolved, relation_o
 from airflow_provider_sqb.compiler.python import FILLS, python_names, tie_loaders, unreadable_actions, with_hooks
 from airflow_provider_sqb.errors import Diagnostic, ProjectError, did_you_mean
 from airflow_provider_sqb.project.loader import Project
-from airflow_provider_sqb.project.models.model_files import ModelFile
+from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.state.definition import Definition, name_key

@@ -7,7 +7,7 @@ from airflow_provider_sqb.analysis.facts import Facts, Reference
 from airflow_provider_sqb.compiler.graph import Source
 from airflow_provider_sqb.errors import did_you_mean
 from airflow_provider_sqb.project.config import Config
-from airflow_provider_sqb.project.models.model_files import ModelFile
+from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.relation import Relation
 

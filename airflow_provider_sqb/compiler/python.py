@@ -7,7 +7,7 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.compiler.names import Resolver, Unresolved
 from airflow_provider_sqb.errors import Diagnostic, did_you_mean
-from airflow_provider_sqb.project.models.model_files import ModelFile
+from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.project.models.quality import Hook
 from airflow_provider_sqb.project.python.nodes import PythonNode
 

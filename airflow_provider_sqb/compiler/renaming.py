@@ -21,7 +21,7 @@ from airflow_provider_sqb.project.formats.files import line_at, read_text
 from airflow_provider_sqb.project.formats.folders import find_files
 from airflow_provider_sqb.project.formats.yaml_files import parse_yaml
 from airflow_provider_sqb.project.loader import Project
-from airflow_provider_sqb.project.models.model_files import ModelFile
+from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.project.python.model import FOLDER
 
 Edit = tuple[int, int, str]

@@ -12,7 +12,7 @@ from airflow_provider_sqb.partitions.axis import Kind
 from airflow_provider_sqb.project.config import Config
 from airflow_provider_sqb.project.json_layout import read_json_layout
 from airflow_provider_sqb.project.layout import find_layout
-from airflow_provider_sqb.project.models.model_files import FileReader, ModelFile, inside_models, python_file
+from airflow_provider_sqb.project.model_files import FileReader, ModelFile, inside_models, python_file
 from airflow_provider_sqb.project.models.schema_files import Given, read_schema_files
 from airflow_provider_sqb.project.python.model import Module
 from airflow_provider_sqb.project.python.nodes import PythonNode, python_nodes

@@ -24,7 +24,7 @@ from airflow_provider_sqb.project.dbt.manifest import COMPILE, MANIFEST, Manifes
 from airflow_provider_sqb.project.dbt.project import Translation
 from airflow_provider_sqb.project.formats.files import diagnostic
 from airflow_provider_sqb.project.loader import Project
-from airflow_provider_sqb.project.models.model_files import ModelFile
+from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.state.records import Namespace
 from airflow_provider_sqb.warehouses import registry
 from airflow_provider_sqb.wording import some

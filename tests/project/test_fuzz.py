@@ -21,7 +21,7 @@ from airflow_provider_sqb.project.formats.header import parse_header
 from airflow_provider_sqb.project.formats.yaml_files import parse_yaml
 from airflow_provider_sqb.project.json_layout import key_places, read_json_layout
 from airflow_provider_sqb.project.metrics.metric_files import read_metrics
-from airflow_provider_sqb.project.models.model_files import FileReader
+from airflow_provider_sqb.project.model_files import FileReader
 from airflow_provider_sqb.project.models.schema_files import read_schema_files
 from airflow_provider_sqb.project.models.settings import Settings
 from support.site import Site

@@ -13,7 +13,7 @@ from airflow_provider_sqb.project.config import Config
 from airflow_provider_sqb.project.dbt import support, tests
 from airflow_provider_sqb.project.dbt.forms import form_of
 from airflow_provider_sqb.project.dbt.manifest import COMPILE, DbtNode, Manifest
-from airflow_provider_sqb.project.models.model_files import FileReader, ModelFile
+from airflow_provider_sqb.project.model_files import FileReader, ModelFile
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 
 
