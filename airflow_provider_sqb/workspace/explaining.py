@@ -17,7 +17,7 @@ from airflow_provider_sqb.planning.inputs.scope import scope_of
 from airflow_provider_sqb.planning.offline.assumed_state import assume_built
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.planning.walk import draft_plan
-from airflow_provider_sqb.project.config import load_config
+from airflow_provider_sqb.project.config_file import load_config
 from airflow_provider_sqb.project.dbt import age, results
 from airflow_provider_sqb.project.dbt.comparing import Pairing
 from airflow_provider_sqb.project.dbt.manifest import COMPILE, MANIFEST, Manifest, read_manifest

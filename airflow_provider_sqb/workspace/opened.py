@@ -13,7 +13,7 @@ from airflow_provider_sqb.compiler.compile import compile_project
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import ProjectError, SqbError, UsageError
 from airflow_provider_sqb.project import environments
-from airflow_provider_sqb.project.config import load_config
+from airflow_provider_sqb.project.config_file import load_config
 from airflow_provider_sqb.project.loader import Project, load_dbt_project, load_project
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.records import Namespace

@@ -15,7 +15,7 @@ from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import key_ranges, keys, parse_keys
 from airflow_provider_sqb.partitions.spans import OPEN, Spans
-from airflow_provider_sqb.project.config import load_config
+from airflow_provider_sqb.project.config_file import load_config
 from airflow_provider_sqb.project.formats.fields import check_fields
 from airflow_provider_sqb.project.formats.header import parse_header
 from airflow_provider_sqb.project.formats.yaml_files import parse_yaml
