@@ -19,6 +19,9 @@ from airflow_provider_sqb.warehouses.engines.duckdb.transaction import DuckDBTra
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _PASSING = (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.ConnectionException)
+_ALL_ERRORS_ABORT = int(duckdb.__version__.partition(".")[0]) >= 2
+"""Whether an error in parsing or binding a statement aborts its transaction, unless the transaction says otherwise."""
+_SURVIVE_BINDING_ERRORS = "SET current_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'"
 _HOSTED = re.compile(r"\w\w+:")
 _CATALOG = """
 SELECT database_name, schema_name, table_name, table_oid IN (SELECT view_oid FROM duckdb_views()),
@@ -66,6 +69,12 @@ class DuckDB(Warehouse):
         return any(words in message for words in ("Could not set lock", "being used by another process"))
 
     def begin(self, tx: Transaction) -> None:
+        """Sets up a transaction so that it outlives a statement that cannot be parsed or bound.
+
+        DuckDB has no savepoints. `has_table`, `describe` and users' Python code try a statement and go on if it fails.
+        """
+        if _ALL_ERRORS_ABORT:
+            tx.rows(_SURVIVE_BINDING_ERRORS)
         if not tx.connection.info.get("sqb"):
             tx.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             tx.execute(f"SET file_search_path = {quoted_text(str(self.root))}")
@@ -90,7 +99,7 @@ class DuckDB(Warehouse):
         """Every task asks this, and reading the catalog takes as long as the catalog is large."""
         try:
             tx.rows(f"FROM {self.sql.relation(relation)} LIMIT 0")
-        except duckdb.CatalogException:  # which leaves the transaction usable
+        except duckdb.CatalogException:  # `begin` keeps the transaction usable.
             return False
         return True
 
