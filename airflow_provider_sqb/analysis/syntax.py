@@ -19,6 +19,8 @@ from airflow_provider_sqb.limits import MOST_PARSED, MOST_PARSED_PER_TOKEN
 
 _MARKERS = ("__ref", "__source", "__seed", "__udf")
 _QUOTED = frozenset(kind for kind in TokenType if kind.name == "IDENTIFIER" or kind.name.endswith("STRING"))
+_CASE_INSENSITIVE = ("CASE_INSENSITIVE", "CASE_INSENSITIVE_EXCEPT_TABLES")
+"""sqlglot's strategies under which quotes keep no case. By name, since its older releases lack the second."""
 _WORD = re.compile(r"[^\W\d][\w$]*")
 
 # sqlglot logs the SQL that it cannot parse. The plan's warning says it better.
@@ -37,7 +39,7 @@ class Names:
     @classmethod
     def in_dialect(cls, dialect: Dialect) -> "Names":
         strategy = dialect.normalization_strategy
-        keeps = strategy is not NormalizationStrategy.CASE_INSENSITIVE
+        keeps = strategy.name not in _CASE_INSENSITIVE
         names = cls(Traits(quotes_keep_case=keeps, capitalises=strategy is NormalizationStrategy.UPPERCASE))
         names.tables_keep_case = not keeps and dialect.normalize_identifier(exp.table_("T", "s").this).name == "T"
         return names
