@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Relation(Struct, frozen=True, omit_defaults=True):
+class Relation(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """A table or view. Parts are exact: they are quoted when written. An empty schema means the search path."""
 
     schema: str
@@ -23,6 +23,6 @@ class Relation(Struct, frozen=True, omit_defaults=True):
         return ".".join(self.parts)
 
 
-class Column(Struct, frozen=True, array_like=True):
+class Column(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     name: str
     type: str

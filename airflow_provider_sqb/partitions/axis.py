@@ -36,7 +36,7 @@ def kind_of(sql_type: str) -> Kind | None:
     return next((kind for kind, pattern in _KINDS.items() if re.fullmatch(pattern, sql_type.lower())), None)
 
 
-class Axis(Struct, frozen=True, omit_defaults=True):
+class Axis(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Partitions follow the wall clock of `timezone`. A timestamp without a zone is taken to be in UTC."""
 
     column: str

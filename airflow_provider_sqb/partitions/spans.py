@@ -10,7 +10,7 @@ OPEN = 2**63 - 1
 Range = tuple[int, int]
 
 
-class Spans(Struct, frozen=True, array_like=True):
+class Spans(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     ranges: tuple[Range, ...] = ()
     """Sorted and apart. Each includes its start and excludes its end."""
     null: bool = False

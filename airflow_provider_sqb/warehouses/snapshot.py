@@ -33,7 +33,7 @@ class SnapshotMethod(Struct, frozen=True, omit_defaults=True):
     """The token of the snapshot that the step's query is pinned to. It then reads nothing else."""
 
 
-class Snapshot(Struct, frozen=True, omit_defaults=True):
+class Snapshot(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     token: str
     """Differs whenever the contents do. Empty while the source cannot be observed."""
     columns: tuple[Column, ...] = ()

@@ -8,14 +8,14 @@ Aggregation = Literal["sum", "count", "count_distinct", "avg", "min", "max"]
 GRAINS = ("hour", "day", "week", "month", "quarter", "year")
 
 
-class Dimension(Struct, frozen=True, omit_defaults=True):
+class Dimension(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     expression: str
     time: bool = False
     """Whether it can be grouped by a grain."""
     description: str = ""
 
 
-class Measure(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Measure(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     model: str
     aggregation: Aggregation
     expression: str = ""
@@ -32,7 +32,7 @@ class Measure(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return {keys: text for keys, text in found.items() if text}
 
 
-class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A measure, or a ratio of two."""
 
     name: str

@@ -14,7 +14,7 @@ from airflow_provider_sqb.project.models.settings import Settings
 Typed = Annotated[dict[str, str], expecting("names with their types, such as (x integer, y text)")]
 
 
-class Signature(Struct, frozen=True, omit_defaults=True):
+class Signature(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     arguments: tuple[tuple[str, str], ...] = ()
     returns: str = ""
     """A scalar function's type."""

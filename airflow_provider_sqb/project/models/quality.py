@@ -30,7 +30,7 @@ def _values(value: Any) -> tuple[str, ...]:
     return tuple(str(each).lower() if isinstance(each, bool) else str(each) for each in _listed(value))
 
 
-class Audit(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Audit(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     kind: AuditKind
     name: Text = ""
     severity: Severity = "error"
@@ -76,7 +76,7 @@ def _model_audits(value: Any) -> tuple[Audit, ...]:
     return audits
 
 
-class Declared(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Declared(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A column, as its model says that it is."""
 
     type: Name | None = None
@@ -92,7 +92,7 @@ def _columns(value: Any) -> dict[str, Declared]:
     return {name: Declared(**strictly(keys, Declared, f"a key of the column `{name}`")) for name, keys in given.items()}
 
 
-class Hook(Struct, frozen=True, omit_defaults=True):
+class Hook(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     sql: str = ""
     python: str = ""
     identity: str = ""

@@ -27,7 +27,7 @@ Strategy = Literal["delete_insert", "insert_overwrite", "replace_where", "merge"
 METADATA = ("description", "tags", "owner", "migrate_from", "columns", "audits", "contract", "profile")
 
 
-class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     materialized: Literal["table", "view", "incremental"] = "table"
     description: Text = ""
     tags: Names = ()

@@ -13,7 +13,7 @@ SHARED_ROLES = ("loader", "task", "asset")
 """These act on what all environments share, so they run only in prod."""
 
 
-class Code(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Code(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """The part of a node's definition that a SQL model does not have."""
 
     role: Role

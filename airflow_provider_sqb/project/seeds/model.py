@@ -12,7 +12,7 @@ Mark = Annotated[str, expecting('"." or ","', pattern=r"\A[.,]\Z")]
 Encoding = Annotated[str, expecting('the name of an encoding, such as "cp1252"', min_length=1)]
 
 
-class SeedSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class SeedSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """The keys of `[seeds.<name>]`. What is not given is detected."""
 
     columns: Types = {}
@@ -23,14 +23,14 @@ class SeedSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Whether numbers with a fraction are inferred as floats, and not as decimals."""
 
 
-class SeedColumn(Struct, frozen=True, array_like=True):
+class SeedColumn(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     name: str
     type: str
     digest: str
     """Of the type and the loaded values in row order, however the file spells them."""
 
 
-class SeedLayout(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class SeedLayout(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """How a file splits into cells."""
 
     encoding: str = "utf-8"
@@ -41,7 +41,7 @@ class SeedLayout(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Whether the spaces after a delimiter belong to it."""
 
 
-class SeedProfile(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class SeedProfile(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A seed's contents in brief, and all that it takes to read them again. State keeps it: only add fields."""
 
     checksum: str
