@@ -89,8 +89,8 @@ def _sources(work: Work, graph: Callable[[], Graph]) -> Iterator[tuple[str, Rela
 
 class _Reader:
     def __init__(self, workspace: Workspace, relations: set[Relation]) -> None:
-        warehouse = workspace._warehouse
-        self._analyst, self._root, self._traits = workspace._analyst, workspace.config.root, warehouse.sql.traits
+        warehouse = workspace.connections.warehouse
+        self._analyst, self._root, self._traits = workspace.files.analyst, workspace.config.root, warehouse.sql.traits
         self._naming = naming(warehouse.sql.dialect, warehouse.engine.url)
         self._entries = warehouse.atomically(lambda tx: warehouse.catalog(tx, relations))
 

@@ -34,6 +34,17 @@ def restated_names(restatement: Restatement, graph: Graph) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def select_restated(restatement: Restatement, graph: Graph) -> tuple[str, ...]:
+    """Returns the restated models, and every model downstream of them or of a restated source."""
+    nearest: set[str] = set()
+    for name in restated_names(restatement, graph):
+        if name in graph.nodes:
+            nearest.add(name)
+        else:
+            nearest.update(graph.children[name])
+    return tuple(sorted(graph.downstream(nearest)))
+
+
 def _matching(term: str, graph: Graph) -> list[str]:
     sources = [name for name in graph.sources if term not in graph.nodes and fnmatchcase(name.lower(), term.lower())]
     try:

@@ -1,0 +1,120 @@
+"""The way to a target's warehouse and to its state. A driver is imported only when one of them is first needed."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from airflow_provider_sqb.compiler.graph import Graph
+from airflow_provider_sqb.errors import SqbError, UsageError
+from airflow_provider_sqb.project.config import Target
+from airflow_provider_sqb.warehouses import registry
+from airflow_provider_sqb.warehouses.connector import Connector
+from airflow_provider_sqb.workspace.files import ProjectFiles
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.state.backend import Backend
+    from airflow_provider_sqb.warehouses.base import Warehouse
+    from airflow_provider_sqb.warehouses.transaction import Transaction
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Connections:
+    """A target's warehouse and state database, and the dialect that follows from them."""
+
+    files: ProjectFiles
+    target: Target
+    folder: Path
+    """The project's folder, against which relative paths are resolved."""
+    connect: Callable[[str], Connector] | None
+    """Turns the id of an Airflow connection into a connection."""
+    printed_dialect: str | None
+    """The dialect that plans are printed in, if the caller asked for one."""
+    offline: bool
+
+    @cached_property
+    def warehouse(self) -> "Warehouse":
+        """The target's warehouse. Offline, it is a stand-in that knows a dialect and runs nothing."""
+        if self.files.config.diagnostics:
+            # Compiling raises the diagnostics of sqb.toml together with those of the models.
+            self.files.compile_graph(self.guess_dialect())
+        if self.offline:
+            from airflow_provider_sqb.warehouses.engines.absent import Absent
+
+            return Absent(registry.warehouse_class(self._choose_offline_dialect()).sql, self.files.config.root)
+        if self.target.conn_id is None:
+            return registry.open_url(self.target.expanded_url() or registry.DEFAULT_URL, self.folder)
+        connector = self._look_up(self.target.conn_id)
+        return registry.warehouse_class(connector.kind)(connector.engine, self.folder)
+
+    @cached_property
+    def backend(self) -> "Backend":
+        """The warehouse together with the database that holds its state."""
+        from airflow_provider_sqb.state.backend import backend_of
+
+        warehouse = self.warehouse
+        if self.target.state_conn_id:
+            return backend_of(warehouse, self._look_up(self.target.state_conn_id))
+        return backend_of(warehouse, self.target.expanded_state())
+
+    @property
+    def has_warehouse(self) -> bool:
+        """Whether the target names a warehouse, or the default file is there."""
+        default_file = registry.DEFAULT_URL.rpartition("/")[2]
+        return self._names_warehouse or (self.files.config.root / default_file).exists()
+
+    def cancel(self) -> None:
+        """Cancels the running statements, without opening a warehouse that has not been used."""
+        if "warehouse" in self.__dict__:
+            self.warehouse.cancel()
+
+    def query(self, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """Runs SQL on the warehouse and commits it. Returns its column names and rows."""
+
+        def fetch(tx: "Transaction") -> tuple[list[str], list[tuple[Any, ...]]]:
+            result = tx.execute(sql)
+            if not result.returns_rows:
+                return [], []
+            return list(result.keys()), [tuple(row) for row in result]
+
+        return self.warehouse.atomically(fetch)
+
+    def guess_dialect(self) -> str:
+        """Returns the target's dialect, as far as it can be told without asking Airflow for a connection."""
+        with suppress(SqbError):
+            return registry.dialect_of(self.target.expanded_url() or "")
+        with suppress(SqbError):  # The URL's secrets need not be set where nothing connects.
+            return registry.dialect_of(self.target.url or "")
+        if not self._names_warehouse:
+            return registry.DEFAULT_DIALECT
+        if self.offline and self.printed_dialect:
+            return self.printed_dialect
+        with suppress(SqbError):
+            return registry.dialect_named(self.files.config.dialect or "")
+        return registry.DEFAULT_DIALECT
+
+    def compile_graph(self) -> Graph:
+        """Returns the graph to plan from, asking the warehouse for its dialect unless offline.
+
+        The graph is in the project's dialect, which by default is the target's, whatever a plan is printed in.
+        """
+        dialect = self.guess_dialect() if self.offline else self.warehouse.sql.dialect
+        return self.files.compile_graph(dialect)
+
+    @property
+    def _names_warehouse(self) -> bool:
+        return bool(self.target.url or self.target.conn_id)
+
+    def _choose_offline_dialect(self) -> str:
+        if self.printed_dialect:
+            return self.printed_dialect
+        if self.files.config.dialect and not self._names_warehouse:
+            return self.files.config.dialect
+        return self.guess_dialect()
+
+    def _look_up(self, conn_id: str) -> Connector:
+        if self.connect is None:
+            raise UsageError(f"The connection `{conn_id}` is Airflow's. Use SqbHook, or give a url.")
+        return self.connect(conn_id)

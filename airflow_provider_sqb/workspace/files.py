@@ -1,0 +1,57 @@
+"""A project's files, and the graphs and metrics that they compile to. None of it needs a connection."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from airflow_provider_sqb.compiler.analyst import Analyst
+from airflow_provider_sqb.compiler.compile import compile_project
+from airflow_provider_sqb.compiler.graph import Graph
+from airflow_provider_sqb.errors import ProjectError, UsageError
+from airflow_provider_sqb.project.config import Config
+from airflow_provider_sqb.project.loader import Project, load_dbt_project, load_project
+from airflow_provider_sqb.warehouses import registry
+
+if TYPE_CHECKING:
+    from airflow_provider_sqb.compiler.metrics import Metrics
+
+
+class ProjectFiles:
+    """Reads a project once, when it is first needed, and keeps each graph that it compiles.
+
+    `schema` is the target's default schema.
+    """
+
+    def __init__(self, config: Config, schema: str) -> None:
+        self.config = config
+        self.analyst = Analyst(config)
+        self._schema = schema
+        self._graphs: dict[tuple[str, bool], Graph] = {}
+
+    @cached_property
+    def project(self) -> Project:
+        """The models as their files, or dbt's manifest, state them."""
+        if self.config.manifest:
+            return load_dbt_project(self.config, self._schema)
+        return load_project(self.config, self.analyst)
+
+    def compile_graph(self, default_dialect: str, *, read_seeds: bool = True) -> Graph:
+        """Returns the graph in the project's dialect, or in `default_dialect` if the project names none."""
+        try:
+            dialect = registry.dialect_named(self.config.dialect or default_dialect)
+        except UsageError as error:
+            raise ProjectError([*self.project.diagnostics, self.config.diagnostic(("dialect",), str(error))]) from None
+        key = (dialect, read_seeds)
+        if key not in self._graphs:
+            self._graphs[key] = compile_project(
+                self.project, self.analyst, dialect, self._schema, read_seeds=read_seeds
+            )
+        return self._graphs[key]
+
+    def compile_metrics(self, graph: Graph) -> "Metrics":
+        """Returns the metrics that the project declares over the models of `graph`."""
+        from airflow_provider_sqb.compiler.metrics import Metrics, compile_metrics
+
+        if self.config.manifest:  # In a dbt project, a folder named metrics/ is dbt's.
+            return Metrics(graph, {})
+        any_node = next(iter(graph.nodes.values()))
+        return compile_metrics(self.config.root, graph, any_node.definition.dialect)

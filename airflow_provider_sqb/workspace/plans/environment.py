@@ -1,0 +1,75 @@
+"""Plans for an environment other than prod, and for its promotion."""
+
+from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.observation.environment_inputs import gather_environment_inputs
+from airflow_provider_sqb.observation.inputs import gather_inputs
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.plan.request import Request
+from airflow_provider_sqb.planning.draft import Draft
+from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs, EnvironmentPlanner
+from airflow_provider_sqb.planning.environments.promotion import plan_promotion
+from airflow_provider_sqb.planning.inputs.scope import Scope, scope_of
+from airflow_provider_sqb.planning.metrics import with_metrics
+from airflow_provider_sqb.workspace.connections import Connections
+from airflow_provider_sqb.workspace.environment import EnvironmentChoice
+from airflow_provider_sqb.workspace.files import ProjectFiles
+
+
+class EnvironmentPlans:
+    """Makes the plans that rest on both an environment's state and prod's."""
+
+    def __init__(self, files: ProjectFiles, connections: Connections, environment: EnvironmentChoice) -> None:
+        self._files = files
+        self._connections = connections
+        self._environment = environment
+        self._graph = connections.compile_graph()
+
+    def plan(self, request: Request) -> tuple[Plan, Draft]:
+        """Returns the environment's plan for a request, and the draft that it was made from."""
+        scope = scope_of(request, self._graph)
+        inputs = self._gather_inputs(scope, refresh=request.scope == "refresh")
+        thorough = self._connections.printed_dialect is not None
+        planner = EnvironmentPlanner(self._graph, scope, inputs, self._connections.warehouse.sql, thorough)
+        plan = planner.plan()
+        plan = with_metrics(plan, self._files.compile_metrics(self._graph), planner.in_prod)
+        return plan, planner.outcome[0]
+
+    def plan_promotion(self) -> Plan:
+        """Returns prod's plan, with each step taking this environment's table."""
+        scope = scope_of(Request(), self._graph)
+        try:
+            inputs = self._gather_inputs(scope, refresh=True)
+            sql = self._connections.warehouse.sql
+            plan = plan_promotion(self._graph, scope, inputs, sql)
+            metrics = self._files.compile_metrics(self._graph)
+            if metrics.declared or any(node_state.metric for node_state in inputs.prod.node_states.values()):
+                return with_metrics(plan, metrics, EnvironmentPlanner(self._graph, scope, inputs, sql).in_prod)
+            return plan
+        finally:
+            self._files.analyst.save()
+
+    def _gather_inputs(self, scope: Scope, *, refresh: bool) -> EnvironmentInputs:
+        environment = self._environment
+        if self._connections.offline:
+            raise UsageError(f"The environment `{environment.name}` needs its warehouse. Leave out --state, or --env.")
+        backend = self._connections.backend
+        target = self._connections.target
+        with backend.connected():
+            prod = gather_inputs(
+                backend,
+                self._graph,
+                scope,
+                environment.prod_namespace,
+                overwrite=target.overwrite,
+                virtual=target.virtual,
+                observe=False,
+            )
+            return gather_environment_inputs(
+                backend,
+                self._graph,
+                scope,
+                environment.namespace,
+                prod,
+                takes_over=environment.takes_over,
+                refresh=refresh,
+            )

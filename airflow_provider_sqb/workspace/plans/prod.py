@@ -1,0 +1,44 @@
+"""Plans for prod, with its warehouse or offline."""
+
+from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.observation.inputs import gather_inputs, gather_offline_inputs
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.plan.request import Request
+from airflow_provider_sqb.planning.draft import Draft
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
+from airflow_provider_sqb.planning.inputs.scope import scope_of
+from airflow_provider_sqb.planning.metrics import with_metrics
+from airflow_provider_sqb.planning.planner import make_plan
+from airflow_provider_sqb.planning.walk import draft_plan
+from airflow_provider_sqb.state.records import Namespace
+from airflow_provider_sqb.workspace.connections import Connections
+from airflow_provider_sqb.workspace.files import ProjectFiles
+
+
+class ProdPlans:
+    """Plans one request in two phases, so that the warehouse can be released before the second."""
+
+    def __init__(self, files: ProjectFiles, connections: Connections, request: Request) -> None:
+        self._files = files
+        self._connections = connections
+        self._graph = connections.compile_graph()
+        self._scope = scope_of(request, self._graph)
+
+    def gather_inputs(self, namespace: Namespace, *, overwrite: bool) -> PlanInputs:
+        """Reads state and, unless offline, the catalog and the sources."""
+        backend = self._connections.backend
+        target = self._connections.target
+        if not self._connections.offline:
+            overwrite = overwrite or target.overwrite
+            return gather_inputs(backend, self._graph, self._scope, namespace, overwrite, virtual=target.virtual)
+        if target.virtual:
+            raise UsageError("A virtual target needs its warehouse. Leave out --state, or `virtual`.")
+        return gather_offline_inputs(backend, self._graph, self._scope, namespace, self._files.project.partition_kinds)
+
+    def plan(self, plan_inputs: PlanInputs) -> tuple[Plan, Draft]:
+        """Returns the plan, and the draft that it was made from."""
+        sql = self._connections.warehouse.sql
+        thorough = self._connections.offline or self._connections.printed_dialect is not None
+        draft = draft_plan(self._graph, self._scope, plan_inputs, sql, thorough=thorough)
+        plan = make_plan(draft, sql)
+        return with_metrics(plan, self._files.compile_metrics(self._graph), draft), draft

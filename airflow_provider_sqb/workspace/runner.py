@@ -1,0 +1,49 @@
+"""Runs a plan. A model's task comes this way, so nothing here imports the planner."""
+
+import os
+from collections.abc import Callable
+
+from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.execution.checkpoint.metrics import record_metrics
+from airflow_provider_sqb.execution.results import Listener, RunResult
+from airflow_provider_sqb.execution.runner import run_plan
+from airflow_provider_sqb.execution.start import start
+from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.workspace.connections import Connections
+
+_MOST_DEFAULT_THREADS = 4
+
+
+class Runner:
+    """Runs plans on a target's warehouse. It calls `replan` when state has moved under a plan's steps."""
+
+    def __init__(self, connections: Connections, replan: Callable[[Plan], Plan]) -> None:
+        self._connections = connections
+        self._replan = replan
+
+    def run(self, plan: Plan, threads: int | None, listener: Listener) -> RunResult:
+        """Records the start of a plan, and then builds or promotes its models."""
+        if self._connections.offline:
+            from airflow_provider_sqb.warehouses.engines.absent import refuse
+
+            refuse()
+        if threads is None:
+            threads = min(_MOST_DEFAULT_THREADS, os.cpu_count() or 1)
+        if threads < 1:
+            raise UsageError("A run needs at least one thread.")
+        backend = self._connections.backend
+        with backend.connected():
+            if plan.promotes:
+                return self._promote(plan, plan.promotes, threads, listener)
+            return run_plan(backend, start(backend, plan), threads, listener, self._replan)
+
+    def _promote(self, plan: Plan, environment: str, threads: int, listener: Listener) -> RunResult:
+        from airflow_provider_sqb.execution.environments.promotion import promote
+
+        backend = self._connections.backend
+        result = promote(backend, start(backend, plan), environment, threads, listener)
+        metrics = plan.start_records.metrics
+        failed = any(outcome.status in ("failed", "blocked") for outcome in result.outcomes)
+        if metrics and not failed:
+            backend.with_store(plan.namespace, lambda store: record_metrics(store, metrics))
+        return result
