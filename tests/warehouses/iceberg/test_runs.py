@@ -38,7 +38,8 @@ def test_a_plan_reads_no_row_and_passes_over_compaction(site):
     site.build(daily=DAILY)
     site.sql(f"{LATE}; alter table raw.visits execute optimize")
     workspace, statements = site.workspace, []
-    event.listen(workspace._warehouse.engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
+    engine = workspace.connections.warehouse.engine
+    event.listen(engine, "before_cursor_execute", lambda *given: statements.append(given[2]))
     assert workspace.freshness()[0].partitions == ("2026-03-02",)
     assert any("visits$files" in each for each in statements)
     assert not [each for each in statements if '"visits"' in each and not each.startswith(("EXPLAIN", "SHOW"))]
