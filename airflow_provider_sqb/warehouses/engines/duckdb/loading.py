@@ -27,20 +27,26 @@ def staged(
     tx: Transaction, sql: Statements, columns: Sequence[Column], rows: Iterable[tuple[str | None, ...]]
 ) -> Iterator[str]:
     """Yields a query of the rows, which is valid until the block ends. An empty text is NULL."""
-    fields = [f"c{at}" for at in range(len(columns))]
+    fields = [f"c{index}" for index in range(len(columns))]
     casts = [
-        f"{_cast(field, parse_type(c.type))} AS {sql.name(c.name)}" for field, c in zip(fields, columns, strict=True)
+        f"{_cast(field, parse_type(column.type))} AS {sql.name(column.name)}"
+        for field, column in zip(fields, columns, strict=True)
     ]
     with TemporaryDirectory(prefix="sqb-seed-") as folder:
         path = Path(folder, "rows.csv")
-        size = max(_MIN_BUFFER, 2 * _write(tx, path, fields, rows))
-        file, types = exp.Literal.string(str(path)).sql(sql.dialect), ", ".join(f"{name}: 'text'" for name in fields)
+        longest_row = _write_csv(tx, path, fields, rows)
+        size = max(_MIN_BUFFER, 2 * longest_row)
+        file = exp.Literal.string(str(path)).sql(sql.dialect)
+        types = ", ".join(f"{field}: 'text'" for field in fields)
         options = f"columns = {{{types}}}, max_line_size = {size // 2}, buffer_size = {size}, {_FORMAT}"
         yield f"SELECT {', '.join(casts)}\nFROM read_csv({file}, {options})"
 
 
 def _cast(field: str, kind: SeedType) -> str:
-    """Text becomes a decimal of 64 bits a hundred times faster than a wider one, so what fits goes by way of that."""
+    """Returns SQL that gives a field of text its type.
+
+    Text becomes a decimal of 64 bits a hundred times faster than a wider one, so a value that fits goes by way of that.
+    """
     direct = f"CAST({field} AS {kind})"
     if kind.name != "decimal" or not kind.scale < _NARROW_DIGITS < (kind.size or 0):
         return direct
@@ -48,8 +54,8 @@ def _cast(field: str, kind: SeedType) -> str:
     return f"CASE WHEN length({field}) <= {_NARROW_DIGITS - kind.scale} THEN {narrow} ELSE {direct} END"
 
 
-def _write(tx: Transaction, path: Path, fields: list[str], rows: Iterable[tuple[str | None, ...]]) -> int:
-    """Returns a bound on the bytes of the longest row."""
+def _write_csv(tx: Transaction, path: Path, fields: list[str], rows: Iterable[tuple[str | None, ...]]) -> int:
+    """Writes the rows to a file, and returns a bound on the bytes of the longest row."""
     try:
         with path.open("w", encoding="utf-8", newline="") as file:
             write = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n").writerow

@@ -17,7 +17,10 @@ _PLACEHOLDER = re.compile(r"\$(\d+)")
 
 
 class DuckDBTransaction(Transaction):
+    """A transaction whose statements run on DuckDB's own connection."""
+
     def rows(self, sql: str) -> Rows:
+        """Runs a statement and returns its rows."""
         self._check()
         return cast(Rows, self.driver.execute(sql).fetchall())
 
@@ -25,25 +28,36 @@ class DuckDBTransaction(Transaction):
         return self.value(sql)
 
     def bound(self, statement: ClauseElement, values: Mapping[str, Any] | None = None) -> Rows:
-        """Values go in as constants. To bind one, the client imports pandas, or tries to each time."""
-        state = _compiled(statement, tuple(values or ()), self.connection.dialect).construct_expanded_state(values)
-        constants = list(map(_constant, state.positional_parameters))
+        """Runs one of our own statements, with its values written in as constants.
+
+        To bind a value, DuckDB's client would import pandas, or try to each time.
+        """
+        compiled = _compile(statement, tuple(values or ()), self.connection.dialect)
+        expanded = compiled.construct_expanded_state(values)
+        constants = [_write_constant(value) for value in expanded.positional_parameters]
+        sql = _PLACEHOLDER.sub(lambda placeholder: constants[int(placeholder[1]) - 1], expanded.statement)
         try:
-            return self.rows(_PLACEHOLDER.sub(lambda found: constants[int(found[1]) - 1], state.statement))
+            return self.rows(sql)
         except duckdb.ConstraintException as error:
             raise IntegrityError(None, None, error) from None
 
 
-def quoted_text(text: str) -> str:
-    """Without sqlglot, since every connection needs it. A bare NUL would end the statement."""
-    quoted = "'" + text.replace("'", "''").replace("\0", "', chr(0), '") + "'"
-    return f"concat({quoted})" if "\0" in text else quoted
+def quote_text(text: str) -> str:
+    """Returns a text as a constant. It does without sqlglot, which is slow to import, as every connection needs it."""
+    quoted = "'" + text.replace("'", "''") + "'"
+    if "\0" not in text:
+        return quoted
+    # A bare NUL would end the statement.
+    pieces = quoted.replace("\0", "', chr(0), '")
+    return f"concat({pieces})"
 
 
 @lru_cache(maxsize=32)
-def _compiled(statement: ClauseElement, keys: tuple[str, ...], dialect: Dialect) -> SQLCompiler:
+def _compile(statement: ClauseElement, keys: tuple[str, ...], dialect: Dialect) -> SQLCompiler:
     return cast(SQLCompiler, statement.compile(dialect=dialect, column_keys=keys))
 
 
-def _constant(value: str | int | datetime) -> str:
-    return f"{value:d}" if isinstance(value, int) else quoted_text(str(value))
+def _write_constant(value: str | int | datetime) -> str:
+    if isinstance(value, int):
+        return f"{value:d}"
+    return quote_text(str(value))
