@@ -1,10 +1,14 @@
-"""Projects with their warehouses and state, as a release left them. A folder `format_N` is never changed afterwards.
+"""Projects with their warehouses and state, as a release left them. A folder `format_N` holds one release's.
 
-A release with a new format adds one: copy the last folder's `project` and `dev`, then
+A release with a new format adds a folder: copy the last one's `project` and `dev`, then
 
-    PYTHONPATH=tests python -m state.frozen tests/state/format_N
+    PYTHONPATH=CHECKOUT:tests python -P -m state.frozen tests/state/format_N
+
+where CHECKOUT holds the release's commit. `made_by.json` then names that commit and the libraries that were used.
+So that it runs against any release, this module uses little more than the public names of the package.
 """
 
+import json
 import lzma
 import shutil
 import subprocess
@@ -13,10 +17,15 @@ import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
+import duckdb
 import psycopg
+import sqlglot
 
-from airflow_provider_sqb import Listener, Request, Restatement, Workspace
+import airflow_provider_sqb
+from airflow_provider_sqb import Listener, Request, Restatement, SqbError, Workspace
+from airflow_provider_sqb.state.store import Store
 from support import postgres
 
 KINDS = ("duckdb", "sqlite", "postgres")
@@ -41,13 +50,19 @@ class Copy:
     kind: str
     url: str | None
 
+    @property
+    def state(self):
+        return "state.db" if self.kind == "sqlite" else None
+
     def workspace(self, **options):
-        return Workspace(self.root, url=self.url, state="state.db" if self.kind == "sqlite" else None, **options)
+        return Workspace(self.root, url=self.url, state=self.state, **options)
+
+    def attempt(self, request=None, listener=None, **options):
+        workspace = self.workspace(**options)
+        return workspace.run(workspace.prepare(request), threads=1, listener=listener)
 
     def run(self, request=None, listener=None, **options):
-        workspace = self.workspace(**options)
-        with workspace.connected():
-            result = workspace.run(workspace.prepare(request), threads=1, listener=listener)
+        result = self.attempt(request, listener, **options)
         assert not result.errors, result.errors
 
     def rows(self, query):
@@ -56,8 +71,13 @@ class Copy:
     def overlay(self, folder):
         shutil.copytree(folder, self.root, dirs_exist_ok=True)
 
+    def edit(self, path, old, new):
+        file = self.root / path
+        file.write_text(file.read_text().replace(old, new))
+
 
 def thaw(folder, kind, root, url=None):
+    """Unpacks a frozen project, with its warehouse and state."""
     copy = Copy(root, kind, url)
     copy.overlay(folder / "project")
     for name in FILES[kind]:
@@ -69,6 +89,7 @@ def thaw(folder, kind, root, url=None):
 
 
 def freeze(folder, kind, root, url=None):
+    """Takes the folder's project through its history, and packs the warehouse and state that this leaves."""
     copy = Copy(root, kind, url)
     _live(copy, folder)
     contents = {name: (root / name).read_bytes() for name in FILES[kind]}
@@ -79,36 +100,92 @@ def freeze(folder, kind, root, url=None):
         (folder / f"{kind}.{name}.xz").write_bytes(lzma.compress(content))
 
 
+def _live(copy, folder):
+    copy.overlay(folder / "project")
+    copy.rows(SOURCES)
+    _build_under_a_former_name(copy)
+    copy.overlay(folder / "project")
+    for target in ("virtual", "unsettled"):
+        copy.run(target=target)
+
+    copy.rows("insert into raw.landed values ('2026-03-03', 3, 5)")
+    copy.rows("insert into raw.payments values (3, 31, '2026-03-04 09:00')")
+    for target in ("default", "restating", "rebuilding"):
+        copy.run(target=target)
+    _stop_a_backfill(copy)
+    _stop_a_rebuild(copy)
+    _fail_to_record(copy)
+
+    copy.overlay(folder / "dev")
+    copy.run(environment="dev")
+    copy.run(target="virtual")  # The next run retires this version of `busy`.
+    copy.overlay(folder / "project")
+    copy.run(target="virtual")
+
+    copy.edit("sqb.toml", 'name = "frozen"', 'name = "neighbour"')
+    copy.run(Request(select=("+shoppers",)), schema="neighbour")
+
+
+def _build_under_a_former_name(copy):
+    """The next run then renames `by_day`, and keeps the history of `rolling` from an edit."""
+    for file in copy.root.rglob("*"):
+        if file.suffix in (".sql", ".jinja", ".py", ".yml"):
+            earlier = file.read_text().replace("daily", "by_day").replace("migrate_from by_day,", "")
+            file.write_text(earlier.replace("sum(b.pages)", "sum(b.pages + 0)"))
+    (copy.root / "models/daily.sql").rename(copy.root / "models/by_day.sql")
+    copy.run()
+    (copy.root / "models/by_day.sql").unlink()
+
+
 class _Interrupt(Listener):
     def batch(self, step, done, total):
         raise KeyboardInterrupt
 
 
-def _live(copy, folder):
-    """A rename, an edit that keeps history, late rows, a backfill that stops half-way, and an environment."""
-    copy.overlay(folder / "project")
-    copy.rows(SOURCES)
-    for file in (file for file in copy.root.rglob("*") if file.suffix in (".sql", ".jinja", ".py", ".yml")):
-        earlier = file.read_text().replace("daily", "by_day").replace("migrate_from by_day,", "")
-        file.write_text(earlier.replace("sum(b.pages)", "sum(b.pages + 0)"))
-    (copy.root / "models/daily.sql").rename(copy.root / "models/by_day.sql")
-    copy.run()
-    (copy.root / "models/by_day.sql").unlink()
-    copy.overlay(folder / "project")
-    copy.run(target="virtual")
-    copy.rows("insert into raw.landed values ('2026-03-03', 3, 5)")
-    copy.rows("insert into raw.payments values (3, 31, '2026-03-04 09:00')")
-    for target in ("default", "virtual", "owing"):
-        copy.run(target=target)
-    copy.rows("update owing.daily set pages = 0")
+def _stop_a_backfill(copy):
+    """Leaves one restatement with a batch done, and another that no run has begun."""
+    copy.rows("update restating.daily set pages = 0; update restating.payments set net = 0")
+    days = Restatement(models=("daily",), partitions="2026-03-01..2026-03-03")
     with suppress(KeyboardInterrupt):
-        days = Restatement(models=("daily",), partitions="2026-03-01..2026-03-03")
-        copy.run(Request(restate=days), _Interrupt(), target="owing")
-    copy.overlay(folder / "dev")
-    copy.run(environment="dev")
+        copy.run(Request(restate=days), _Interrupt(), target="restating")
+    payments = Restatement(models=("payments",), start="2026-03-01", end="2026-03-04")
+    copy.workspace(target="restating").prepare(Request(restate=payments))
+
+
+def _stop_a_rebuild(copy):
+    copy.rows("update rebuilding.daily set pages = 0")
+    with suppress(KeyboardInterrupt):
+        copy.run(Request(select=("daily",), force=True, full_refresh=True), _Interrupt(), target="rebuilding")
+
+
+def _fail_to_record(copy):
+    """Where state is outside the warehouse, the rows land and their intents stay unsettled."""
+    append = Store.append
+
+    def append_but_builds(store, node_state, *records):
+        if records[0].kind == "build":
+            raise SqbError("The worker died.")
+        append(store, node_state, *records)
+
+    with mock.patch.object(Store, "append", append_but_builds):
+        assert copy.attempt(target="unsettled").errors
+
+
+def _describe_release():
+    checkout = Path(airflow_provider_sqb.__file__).parent
+    edits = subprocess.check_output(["git", "status", "--porcelain", "."], cwd=checkout, text=True)
+    assert not edits, f"The package differs from its commit:\n{edits}"
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=checkout, text=True).strip()
+    return {"commit": commit, "duckdb": duckdb.__version__, "sqlglot": sqlglot.__version__}
+
+
+def main(folder):
+    release = _describe_release()
+    with tempfile.TemporaryDirectory() as scratch, postgres.server(postgres.find_binaries()) as server:
+        for kind in KINDS:
+            freeze(folder, kind, Path(scratch, kind), server if kind == "postgres" else None)
+    (folder / "made_by.json").write_text(json.dumps(release, indent=2) + "\n")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, postgres.server(postgres.find_binaries()) as server:
-        for each in KINDS:
-            freeze(Path(sys.argv[1]), each, Path(scratch, each), server if each == "postgres" else None)
+    main(Path(sys.argv[1]))

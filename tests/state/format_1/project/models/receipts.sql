@@ -1,0 +1,2 @@
+MODEL (materialized incremental, incremental_strategy append, cursor changed);
+select id, changed from raw.payments
