@@ -14,18 +14,18 @@ class ModelMismatchError(SqbError):
 
 
 def column_named(name: str, names: Iterable[str], key: str, owner: str = "the query") -> str:
-    """As the warehouse spells it."""
+    """Returns the column that the header key `key` names, as the warehouse spells it."""
     known = list(names)
-    alike = (each for each in known if each.lower() in (name.lower(), f'"{name.lower()}"'))
-    found = name if name in known else next(alike, None)
-    if found is None:
-        raise ModelMismatchError(
-            f"`{key}` names `{name}`, which {owner} lacks. {did_you_mean(name, known, 'Select it.')}"
-        )
-    return found
+    if name in known:
+        return name
+    for column in known:
+        if column.lower() in (name.lower(), f'"{name.lower()}"'):
+            return column
+    raise ModelMismatchError(f"`{key}` names `{name}`, which {owner} lacks. {did_you_mean(name, known, 'Select it.')}")
 
 
 def check_names(settings: Settings, names: Sequence[str]) -> None:
+    """Checks that the model's partition column or cursor, and its unique key, are among the columns."""
     if settings.ordered_by:
         column_named(settings.ordered_by, names, "partition_column" if settings.partitioned else "cursor")
     for name in settings.key:
@@ -33,11 +33,14 @@ def check_names(settings: Settings, names: Sequence[str]) -> None:
 
 
 def axis_with(settings: Settings, column: str, kind: Kind) -> Axis:
-    grain = settings.grain or ("1" if kind == "number" else "day")
+    """Returns the model's axis along a column whose kind is known."""
+    default_grain = "1" if kind == "number" else "day"
+    grain = settings.grain or default_grain
     return Axis.make(column, kind, int(grain) if grain.isdigit() else grain, settings.timezone)
 
 
 def axis_of(settings: Settings, columns: Sequence[Column]) -> Axis:
+    """Returns the model's axis, once it has checked that the settings fit the columns."""
     types = {column.name: column.type for column in columns}
     check_names(settings, list(types))
     name = column_named(settings.ordered_by or "", types, "")
@@ -47,11 +50,14 @@ def axis_of(settings: Settings, columns: Sequence[Column]) -> Axis:
             f"`{name}` is of type {types[name]}, which has no order to go by. Use a date, time, text or number."
         )
     axis = axis_with(settings, name, kind)
-    if (axis.line == "integer" and kind != "number") or (axis.grain == "hour" and kind in ("date", "number")):
+    lacks_numbers = axis.line == "integer" and kind != "number"
+    lacks_hours = axis.grain == "hour" and kind in ("date", "number")
+    if lacks_numbers or lacks_hours:
         raise ModelMismatchError(
             f"`grain {axis.grain}` does not fit `{name}`, which is of type {types[name]}. Change one of them."
         )
     wrong = next(wrong_distances(settings, time=axis.line == "time"), None)
     if wrong:
-        raise ModelMismatchError(wrong[1])
+        _, message = wrong
+        raise ModelMismatchError(message)
     return axis

@@ -27,6 +27,8 @@ _FOLDER = ".sqb-state"
 
 @dataclass(frozen=True)
 class Backend:
+    """A warehouse, and the database that holds its state."""
+
     warehouse: Warehouse
     states: Database
 
@@ -37,34 +39,46 @@ class Backend:
 
     @property
     def state_file(self) -> Path | None:
+        """The SQLite file that holds state, or None if state is elsewhere."""
         return self.states.path if isinstance(self.states, SQLite) else None
 
     def for_reading(self) -> "Backend":
-        """With it, a warehouse that is not there yet is not created."""
+        """Returns a backend that does not create a warehouse which is not there yet."""
         warehouse = self.warehouse.for_reading()
         return Backend(warehouse, warehouse if self.state_in_warehouse else self.states)
 
     @contextmanager
     def connected(self) -> Iterator[None]:
+        """Keeps the connections to both databases open."""
         with self.warehouse.connected(), self.states.connected():
             yield
 
     def with_store(self, namespace: Namespace, action: Callable[[Store], T]) -> T:
+        """Runs an action on state in one transaction. After a clash or a migration the action starts again."""
         return self.states.atomically(lambda tx: action(Store(self.states, tx, namespace)))
 
     def then(self, namespace: Namespace, first: Callable[[Store], T], second: Callable[[Transaction, T], R]) -> R:
-        """Reads state and then the warehouse: in one snapshot, if they are together."""
+        """Runs `first` on state, and then `second` on the warehouse with its result.
+
+        If state is in the warehouse, both see one snapshot.
+        """
         if self.state_in_warehouse:
             return self.warehouse.atomically(lambda tx: second(tx, first(Store(self.states, tx, namespace))))
-        found = self.with_store(namespace, first)
-        return self.warehouse.atomically(lambda tx: second(tx, found))
+        stored = self.with_store(namespace, first)
+        return self.warehouse.atomically(lambda tx: second(tx, stored))
 
 
 def backend_of(warehouse: Warehouse, state: str | Connector | None) -> Backend:
-    """`state` is a URL, a file's path, or a connection. Without it, each warehouse has a place of its own."""
-    if state is None and warehouse.holds_state:
+    """Pairs a warehouse with the database that holds its state.
+
+    `state` is a URL, a file's path, or a connection. Without it, each warehouse has a place of its own.
+    """
+    if state is not None:
+        states = _open_database(state, warehouse.root)
+    elif warehouse.holds_state:
         return Backend(warehouse, warehouse)
-    states = _sqlite(_default_file(warehouse), warehouse.root) if state is None else _opened(state, warehouse.root)
+    else:
+        states = _open_sqlite(_default_file(warehouse), warehouse.root)
     states.called = "The state database"
     if isinstance(states, SQLite):
         states.engine.update_execution_options(schema_translate_map={SCHEMA: None})
@@ -74,25 +88,33 @@ def backend_of(warehouse: Warehouse, state: str | Connector | None) -> Backend:
 
 
 def _default_file(warehouse: Warehouse) -> str:
-    """Named after the warehouse, since state that served two would call one's tables fresh for the other's."""
+    """Returns the path of a warehouse's own state file.
+
+    It is named after the warehouse, since state that served two would call one's tables fresh for the other's.
+    """
     name = re.sub(r"[^\w.-]+", "_", "-".join((warehouse.sql.dialect, *warehouse.address)))
     return f"{_FOLDER}/{name}.db"
 
 
-def _sqlite(path: str, root: Path) -> SQLite:
+def _open_sqlite(path: str, root: Path) -> SQLite:
     return SQLite(SQLite.make_engine(URL.create("sqlite", database=path), root.resolve()), root)
 
 
-def _opened(state: str | Connector, root: Path) -> Database:
-    if isinstance(state, str) and "://" not in state:
-        return _sqlite(state, root)
-    kind = state.kind if isinstance(state, Connector) else re.split(r"\W", state)[0].lower()
+def _open_database(state: str | Connector, root: Path) -> Database:
+    if isinstance(state, Connector):
+        if state.kind == "sqlite":
+            return _open_sqlite(state.engine.url.database or "", root)
+        _check_server(state.kind)
+        return registry.warehouse_class(state.kind)(state.engine, root)
+    if "://" not in state:
+        return _open_sqlite(state, root)
+    kind = re.split(r"\W", state)[0].lower()
     if kind == "sqlite":
-        return (
-            SQLite.from_url(state, root) if isinstance(state, str) else _sqlite(state.engine.url.database or "", root)
-        )
+        return SQLite.from_url(state, root)
+    _check_server(kind)
+    return registry.open_url(state, root)
+
+
+def _check_server(kind: str) -> None:
     if kind not in registry.STATE_SERVERS:
         raise UsageError(f"State cannot live in `{kind}`. Name an SQLite file, or a PostgreSQL database.")
-    return (
-        registry.open_url(state, root) if isinstance(state, str) else registry.warehouse_class(kind)(state.engine, root)
-    )

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import NamedTuple, Self
 from uuid import uuid4
 
 from sqlalchemy import BigInteger, ColumnElement, cast, func, select
@@ -24,13 +24,25 @@ _RENEWALS = 6
 _NOW = cast(func.extract("epoch", func.current_timestamp()), BigInteger)
 
 
+class _Rival(NamedTuple):
+    """Another holder of a lease."""
+
+    holder: str
+    dead: bool
+
+
 class Lease:
-    """Entering waits for it. Whoever takes it from a dead holder first stops that one's statements."""
+    """The lease on one model, as a context manager. Entering waits for it.
+
+    Whoever takes it from a dead holder first stops that holder's statements.
+    """
 
     def __init__(self, backend: Backend, namespace: Namespace, name: str) -> None:
-        self._backend, self._namespace, self._name = backend, namespace, name
+        self._backend = backend
+        self._namespace = namespace
+        self._name = name
         self.holder = uuid4().hex
-        """It also tags the holder's statements."""
+        """The id of this holder. It also tags the holder's statements."""
         self.inherited = False
         """Whether the holder before did not finish."""
         self.tidy = False
@@ -38,62 +50,73 @@ class Lease:
         self._ended = threading.Event()
 
     def __enter__(self) -> Self:
-        pause = 0.05
-        while (before := self._backend.with_store(self._namespace, self._holder_to_stop)) != "":
-            if before is None:
-                self._backend.warehouse.pause(pause)
-                pause = min(pause * 1.5, 2)
-            else:
-                # Until its statements are stopped the row stays its, so that one who follows us stops them too.
-                self._backend.warehouse.abort(before)
-                self.inherited = True
-                if self._backend.with_store(self._namespace, partial(self._take_from, before)):
-                    break
+        self._acquire()
         threading.Thread(target=self._keep, name="sqb-lease", daemon=True).start()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         self._ended.set()
-        ending = leases.delete() if self.tidy else leases.update().values(expires=0)
-        with suppress(SqbError):  # it runs out in any case
-            self._backend.with_store(self._namespace, lambda store: store.execute(ending.where(self._ours(store))))
+        with suppress(SqbError):  # It runs out in any case.
+            self._backend.with_store(self._namespace, self._release)
 
     def renew(self, store: Store) -> bool:
-        """False if it is no longer ours."""
-        return store.execute(leases.update().where(self._ours(store)).values(expires=_NOW + SECONDS)).rowcount == 1
+        """Extends the lease. Returns False if another holder has taken it."""
+        renewal = leases.update().where(self._held_by(store, self.holder)).values(expires=_NOW + SECONDS)
+        return store.execute(renewal).rowcount == 1
 
-    def _holder_to_stop(self, store: Store) -> str | None:
-        """Takes a free lease, and gives an empty text. Else gives its holder if that is dead, or None."""
+    def _acquire(self) -> None:
+        pause = 0.05
+        while True:
+            rival = self._backend.with_store(self._namespace, self._take_if_free)
+            if rival is None:
+                return
+            if rival.dead:
+                # The row stays the dead holder's until its statements are stopped, so that a successor stops them too.
+                self._backend.warehouse.abort(rival.holder)
+                self.inherited = True
+                if self._backend.with_store(self._namespace, partial(self._take_from, rival.holder)):
+                    return
+            else:
+                self._backend.warehouse.pause(pause)
+                pause = min(pause * 1.5, 2)
+
+    def _take_if_free(self, store: Store) -> _Rival | None:
+        """Takes the lease if it is free, and returns None. Otherwise it returns who has the lease."""
         query = select(leases.c.holder, leases.c.machine, leases.c.pid, leases.c.expires < _NOW)
         row = store.execute(query.where(leases.c.id == store.id(self._name))).first()
         if row is not None:
             holder, machine, pid, expired = row
-            return str(holder) if expired or (machine and machine == _machine() and not _is_running(pid)) else None
+            return _Rival(str(holder), dead=bool(expired) or _has_ended(machine, pid))
         try:
-            store.execute(leases.insert().values(id=store.id(self._name), **self._row()))
+            store.execute(leases.insert().values(id=store.id(self._name), **self._make_row()))
         except IntegrityError:
             raise ConflictError(f"Another run is building `{self._name}`.") from None
-        return ""
+        return None
 
-    def _take_from(self, before: str, store: Store) -> bool:
-        theirs = (leases.c.id == store.id(self._name)) & (leases.c.holder == before)
-        return store.execute(leases.update().where(theirs).values(self._row())).rowcount == 1
+    def _take_from(self, holder: str, store: Store) -> bool:
+        takeover = leases.update().where(self._held_by(store, holder)).values(self._make_row())
+        return store.execute(takeover).rowcount == 1
 
-    def _row(self) -> dict[str, object]:
-        return {"holder": self.holder, "machine": _machine(), "pid": os.getpid(), "expires": _NOW + SECONDS}
+    def _release(self, store: Store) -> None:
+        """Frees a tidy lease. Any other is left as expired, so that the next holder cleans up."""
+        ending = leases.delete() if self.tidy else leases.update().values(expires=0)
+        store.execute(ending.where(self._held_by(store, self.holder)))
 
-    def _ours(self, store: Store) -> ColumnElement[bool]:
-        return (leases.c.id == store.id(self._name)) & (leases.c.holder == self.holder)
+    def _make_row(self) -> dict[str, object]:
+        return {"holder": self.holder, "machine": _identify_machine(), "pid": os.getpid(), "expires": _NOW + SECONDS}
+
+    def _held_by(self, store: Store, holder: str) -> ColumnElement[bool]:
+        return (leases.c.id == store.id(self._name)) & (leases.c.holder == holder)
 
     def _keep(self) -> None:
         while not self._ended.wait(SECONDS / _RENEWALS):
-            with suppress(SqbError):  # the next try may reach the database
+            with suppress(SqbError):  # The next try may reach the database.
                 self._backend.with_store(self._namespace, self.renew)
 
 
 @cache
-def _machine() -> str:
-    """Equal where process ids mean the same, so that a dead holder there need not be waited for. Else empty."""
+def _identify_machine() -> str:
+    """Returns a text that is equal wherever process ids mean the same, or an empty one if that cannot be told."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{socket.gethostname()} {boot} {Path('/proc/self/ns/pid').readlink()}"
@@ -101,9 +124,12 @@ def _machine() -> str:
         return ""
 
 
-def _is_running(pid: int) -> bool:
+def _has_ended(machine: str, pid: int) -> bool:
+    """Tells whether a holder was a process of this machine that has ended, so that it need not be waited for."""
+    if not machine or machine != _identify_machine():
+        return False
     try:
         os.kill(pid, 0)
     except OSError as error:
-        return not isinstance(error, ProcessLookupError)
-    return True
+        return isinstance(error, ProcessLookupError)
+    return False

@@ -1,4 +1,4 @@
-"""How heads change when a model leaves one table for another. Planning foresees it, and execution stores it."""
+"""How a node state changes when its model leaves one table for another. Planning predicts it; execution stores it."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -26,17 +26,16 @@ class Mirror(Struct, frozen=True, kw_only=True):
 
 
 def mirrored(node_state: NodeState, mirror: Mirror, now: datetime) -> tuple[NodeState, Record]:
-    seq, fork = node_state.seq + 1, mirror.fork
+    """Returns the node state that a mirror leaves, and the record that tells of it."""
+    seq = node_state.seq + 1
+    fork = mirror.fork
     record = Record(name=node_state.name, seq=seq, kind="mirror", at=now, work=fork.version, changes=mirror.changes)
     if fork.origin != "borrowed":
         return structs.replace(node_state, seq=seq, fork=fork), record
-    own = None if node_state.borrowed else node_state.built
-    built = mirror.built and structs.replace(
-        mirror.built, seq=seq, input_positions={}, view_query=None, former=(), identity=""
-    )
-    # Whatever stands under the model's name stays ours, until a view of prod's takes its place.
-    view = own.relation if own and own.materialized == "view" else node_state.intent and node_state.intent.pointer
-    return structs.replace(
+    built = None
+    if mirror.built:
+        built = structs.replace(mirror.built, seq=seq, input_positions={}, view_query=None, former=(), identity="")
+    borrowing = structs.replace(
         node_state,
         seq=seq,
         version=fork.version,
@@ -45,34 +44,53 @@ def mirrored(node_state: NodeState, mirror: Mirror, now: datetime) -> tuple[Node
         intent=None,
         audits={},
         fork=fork,
-        shown=Shown(view, view) if view else node_state.shown,
+        shown=_standing_view(node_state),
         retired=retired_for(node_state, built.relation if built else None, now),
-    ), record
+    )
+    return borrowing, record
 
 
 def retired_for(node_state: NodeState, successor: Relation | None, now: datetime) -> tuple[Retired, ...]:
-    """A head's retired relations, once the model lies in another one."""
-    own, intent, retired = (
-        None if node_state.borrowed else node_state.built,
-        node_state.intent,
-        list(node_state.retired),
-    )
+    """Returns a model's retired relations, once it lies in `successor`."""
+    own = _own_build(node_state)
+    intent = node_state.intent
+    writes_own = bool(own and intent and intent.relation == own.relation)
+    retired = list(node_state.retired)
     if own and (own.versioned or (node_state.fork and own.materialized == "function")):
-        sound = own.identity and not node_state.pending_work and not (intent and intent.relation == own.relation)
+        returnable = own.identity and not node_state.pending_work and not writes_own
         retired.append(
             Retired(
-                own.relation, now, "table" if own.versioned else "function", own if sound else None, node_state.version
+                relation=own.relation,
+                at=now,
+                kind="table" if own.versioned else "function",
+                built=own if returnable else None,
+                version=node_state.version,
             )
         )
-    if intent and intent.pointer and not (own and own.relation == intent.relation):
-        retired = [*_but(retired, intent.relation), Retired(intent.relation, now)]
-    kept = _but(retired, successor)
+    if intent and intent.pointer and not writes_own:
+        retired = [*_exclude(retired, intent.relation), Retired(intent.relation, now)]
+    kept = _exclude(retired, successor)
     return (*map(spent, kept[:-_RETURNABLE]), *kept[-_RETURNABLE:])
 
 
 def spent(retired: Retired) -> Retired:
+    """Returns a retired relation as one that its model can no longer return to."""
     return structs.replace(retired, built=None, version="")
 
 
-def _but(retired: Iterable[Retired], relation: Relation | None) -> list[Retired]:
-    return [each for each in retired if each.relation != relation]
+def _own_build(node_state: NodeState) -> Built | None:
+    return None if node_state.borrowed else node_state.built
+
+
+def _standing_view(node_state: NodeState) -> Shown | None:
+    """Returns what stands under the model's name. It stays the environment's until a view of prod's takes its place."""
+    own = _own_build(node_state)
+    if own and own.materialized == "view":
+        return Shown(own.relation, own.relation)
+    if node_state.intent and node_state.intent.pointer:
+        return Shown(node_state.intent.pointer, node_state.intent.pointer)
+    return node_state.shown
+
+
+def _exclude(retired: Iterable[Retired], relation: Relation | None) -> list[Retired]:
+    return [entry for entry in retired if entry.relation != relation]
