@@ -1,6 +1,7 @@
 """What differs in a relation after a build or between two snapshots."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct, structs
@@ -11,7 +12,7 @@ from airflow_provider_sqb.partitions.spans import Spans
 Cause = Literal["code", "data", "restatement", "expiry"]
 
 
-class Extent(Struct, frozen=True, array_like=True):
+class Extent(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     """Every row that differs has, or had, its value of this column within these spans."""
 
     column: str
@@ -19,38 +20,53 @@ class Extent(Struct, frozen=True, array_like=True):
     spans: Spans
 
 
-class Change(Struct, frozen=True, omit_defaults=True):
+class Change(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A difference in a relation: its cause, its columns, and where its rows lie. It is false if nothing differs."""
+
     cause: Cause
     columns: tuple[str, ...] | None = None
     """None if rows came or went, which changes every column."""
     within: tuple[Extent, ...] = ()
-    """With none, it may be anywhere."""
+    """Where the rows that differ lie. With no extents, they may be anywhere."""
     fed: tuple[str, ...] | None = None
-    """The columns whose values come from where it began. None for all. A dimension does not feed a fact's time."""
+    """The columns whose values come from where the change began, or None for all.
+
+    For example, a dimension does not feed a fact's time.
+    """
 
     def extent(self, column: str, line: Line) -> Spans | None:
-        return next((e.spans for e in self.within if e.column == column and e.line == line), None)
+        """Returns the spans of a column within which the change lies, or None if they are not known."""
+        for extent in self.within:
+            if extent.column == column and extent.line == line:
+                return extent.spans
+        return None
 
     def confined(self, extent: Extent) -> "Change":
+        """Returns the part of the change that lies within an extent."""
         known = self.extent(extent.column, extent.line)
-        narrowest = extent if known is None else structs.replace(extent, spans=extent.spans & known)
-        others = (each for each in self.within if each.column != extent.column)
-        return structs.replace(self, within=tuple(sorted([*others, narrowest], key=lambda each: each.column)))
+        if known is not None:
+            extent = structs.replace(extent, spans=extent.spans & known)
+        others = [other for other in self.within if other.column != extent.column]
+        within = sorted([*others, extent], key=attrgetter("column"))
+        return structs.replace(self, within=tuple(within))
 
     def __bool__(self) -> bool:
         return self.columns != () and all(extent.spans for extent in self.within)
 
 
 def merged(changes: Iterable[Change]) -> tuple[Change, ...]:
-    """The same changes, with those that differ only in their spans made one."""
+    """Returns the same changes, with those that differ only in their spans made one."""
     groups: dict[str, list[Change]] = {}
     for change in filter(None, changes):
         shape = (change.cause, change.columns, change.fed, [(extent.column, extent.line) for extent in change.within])
         groups.setdefault(repr(shape), []).append(change)
-    return tuple(_one(groups[shape]) for shape in sorted(groups))
+    return tuple(_unite(groups[shape]) for shape in sorted(groups))
 
 
-def _one(alike: list[Change]) -> Change:
-    by_column = zip(*(change.within for change in alike), strict=True)
-    within = (structs.replace(each[0], spans=Spans.union(extent.spans for extent in each)) for each in by_column)
+def _unite(alike: list[Change]) -> Change:
+    """Returns one change that covers the spans of several, whose extents are of the same columns."""
+    within = []
+    for extents in zip(*(change.within for change in alike), strict=True):
+        spans = Spans.union(extent.spans for extent in extents)
+        within.append(structs.replace(extents[0], spans=spans))
     return structs.replace(alike[0], within=tuple(within))

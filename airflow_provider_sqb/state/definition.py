@@ -15,8 +15,11 @@ Made = Literal["table", "view", "function", "nothing"]
 """What a build leaves in the warehouse."""
 
 
-class Definition(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Text and not hashes, so that two definitions can be compared by whatever analysis is current."""
+class Definition(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The code and settings that a node is built from.
+
+    It holds text and not hashes, so that two definitions can be compared by whatever analysis is current.
+    """
 
     kind: Literal["model", "seed", "function", "python"] = "model"
     sql: str
@@ -31,25 +34,33 @@ class Definition(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def materialized(self) -> str:
+        """A model's `materialized` setting, or the kind of any other node."""
         return self.settings.materialized if self.kind == "model" else self.kind
 
     @property
     def makes(self) -> Made:
+        """What a build leaves in the warehouse."""
         if self.code and self.code.role != "model":
             return "nothing"
-        return "function" if self.kind == "function" else "view" if self.materialized == "view" else "table"
+        if self.kind == "function":
+            return "function"
+        return "view" if self.materialized == "view" else "table"
 
     @property
     def text(self) -> str:
+        """The node's Python, or else its SQL."""
         return self.code.text if self.code else self.sql
 
     @property
     def digest(self) -> str:
+        """A hash of the whole definition. Builds store it, so a renamed field changes what they must hold."""
         return digest(self)
 
     def input_of(self, reference: Reference) -> str | None:
+        """Returns the input that a reference in the SQL stands for, if it stands for one."""
         return self.names.get(name_key(reference))
 
 
 def name_key(reference: Reference) -> str:
+    """Returns a reference's key in `Definition.names`."""
     return f"{reference.kind} {reference.written}"

@@ -1,4 +1,4 @@
-"""The parts of a head that only environments and a virtual prod have."""
+"""The parts of a node state that only environments and a virtual prod have."""
 
 from datetime import datetime
 from typing import Literal
@@ -9,42 +9,49 @@ from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change
 
 ACTIVITY = ":activity"
-"""The name of the head that speaks for a whole environment. No file can give a model that name on every system."""
+"""The name of the node state that speaks for a whole environment.
+
+No file can give a model that name on every system.
+"""
 
 Origin = Literal["borrowed", "whole", "copy", "preview"]
 """Whether an environment shows prod's table, computed its own, wrote over a copy of prod's, or built only a part."""
 
 
-class Shown(Struct, frozen=True, array_like=True):
+class Shown(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
     """The view under a model's name, where its rows lie elsewhere."""
 
     view: Relation
     table: Relation
     columns: str = ""
-    """A digest of the table's when the view was made. Empty while the view is yet to be made so."""
+    """A digest of the table's columns when the view was made. It is empty while the view has yet to be made."""
 
 
-class Fork(Struct, frozen=True, omit_defaults=True):
+class Fork(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """How a model of an environment stands to prod's."""
 
     seq: int
     version: str
-    """Prod's log and contents when the environment last looked."""
+    """With `seq`, prod's contents and log position when the environment last caught up with it."""
     origin: Origin = "borrowed"
     apart: tuple[Change, ...] = ()
     """All the ways in which the two tables may then have differed."""
 
 
-class Run(Struct, frozen=True, array_like=True):
+class Run(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
+    """A run in an environment, whose tables `gc` must spare until it has ended."""
+
     at: datetime
     ends: dict[str, tuple[int, str]]
-    """The marks of the steps that no other follows. It has ended when they are done."""
+    """The log positions of the steps that no other follows. The run has ended when they are done."""
 
 
-class Activity(Struct, frozen=True, omit_defaults=True):
+class Activity(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What `gc` needs to know of a whole environment."""
+
     at: datetime | None = None
     """When the environment last ran. None once it is dropped."""
     generation: int = 0
     """How often it was dropped. Its tables' names differ by it, since a branch may still use the old ones."""
     runs: dict[str, Run] = {}
-    """By plan id: those not known to have ended."""
+    """The runs that are not known to have ended, by plan id."""

@@ -1,4 +1,8 @@
-"""What state holds: a log of records for each model and source, and a head that sums each log up."""
+"""What state holds: a log of records for each model and source, and a node state that sums each log up.
+
+These structs, and all that they hold, are the stored format. Each refuses fields that it does not know. To rename,
+remove or reorder a field, convert the stored rows too, in `migration/conversion.py`.
+"""
 
 from datetime import datetime
 from typing import Any, ClassVar, Literal
@@ -16,9 +20,6 @@ from airflow_provider_sqb.state.quality import Checked, Profile, Verdict
 from airflow_provider_sqb.warehouses.catalog import Kind
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
 
-_FORMAT_1 = {"input_positions": "marks", "pending_work": "owed", "partial_seconds": "portion_seconds"}
-"""The keys under which these fields are stored."""
-
 
 class Namespace(Struct, frozen=True):
     """Whose state it is. Two targets of a project may share a database, so the schema is part of it."""
@@ -28,10 +29,12 @@ class Namespace(Struct, frozen=True):
     environment: str = "prod"
 
 
-class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMAT_1):
+class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One event in the log of a model or source."""
+
     name: str
     seq: int
-    """Counts from 1 in each log. It is given under the head's lock, so it follows the order of commits."""
+    """Counts from 1 in each log. It is given under the node state's lock, so it follows the order of commits."""
     kind: Literal[
         "build",
         "batch",
@@ -60,19 +63,19 @@ class Record(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORM
     changes: tuple[Change, ...] = ()
     input_positions: dict[str, int] = {}
     definition: Definition | None = None
-    """Only where it differs from the one before."""
+    """It is stored only where it differs from the one before."""
     audits: dict[str, tuple[Verdict, int]] = {}
-    """Each that ran, with its bad rows."""
+    """The verdict of each audit that ran, with its number of bad rows."""
     profile: Profile | None = None
     outcome: str | None = None
-    """Of a Python node: `ran`, `skipped`, a check's verdict, or the class of its error."""
+    """How a Python node ended: `ran`, `skipped`, a check's verdict, or the class of its error."""
     result: Any = None
     """What a Python node returned, or why it skipped."""
     revises: bool = False
     """Its plan could not know what it would change, so the steps after it plan again."""
 
 
-class Outdated(Struct, frozen=True):
+class Outdated(Struct, frozen=True, forbid_unknown_fields=True):
     """History that a model's policy kept from a change."""
 
     OWN: ClassVar[str] = "its definition"
@@ -80,7 +83,7 @@ class Outdated(Struct, frozen=True):
     spans: Spans
 
 
-class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMAT_1):
+class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A model's latest build."""
 
     seq: int
@@ -89,9 +92,9 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMA
     materialized: str
     columns: tuple[Column, ...]
     definition: str
-    """Its digest."""
+    """The digest of the definition that was built."""
     definition_seq: int
-    """The record that holds its text."""
+    """The record that holds that definition's text."""
     input_positions: dict[str, int] = {}
     """For each input, seen through views too, the last record that the build accounted for."""
     input_columns: dict[str, tuple[str, ...] | None] = {}
@@ -108,13 +111,13 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMA
     """Its lowest and highest places on the axis."""
     outdated: tuple[Outdated, ...] = ()
     rows: int | None = None
-    """Not for an incremental model, whose steps see only a part of it."""
+    """Its number of rows. None for an incremental model, whose steps see only a part of it."""
     seconds: float = 0
-    """Of its last full build."""
+    """How long its last full build took."""
     partial_seconds: float | None = None
-    """Of one partition, or one step of its cursor."""
+    """How long one partition took, or one step of its cursor."""
     action: bool = False
-    """It made no relation."""
+    """Whether it made no relation."""
     versioned: bool = False
     """Whether `relation` is a versioned table, which a view shows under the model's name."""
     shared: bool = False
@@ -123,13 +126,17 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMA
     """A digest of its definition and its inputs' contents, for a versioned table. Empty if those are in doubt."""
 
     def estimate(self, partitions: int | None, mode: str) -> float:
-        if mode == "whole" or mode == "nothing":
-            return self.seconds if mode == "whole" else 0
-        each = self.seconds / 10 if self.partial_seconds is None else self.partial_seconds
-        return round(min(each * (partitions or 1), max(each, self.seconds)), 3)
+        """Returns the seconds that a write of this mode is likely to take."""
+        if mode == "whole":
+            return self.seconds
+        if mode == "nothing":
+            return 0
+        per_partition = self.seconds / 10 if self.partial_seconds is None else self.partial_seconds
+        at_most = max(per_partition, self.seconds)
+        return round(min(per_partition * (partitions or 1), at_most), 3)
 
 
-class PendingWork(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class PendingWork(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """Work that a model must still do, whatever its inputs say."""
 
     id: str
@@ -146,7 +153,7 @@ class PendingWork(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Set for the batches that a step has yet to do."""
 
 
-class Shadow(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMAT_1):
+class Shadow(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """An unfinished rebuild, in a table beside the model's."""
 
     work: str
@@ -161,11 +168,11 @@ class Shadow(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORM
     remaining: Spans = NOTHING
 
     def abandoned(self) -> "Shadow":
-        """No query has this recipe, so its table is only to be dropped."""
+        """Returns the rebuild with a recipe that no query has, so that its table is only to be dropped."""
         return structs.replace(self, recipe="abandoned")
 
 
-class Retired(Struct, frozen=True, omit_defaults=True):
+class Retired(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Something that was made for a model and no longer serves it. It stays until `gc`."""
 
     relation: Relation
@@ -176,7 +183,7 @@ class Retired(Struct, frozen=True, omit_defaults=True):
     version: str = ""
 
 
-class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORMAT_1):
+class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A write that may or may not have landed. It is noted first where state is outside the warehouse."""
 
     pending_work: PendingWork
@@ -195,7 +202,9 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True, rename=_FORM
         return (self.moves_from, self.relation) if self.moves_from else ()
 
 
-class NodeState(Struct, frozen=True, omit_defaults=True, rename=_FORMAT_1):
+class NodeState(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The sum of a model's or source's log: its latest build or snapshot, and the work that is pending."""
+
     name: str
     seq: int = 0
     version: str = ""
@@ -225,10 +234,11 @@ class NodeState(Struct, frozen=True, omit_defaults=True, rename=_FORMAT_1):
 
     @property
     def logs(self) -> tuple[tuple[str, int, int], ...]:
+        """Its logs under earlier names and under its own, in the form of `formerly`."""
         return (*self.formerly, (self.name, self.born, self.seq))
 
     def succeeding(self, old: "NodeState") -> "NodeState":
-        """With the table, debts and history of the model that it is renamed from."""
+        """Returns this state with the table, pending work and history of the model that it is renamed from."""
         return structs.replace(
             self,
             version=old.version,
@@ -242,4 +252,5 @@ class NodeState(Struct, frozen=True, omit_defaults=True, rename=_FORMAT_1):
         )
 
     def vacated(self) -> "NodeState":
+        """Returns what is left under this name once its model has been renamed."""
         return NodeState(self.name, self.seq, shadow=self.shadow, snapshot=self.snapshot, born=self.seq)

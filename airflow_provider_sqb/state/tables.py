@@ -3,21 +3,30 @@
 from sqlalchemy import BigInteger, Column, DateTime, Integer, MetaData, Table, Text
 
 SCHEMA = "_sqb"
-FORMAT = 1
+FORMAT = 2
 
 metadata = MetaData(schema=SCHEMA)
 
 
-def _keyed(name: str, *extra: Column[object]) -> Table:
-    """`id` hashes the other keys, so that any set of rows is one indexed look-up."""
-    keys = (Column(key, Text, nullable=False) for key in ("project", "target_schema", "environment", "name"))
-    identity, seq = Column("id", Text, primary_key=True), Column("seq", BigInteger, nullable=False)
-    return Table(name, metadata, identity, *keys, seq, *extra, Column("body", Text, nullable=False))
+def _define_table(name: str, *extra: Column[object]) -> Table:
+    """Defines a table of JSON bodies. `id` hashes the other keys, so that any set of rows is one indexed look-up."""
+    return Table(
+        name,
+        metadata,
+        Column("id", Text, primary_key=True),
+        Column("project", Text, nullable=False),
+        Column("target_schema", Text, nullable=False),
+        Column("environment", Text, nullable=False),
+        Column("name", Text, nullable=False),
+        Column("seq", BigInteger, nullable=False),
+        *extra,
+        Column("body", Text, nullable=False),
+    )
 
 
 state_format = Table("format", metadata, Column("version", Integer, nullable=False))
-node_states = _keyed("heads")
-log = _keyed("log", Column("recorded_at", DateTime, nullable=False))
+node_states = _define_table("node_states")
+log = _define_table("log", Column("recorded_at", DateTime, nullable=False))
 
 leases = Table(
     "leases",
@@ -28,4 +37,4 @@ leases = Table(
     Column("pid", BigInteger, nullable=False),
     Column("expires", BigInteger, nullable=False),
 )
-"""Only where state is outside the warehouse. `expires` is in seconds since 1970, by the database's clock."""
+"""It exists only where state is outside the warehouse. `expires` is in seconds since 1970, by the database's clock."""

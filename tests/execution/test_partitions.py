@@ -265,7 +265,7 @@ def test_ten_years_of_hours_stay_small(duck):
     assert plan.models[1].unit == {"partitions": ["2016-01-01T00..2025-12-31T23"]}
     assert plan.models[1].partition_count == 87672
     assert len(json.dumps(plan.to_dict())) < 10_000
-    assert duck.value("select max(length(body)) from _sqb.heads") < 2000
+    assert duck.value("select max(length(body)) from _sqb.node_states") < 2000
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,7 @@
 format_1 was made with sqlglot 30.0.0, the oldest that is supported, so opening it is an upgrade of sqlglot too.
 """
 
-import json
 import shutil
-import sqlite3
-from contextlib import closing
-from datetime import date
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -18,98 +13,110 @@ from airflow_provider_sqb import Request, Restatement, SqbError
 from airflow_provider_sqb.analysis import inspect
 from airflow_provider_sqb.state.records import NodeState, Record
 from airflow_provider_sqb.state.tables import FORMAT
-from state.frozen import KINDS, thaw
+from state.frozen import thaw
+from state.stored import DAILY, FORMAT_1, LATE_ROW, in_state, migrate_copy, plan_work, read_daily, read_tables
 
-FOLDERS = [Path(__file__).parent / f"format_{number}" for number in range(1, FORMAT + 1)]
-DAYS = [(date(2026, 3, 1), 2), (date(2026, 3, 2), 7), (date(2026, 3, 3), 13)]
-
-
-@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
-def folder(request):
-    return request.param
+ON_SQLITE = pytest.mark.parametrize("copy", ["sqlite"], indirect=True)
 
 
-@pytest.fixture(params=KINDS)
-def copy(request, folder, tmp_path):
-    url = request.getfixturevalue("postgres_url") if request.param == "postgres" else None
-    return thaw(folder, request.param, tmp_path, url)
+def plan_steps(copy, **options):
+    return {step.name: step for step in copy.workspace(**options).plan().models}
 
 
-def in_state(copy, sql):
-    if copy.kind != "sqlite":
-        return copy.rows(sql)
-    with closing(sqlite3.connect(copy.root / "state.db")) as db, db:
-        return db.execute(sql.replace("_sqb.", "")).fetchall()
+def change_work_keys(copy):
+    """Makes the keys of all unfinished work differ from any that a plan computes, as a new release's may."""
+    for (body,) in in_state(copy, "select body from _sqb.heads"):
+        head = msgspec.json.decode(body)
+        for part in (*head.get("owed", ()), head.get("shadow", {}), head.get("intent", {}).get("owed", {})):
+            if key := part.get("work"):
+                for table in ("heads", "log"):
+                    in_state(copy, f"update _sqb.{table} set body = replace(body, '{key}', '{key[::-1]}')")
 
 
-def work_in(copy, **options):
-    plan = copy.workspace(**options).plan()
-    parts = ("models", "audits", "metrics", "metadata_only", "removed", "views")
-    return {part: getattr(plan, part) for part in parts if getattr(plan, part)}
+def test_a_fresh_project_plans_nothing_before_and_after_its_migration(copy):
+    def check():
+        copy.overlay(FORMAT_1 / "project")
+        assert plan_work(copy) == plan_work(copy, target="virtual") == {}
+        copy.overlay(FORMAT_1 / "dev")
+        assert plan_work(copy, environment="dev") == {}
+
+    check()
+    migrate_copy(copy)
+    check()
 
 
-def test_stored_state_plans_nothing(copy, folder):
-    assert work_in(copy) == work_in(copy, target="virtual") == {}
-    copy.overlay(folder / "dev")
-    assert work_in(copy, environment="dev") == {}
-
-
-def test_stored_state_goes_on_from_where_it_was(copy, folder):
-    assert [record.reason for record in copy.workspace().history("daily")][-1] == "first_run"  # as `by_day`
-    assert [each.name for each in copy.workspace().status() if each.outdated] == ["rolling"]
-
-    owed = {step.name: step.unit for step in copy.workspace(target="owing").plan().models}
-    assert owed["daily"] == {"partitions": ["2026-03-02", "2026-03-03"]}
-    copy.run(target="owing")
-    assert copy.rows("select day, pages from owing.daily order by day") == DAYS
-
-    copy.overlay(folder / "dev")
+def test_history_environments_and_partitions_go_on(copy):
+    copy.overlay(FORMAT_1 / "dev")
     dev = copy.workspace(environment="dev")
     assert not dev.run(dev.promotion()).errors
     assert copy.rows("select sum(pages) from analytics.busy") == [(2200,)]
+    assert plan_steps(copy, target="virtual")["busy"].action == "virtual_update"  # It returns to a retired version.
 
-    copy.rows("insert into raw.landed values ('2026-03-02', 3, 10)")
-    late = {step.name: step.unit for step in copy.workspace().plan().models}
-    assert (late["daily"], "payments" in late) == ({"partitions": ["2026-03-02"]}, False)
-    copy.run()
+    assert copy.workspace().history("daily")[-1].reason == "first_run"  # It was built as `by_day`.
+    assert [model.name for model in copy.workspace().status() if model.outdated] == ["rolling"]
+
+    copy.rows(LATE_ROW)
+    steps = plan_steps(copy)
+    assert steps["daily"].unit == {"partitions": ["2026-03-02"]}
+    assert "payments" not in steps
+    copy.run(Request(select=("+rolling",)))
     assert copy.rows("select pages from analytics.rolling order by day") == [(2,), (19,), (30,)]
 
 
-def test_no_stored_field_is_passed_over(copy):
-    def holds(read, stored):
-        if isinstance(stored, dict):
-            return all(key in read and holds(read[key], value) for key, value in stored.items())
-        if isinstance(stored, list):
-            return len(read) >= len(stored) and all(map(holds, read, stored))
-        return read == stored
+def test_pending_restatements_and_an_unfinished_rebuild_go_on(copy):
+    change_work_keys(copy)
+    steps = plan_steps(copy, target="restating")
+    assert steps["daily"].unit == {"partitions": ["2026-03-02", "2026-03-03"]}
+    assert steps["payments"].reason == "restated"
+    copy.run(target="restating")
+    assert read_daily(copy, "restating") == DAILY
+    assert copy.rows("select net from restating.payments order by id") == [(10,), (20,), (30,)]
+    assert plan_work(copy, target="restating") == {}
 
-    copy.run()  # Any migration has now been made.
-    for table, kind in (("heads", NodeState), ("log", Record)):
-        bodies = [body for (body,) in in_state(copy, f"select body from _sqb.{table}")]
-        again = (json.loads(msgspec.json.encode(msgspec.json.decode(body, type=kind))) for body in bodies)
-        assert len(bodies) > 30
-        assert all(map(holds, again, map(json.loads, bodies)))
+    notes = plan_steps(copy, target="rebuilding")["daily"].notes
+    assert "It resumes an unfinished rebuild, with 2 of 3 partitions to go." in notes
+    copy.run(target="rebuilding")
+    assert read_daily(copy, "rebuilding") == DAILY
+    assert plan_work(copy, target="rebuilding") == {}
 
 
-def test_a_sqlglot_that_writes_other_text_plans_nothing(folder, tmp_path, monkeypatch):
-    copy, generate = thaw(folder, "duckdb", tmp_path), Dialect.generate
+@ON_SQLITE
+def test_unsettled_intents_are_settled_with_no_row_twice(copy):
+    unsettled = "select name from _sqb.{} where body like '%\"intent\":%' order by name"
+    receipts = "select id from unsettled.receipts order by id"
+    assert in_state(copy, unsettled.format("heads")) == [("daily",), ("payments",), ("receipts",)]
+    assert copy.rows(receipts) == [(1,), (2,), (3,)]
+    change_work_keys(copy)
+
+    copy.run(target="unsettled")
+    assert in_state(copy, unsettled.format("node_states")) == []
+    assert copy.rows(receipts) == [(1,), (2,), (3,)]
+    assert read_daily(copy, "unsettled") == DAILY
+    assert copy.rows("select pages from unsettled.rolling order by day") == [(2,), (9,), (20,)]
+    assert plan_work(copy, target="unsettled") == {}
+
+
+def test_a_sqlglot_that_writes_other_text_plans_nothing(tmp_path, monkeypatch):
+    copy = thaw(FORMAT_1, "duckdb", tmp_path)
+    generate = Dialect.generate
     monkeypatch.setattr(
         Dialect, "generate", lambda self, tree, **options: generate(self, tree, **options | {"pretty": True})
     )
-    assert work_in(copy) == {}
+    assert plan_work(copy) == {}
 
     shutil.rmtree(tmp_path / ".sqb")
     fingerprint = inspect.fingerprint
     monkeypatch.setattr(inspect, "fingerprint", lambda *arguments: fingerprint(*arguments)[::-1])
-    assert work_in(copy) == {}
+    assert plan_work(copy) == {}
 
 
 def test_a_newer_format_is_refused_by_everything_and_left_as_it_is(copy):
-    copy.rows("insert into raw.landed values ('2026-03-02', 3, 10)")
-    prod, dev = copy.workspace(), copy.workspace(environment="dev")
+    copy.rows(LATE_ROW)
+    prod = copy.workspace()
+    dev = copy.workspace(environment="dev")
     started = prod.prepare()
     in_state(copy, f"update _sqb.format set version = {FORMAT + 1}")
-    before = in_state(copy, "select * from _sqb.heads order by id")
+    before = read_tables(copy)
     calls = (
         *(prod.plan, prod.prepare, prod.commit, prod.auditing, prod.status, prod.freshness, prod.history, prod.gc),
         *(dev.plan, dev.diff, dev.promotion),
@@ -121,13 +128,37 @@ def test_a_newer_format_is_refused_by_everything_and_left_as_it_is(copy):
         with pytest.raises(SqbError, match=rf"format {FORMAT + 1}, from a newer release.*Upgrade") as refusal:
             call()
         assert not refusal.value.retryable
-    assert in_state(copy, "select * from _sqb.heads order by id") == before
-    assert copy.rows("select day, pages from analytics.daily order by day") == DAYS
+    assert read_tables(copy) == before
+    assert read_daily(copy, "analytics") == DAILY
 
 
-@pytest.mark.parametrize("damage", ["delete from _sqb.format", "update _sqb.heads set body = '{' where name = 'daily'"])
-def test_damaged_state_is_called_so(folder, tmp_path, damage):
-    copy = thaw(folder, "sqlite", tmp_path)
+@ON_SQLITE
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "delete from _sqb.format",
+        "update _sqb.format set version = 0",
+        "update _sqb.heads set body = '{' where name = 'daily'",
+        """update _sqb.heads set body = '{"name": "daily", "retired": 1}' where name = 'daily'""",
+    ],
+)
+def test_damaged_state_is_called_so(copy, damage):
     in_state(copy, damage)
     with pytest.raises(SqbError, match=r"State is damaged.*backup"):
         copy.workspace().plan()
+
+
+@ON_SQLITE
+def test_a_field_under_its_old_name_is_not_passed_over(copy):
+    migrate_copy(copy)
+    in_state(copy, "update _sqb.node_states set body = replace(body, 'input_positions', 'marks')")
+    with pytest.raises(SqbError, match="unknown field `marks`"):
+        copy.workspace().plan()
+
+
+def test_every_stored_struct_refuses_unknown_fields():
+    _, structs = msgspec.json.schema_components([NodeState, Record])
+    assert {"Built", "Settings", "Hook", "Column"} < structs.keys()
+    closed = {name for name, schema in structs.items() if schema.get("additionalProperties") is False}
+    closed |= {name for name, schema in structs.items() if "maxItems" in schema}
+    assert structs.keys() - closed == set()
