@@ -10,7 +10,7 @@ from typing import NoReturn
 
 import pytest
 
-from support import postgres, trino
+from support import machine, postgres, trino
 from support.cli import Folder, Sqb
 from support.site import SOURCES, Site
 
@@ -25,7 +25,7 @@ THOROUGH = re.compile(
 
 def pytest_configure(config: pytest.Config) -> None:
     """Runs before collection, since Airflow reads its home and settings when it is first imported."""
-    folder = tempfile.TemporaryDirectory(prefix="sqb-tests-", ignore_cleanup_errors=True)
+    folder = tempfile.TemporaryDirectory(prefix="sqb-tests-", dir=machine.find_memory_folder(), ignore_cleanup_errors=True)
     patch = pytest.MonkeyPatch()
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(patch.undo)
@@ -36,6 +36,8 @@ def pytest_configure(config: pytest.Config) -> None:
             "TTY_INTERACTIVE",
         ):
             patch.delenv(name)
+    machine.shrink_duckdb(patch)
+    patch.setenv("PYTEST_DEBUG_TEMPROOT", folder.name)  # To keep the tests' files afterwards, pass --basetemp.
     patch.setenv("AIRFLOW_HOME", str(Path(folder.name, "airflow")))
     patch.setenv("TRINO_PREFIX", str(trino.PREFIX))  # Workers inherit the cache folder that is set next.
     patch.setenv("XDG_CACHE_HOME", str(Path(folder.name, "cache")))
