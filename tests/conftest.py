@@ -25,7 +25,9 @@ THOROUGH = re.compile(
 
 def pytest_configure(config: pytest.Config) -> None:
     """Runs before collection, since Airflow reads its home and settings when it is first imported."""
-    folder = tempfile.TemporaryDirectory(prefix="sqb-tests-", dir=machine.find_memory_folder(), ignore_cleanup_errors=True)
+    folder = tempfile.TemporaryDirectory(
+        prefix="sqb-tests-", dir=machine.find_memory_folder(), ignore_cleanup_errors=True
+    )
     patch = pytest.MonkeyPatch()
     config.add_cleanup(folder.cleanup)
     config.add_cleanup(patch.undo)

@@ -59,12 +59,12 @@ class Restate:
     damage: str
     spreads: bool
     """Whether everything downstream is built from the damaged rows in between."""
-    owed: bool
+    left_pending: bool
     """Whether the restatement is only recorded."""
 
     def __str__(self) -> str:
         spread = "; rebuild its readers" if self.spreads else ""
-        return f"damage {self.damage}{spread}; restate {self.scope}{', left owed' if self.pending_work else ''}"
+        return f"damage {self.damage}{spread}; restate {self.scope}{', left pending' if self.left_pending else ''}"
 
 
 Event = Write | Load | Run | Restate

@@ -30,11 +30,11 @@ class _Player(plain.Player):
             self._run(Run({"select": (f"{event.damaged}+",), "exclude": (event.damaged,), "full_refresh": True}))
         request = self.workspace().restating(Restatement(**event.scope))
         self._run(
-            Run({"select": request.select, "restate": request.restate}, stop_after=0 if event.pending_work else None)
+            Run({"select": request.select, "restate": request.restate}, stop_after=0 if event.left_pending else None)
         )
         self.settled = None
         kind = "model" if event.damaged in event.scope["models"] else "source"
-        self.counts[f"restate: a {kind}{', left owed' if event.pending_work else ''}"] += 1
+        self.counts[f"restate: a {kind}{', left pending' if event.left_pending else ''}"] += 1
 
     def _run(self, run: Run) -> list[str]:
         """Counts the partitions of a whole run's steps, but for first builds."""
