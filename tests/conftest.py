@@ -1,7 +1,7 @@
 """Warehouses for every test, and an environment that keeps tests away from the user's own files."""
 
+import gc
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -13,14 +13,6 @@ import pytest
 from support import machine, postgres, trino
 from support.cli import Folder, Sqb
 from support.site import SOURCES, Site
-
-THOROUGH = re.compile(
-    r"behaviour/(?!test_kills|.*(every_strategy|which_rows|each_kind_of_model)).*\[trino\]"
-    r"|behaviour/.*\[postgres\+postgres\]"
-    r"|iceberg/test_changes.py::(?!test_writes_reach)"
-    r"|test_the_shop_is_ingested|test_the_provider_hears"
-)
-"""Slow tests that only `make test-all` runs, to keep CI within half an hour. Each has quicker kin that always runs."""
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -56,13 +48,16 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
     Likewise those that use Airflow's database, which each worker would have to migrate.
     """
     for item in items:
-        if THOROUGH.search(item.nodeid):
-            item.add_marker(pytest.mark.thorough)
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else []
         if "trino_server" in item.fixturenames or any(isinstance(p, str) and p == "trino" for p in parameters):
             item.add_marker(pytest.mark.xdist_group("trino"))
         elif "airflow_home" in item.fixturenames and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("airflow"))
+
+
+def pytest_collection_finish() -> None:
+    """Spares the garbage collector from walking every imported module again and again."""
+    gc.freeze()
 
 
 def _missing(reason: str) -> NoReturn:

@@ -6,10 +6,11 @@ A write costs Trino a good part of a second, so each test packs several checks i
 import pytest
 
 from support import postgres
+from support.behaviour import QUICK_SETUPS, SLOW_SETUPS
 from support.site import Site
 
 
-@pytest.fixture(params=["duckdb", "postgres", "trino", "duckdb+sqlite", "postgres+postgres"])
+@pytest.fixture(params=[*QUICK_SETUPS, *(pytest.param(name, marks=pytest.mark.thorough) for name in SLOW_SETUPS)])
 def site(request, tmp_path):
     """Has an empty schema `raw`. After the plus is where state lives, if not in the engine's default place."""
     engine, _, outside = request.param.partition("+")

@@ -98,6 +98,7 @@ def test_a_killed_promotion_is_undone_or_resumed(site):
     assert site.planned() == set() == dev.planned()
 
 
+@pytest.mark.thorough
 def test_an_environment_stays_on_its_snapshots_until_it_is_refreshed(lake):
     create(lake, "raw.events", "x", (1,))
     lake.write(total="select sum(x) as x from raw.events")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import msgspec
+import pytest
 
 from support.behaviour import assert_settled, create, day, eventually, insert, is_writing, noon, write_endless
 from support.site import cursored, partitioned
@@ -80,6 +81,7 @@ def test_after_a_kill_no_row_is_doubled_and_readers_rebuild(site):
     assert_settled(site)
 
 
+@pytest.mark.thorough
 def test_the_statement_of_a_killed_worker_is_stopped_before_the_model_is_written_again(lake):
     mark = write_endless(lake, "slow")
     with subprocess.Popen([sys.executable, "-m", "airflow_provider_sqb", "run"], cwd=lake.root) as worker:

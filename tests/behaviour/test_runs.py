@@ -3,6 +3,8 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from airflow_provider_sqb import Plan
 from airflow_provider_sqb.execution.results import Listener
 from support.behaviour import (
@@ -76,6 +78,7 @@ def test_two_runs_at_once_build_each_model_once(site):
     assert_settled(site)
 
 
+@pytest.mark.thorough
 def test_a_run_on_iceberg_reads_its_sources_as_they_were_when_it_was_planned(lake):
     create(lake, "raw.events", "id, day", (1, day(1)))
     lake.write(

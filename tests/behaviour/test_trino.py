@@ -3,11 +3,15 @@
 import re
 from decimal import Decimal
 
+import pytest
+
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.engines.trino import functions
 from airflow_provider_sqb.warehouses.registry import open_url
 from support.behaviour import assert_settled, create, day, insert, noon
 from support.site import cursored, partitioned
+
+pytestmark = pytest.mark.thorough
 
 
 def test_only_a_function_that_is_not_listed_has_the_server_list_its_own(trino_url, tmp_path, monkeypatch):

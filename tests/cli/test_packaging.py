@@ -85,11 +85,13 @@ def test_a_wheel_has_the_starter_and_the_example(site, installed_sqb):
     assert not (site / "example_dags").exists()
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("kind", ["sdist", "git"])
 def test_other_installs_are_the_same_as_a_wheels(kind, source, site, tmp_path):
     assert contents(install(kind, source, tmp_path, "--no-compile")) == contents(site)
 
 
+@pytest.mark.thorough
 @pytest.mark.airflow
 def test_the_demo_makes_three_runs_and_leaves_the_users_airflow_alone(installed_sqb, tmp_path, monkeypatch):
     home = tmp_path / "their_airflow"

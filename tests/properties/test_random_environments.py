@@ -5,8 +5,9 @@ import os
 import pytest
 
 from properties.environments import Life
+from properties.seeds import split_seeds
 
-SEEDS = range(int(os.environ.get("SQB_TEST_LIVES", "3")))
+SEEDS = split_seeds(int(os.environ.get("SQB_TEST_LIVES", "3")), quick=1)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -6,9 +6,10 @@ from airflow_provider_sqb.partitions.axis import Axis
 from properties.partitions.history import history
 from properties.partitions.play import play
 from properties.play import MissError
+from properties.seeds import split_seeds
 from properties.shrink import report
 
-SEEDS = range(6)
+SEEDS = split_seeds(6, quick=3)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -4,9 +4,10 @@ import pytest
 
 from properties.history import history
 from properties.play import MissError, play
+from properties.seeds import split_seeds
 from properties.shrink import report
 
-SEEDS = range(12)
+SEEDS = split_seeds(12, quick=6)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

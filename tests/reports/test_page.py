@@ -118,6 +118,7 @@ def test_the_file_explains_an_edit_and_keeps_markup_as_text(sqb: Sqb, local_shop
     assert asked == [address]
 
 
+@pytest.mark.thorough
 def test_an_empty_plan_shows_the_project(sqb: Sqb, local_shop: Folder, page: Page) -> None:
     sqb("run")
     sqb("plan", "--html", "plan.html")
@@ -126,6 +127,7 @@ def test_an_empty_plan_shows_the_project(sqb: Sqb, local_shop: Folder, page: Pag
     assert page.inner_text("h1") == "Nothing to build"
 
 
+@pytest.mark.thorough
 def test_progress_keeps_the_readers_place_until_it_is_refused(run: Run, page: Page, first: dict[str, Any]) -> None:
     page.set_viewport_size({"width": 900, "height": 350})
     run.plan(message="Not planned yet.")
@@ -157,6 +159,7 @@ def test_progress_keeps_the_readers_place_until_it_is_refused(run: Run, page: Pa
     run.poll("text=has stopped updating")
 
 
+@pytest.mark.thorough
 def test_a_frame_follows_its_parents_theme_and_has_a_tab_for_each_plan(
     run: Run, page: Page, first: dict[str, Any]
 ) -> None:
@@ -174,6 +177,7 @@ def test_a_frame_follows_its_parents_theme_and_has_a_tab_for_each_plan(
     assert frame.evaluate(paper) == "rgb(18, 22, 31)"
 
 
+@pytest.mark.thorough
 def test_a_large_project_starts_with_its_planned_part(page: Page, first: dict[str, Any]) -> None:
     node, step = first["nodes"][0], first["plan"]["models"][0]
     parents = [[f"m{at - 100}"] if at >= 100 else [] for at in range(1000)]

@@ -58,16 +58,22 @@ def uncompile(document):
 
 
 @pytest.fixture(scope="module")
-def built(tmp_path_factory):
-    """`prod` is built once. `dev` has an edit, and is built twice, so its incremental model is in that form."""
+def built_prod(tmp_path_factory):
+    """The project, built once."""
     if not DBT.exists():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"There is no dbt at {DBT}. Run `make dbt`.")
-    folder = tmp_path_factory.mktemp("dbt")
-    prod = shutil.copytree(Path(__file__).with_name("bakery"), folder / "prod")
+    prod = shutil.copytree(Path(__file__).with_name("bakery"), tmp_path_factory.mktemp("dbt") / "prod")
     for name in ("dbt.duckdb", "warehouse.duckdb"):
         query(prod / name, SALES)
     dbt(prod, "build")
-    dev = shutil.copytree(prod, folder / "dev")
+    return prod
+
+
+@pytest.fixture(scope="module")
+def built_edits(built_prod, tmp_path_factory):
+    """`dev` has an edit. `again` is compiled after that build, so its incremental model is in that form."""
+    folder = tmp_path_factory.mktemp("dbt")
+    dev = shutil.copytree(built_prod, folder / "dev")
     edit(dev / "models/staging/stg_sales.sql", "loaves, note", "loaves * 2 as loaves, note")
     dbt(dev, "build", "--target", "dev")
     shutil.copytree(dev, folder / "again")
@@ -76,13 +82,19 @@ def built(tmp_path_factory):
 
 
 @pytest.fixture
-def folder(built, tmp_path):
-    return shutil.copytree(built, tmp_path / "copy")
+def prod(built_prod, tmp_path):
+    return shutil.copytree(built_prod, tmp_path / "copy/prod")
 
 
 @pytest.fixture
-def sqb(capsys, folder, monkeypatch):
-    monkeypatch.chdir(folder / "prod")
+def folder(prod, built_edits):
+    """Has copies of `prod`, `dev` and `again`."""
+    return shutil.copytree(built_edits, prod.parent, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def sqb(capsys, prod, monkeypatch):
+    monkeypatch.chdir(prod)
     return Sqb(capsys)
 
 
@@ -102,12 +114,14 @@ def test_our_tables_equal_dbts_and_what_is_left_out_is_named(sqb):
     assert sqb("graph", "--select", "tag:staging", "--json").names == {"stg_sales"}
 
 
+@pytest.mark.thorough
 def test_a_metrics_folder_is_left_to_dbt(sqb):
     Path("metrics").mkdir()
     Path("metrics/sales.yml").write_text("semantic_models: []")
     assert "receipts" in sqb("plan", "--json").names
 
 
+@pytest.mark.thorough
 def test_a_failed_test_publishes_nothing(sqb):
     sqb("run")
     query("warehouse.duckdb", "insert into raw.sales values (4, '2026-03-03', '01', 1, null)")
@@ -115,6 +129,7 @@ def test_a_failed_test_publishes_nothing(sqb):
     assert query("warehouse.duckdb", "select count(*) from analytics_marts.till_receipts")[1] == {(3,): 1}
 
 
+@pytest.mark.thorough
 def test_sqb_toml_moves_the_schemas_and_builds_by_partition(sqb):
     Path("sqb.toml").write_text(
         '[targets.default]\nschema = "shop"\n[models.takings]\ngrain = "day"\npartition_column = "day"\n'
@@ -126,6 +141,7 @@ def test_sqb_toml_moves_the_schemas_and_builds_by_partition(sqb):
     assert query("warehouse.duckdb", "select count(*) from shop_marts.takings")[1] == {(3,): 1}
 
 
+@pytest.mark.thorough
 def test_a_manifest_of_another_target_is_no_change_but_for_its_edit(sqb, folder):
     sqb("run")
     for part in ("models", "target"):
@@ -133,6 +149,7 @@ def test_a_manifest_of_another_target_is_no_change_but_for_its_edit(sqb, folder)
     assert sqb("plan", "--schema", "analytics", "--json").names == {"stg_sales", "receipts", "takings"}
 
 
+@pytest.mark.thorough
 def test_explain_names_what_the_change_reaches(sqb, folder):
     words = ("explain", "--against", folder / "dev", "--state", folder / "prod/target")
     plan = sqb(*words, "--json").json
@@ -146,6 +163,7 @@ def test_explain_names_what_the_change_reaches(sqb, folder):
     assert sqb("explain", "--state", folder / "prod", "--json").names == set()
 
 
+@pytest.mark.thorough
 def test_explain_assumes_every_column_where_production_has_no_sql(sqb, folder):
     rewrite(folder / "prod/target/manifest.json", uncompile)
     answer = sqb("explain", "--against", folder / "dev", "--state", "target/manifest.json", "--json")
@@ -153,6 +171,7 @@ def test_explain_assumes_every_column_where_production_has_no_sql(sqb, folder):
     assert "production manifest has no compiled SQL" in answer.err
 
 
+@pytest.mark.thorough
 def test_the_incremental_form_is_never_run_and_is_no_change(sqb, folder):
     error = sqb("run", "--project", folder / "again", code=1).err
     assert "models/marts/takings.sql:1: `takings` was compiled in its incremental form" in error
@@ -160,6 +179,7 @@ def test_the_incremental_form_is_never_run_and_is_no_change(sqb, folder):
     assert (answer.names, answer.json["dbt"]["basis"]) == (set(), "downstream")
 
 
+@pytest.mark.thorough
 def test_what_needs_dbt_is_listed_by_name(sqb):
     def change(document):
         nodes = document["nodes"]
@@ -172,6 +192,7 @@ def test_what_needs_dbt_is_listed_by_name(sqb):
     assert "A pre-hook of `receipts` needs dbt" in warnings
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
@@ -194,6 +215,7 @@ def test_a_manifest_that_will_not_do_names_its_cause(sqb, folder, spoil, words):
     assert words in sqb("explain", "--state", folder / "dev", code=1).err
 
 
+@pytest.mark.thorough
 def test_a_dag_has_a_task_for_each_model(folder):
     from airflow_provider_sqb import SqbDag
 

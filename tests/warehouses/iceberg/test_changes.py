@@ -16,6 +16,8 @@ from sqlalchemy import event
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.project.sources import SourceSettings
 
+pytestmark = pytest.mark.thorough
+
 DAYS = {1: "03-01", 2: "03-01", 3: "03-03", 4: "03-03", 5: "03-05", 6: "03-05", 7: "04-02", 8: "04-02"}
 
 

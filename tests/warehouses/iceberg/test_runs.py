@@ -9,6 +9,8 @@ from airflow_provider_sqb.errors import UnreachableError
 from airflow_provider_sqb.warehouses.engines.trino.warehouse import Trino
 from support.site import Site, partitioned
 
+pytestmark = pytest.mark.thorough
+
 DAILY = partitioned("select day, sum(pages) as pages from raw.visits group by day")
 VISITS = """
 create schema raw;
