@@ -97,7 +97,7 @@ class _Author:
             scope = {"models": (name,), "start": str(day), "end": str(day + timedelta(dice.randint(0, 6)))}
         else:
             scope = {"models": (name,), "partitions": key(day, recipe.grain)}
-        return Restate(scope, name, self._damage(name, day), spreads=dice.chance(0.6), owed=dice.chance(0.5))
+        return Restate(scope, name, self._damage(name, day), spreads=dice.chance(0.6), left_pending=dice.chance(0.5))
 
     def _damage(self, name: str, day: date | None) -> str:
         """Always adds a row, since the day may have none."""
