@@ -13,6 +13,7 @@ import pytest
 from support import machine, postgres, trino
 from support.cli import Folder, Sqb
 from support.site import SOURCES, Site
+from support.sketch import Sketch
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -156,6 +157,12 @@ def duck(tmp_path, duckdb_url):
 @pytest.fixture
 def pg(tmp_path, postgres_url):
     return _site(tmp_path, postgres_url)
+
+
+@pytest.fixture
+def sketch(tmp_path):
+    """On assumed state, with no warehouse."""
+    return Sketch(tmp_path)
 
 
 @pytest.fixture

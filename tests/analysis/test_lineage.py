@@ -169,11 +169,12 @@ def test_a_column_that_differs_on_every_run_changes_with_every_build(site, draw)
     assert site.rows("select x from analytics.draws") == site.rows("select x from analytics.base")
 
 
-def test_a_number_over_unique_keys_is_not_drawn_again(site):
-    query = "select day, {} as pages, row_number() over (order by day) as x from raw.visits group by 1"
-    site.build(base=query.format("sum(pages)"), numbers="select x from base")
-    site.write(base=query.format("max(pages)"))
-    assert site.planned() == {"base"}
+@pytest.mark.parametrize(("order", "planned"), [("day", {"base"}), ("count(*)", {"base", "numbers"})])
+def test_a_number_is_drawn_again_unless_it_is_over_unique_keys(sketch, order, planned):
+    query = "select day, {} as pages, row_number() over (order by {}) as x from raw.visits group by 1"
+    sketch.assume_built(base=query.format("sum(pages)", order), numbers="select x from base")
+    sketch.write(base=query.format("max(pages)", order))
+    assert sketch.planned() == planned
 
 
 @pytest.mark.parametrize(

@@ -173,10 +173,10 @@ def test_a_seed_is_audited_from_its_yaml(site):
         ('post_hooks [python("nope")]', "There is no hook `nope`"),
     ],
 )
-def test_a_wrong_declaration_names_its_line(duck, header, words):
-    duck.write(shoppers=f"MODEL (\n{header}\n); {SHOPPERS}")
+def test_a_wrong_declaration_names_its_line(sketch, header, words):
+    sketch.write(shoppers=f"MODEL (\n{header}\n); {SHOPPERS}")
     with pytest.raises(ProjectError, match=r"models/shoppers\.sql:2: ") as raised:
-        duck.plan()
+        sketch.plan()
     assert words in str(raised.value)
 
 

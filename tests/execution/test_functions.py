@@ -71,12 +71,12 @@ def test_a_function_dropped_by_hand_is_deployed_again(site):
     assert site.value("select analytics.bump(2)") == 3
 
 
-def test_mistakes_in_functions(duck):
-    duck.file("functions/bare.sql", "x + 1")
-    duck.file("functions/bump.sql", "FUNCTION (\n  argument (x integer), returns integer); x")
-    duck.write(caller='select __udf("bumb")(1)')
+def test_mistakes_in_functions(sketch):
+    sketch.file("functions/bare.sql", "x + 1")
+    sketch.file("functions/bump.sql", "FUNCTION (\n  argument (x integer), returns integer); x")
+    sketch.write(caller='select __udf("bumb")(1)')
     with pytest.raises(SqbError) as caught:
-        duck.plan()
+        sketch.plan()
     assert [(m.path, m.line, m.message.split(". ")[-1][:26]) for m in caught.value.diagnostics] == [
         ("functions/bare.sql", 1, "Start with `FUNCTION (argu"),
         ("functions/bump.sql", 2, "Did you mean `arguments`?"),

@@ -245,11 +245,11 @@ def test_a_promotion_takes_a_python_models_table_and_leaves_tasks_to_prod(site, 
         ("def a(:", "python/nodes.py:2: This is not valid Python"),
     ],
 )
-def test_a_wrong_node_is_named(duck, text, words):
-    duck.write(shoppers=CHAIN["shoppers"])
-    python(duck, text)
+def test_a_wrong_node_is_named(sketch, text, words):
+    sketch.write(shoppers=CHAIN["shoppers"])
+    python(sketch, text)
     with pytest.raises(ProjectError) as raised:
-        duck.plan()
+        sketch.plan()
     assert words in str(raised.value)
 
 

@@ -78,15 +78,15 @@ def test_a_corrupt_cache_changes_no_plan(duck, spoil):
 
 
 @pytest.mark.parametrize("interpreter", [sys.executable, "false", "/no/such/program"])
-def test_an_analysis_on_several_processes_finds_the_same_and_can_do_without_them(duck, monkeypatch, interpreter):
-    duck.write(**CHAIN, odd="select 'é' as e from raw.visits order by 1 using <")
-    alone = duck.workspace.graph.nodes
-    shutil.rmtree(duck.root / ".sqb")
+def test_an_analysis_on_several_processes_finds_the_same_and_can_do_without_them(sketch, monkeypatch, interpreter):
+    sketch.write(**CHAIN, odd="select 'é' as e from raw.visits order by 1 using <")
+    alone = sketch.workspace.graph.nodes
+    shutil.rmtree(sketch.root / ".sqb")
     monkeypatch.setattr(spreading, "LEAST", 10)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1, 2}, raising=False)
     works = interpreter == sys.executable
     monkeypatch.setattr(sys, "executable", interpreter)
-    assert duck.workspace.graph.nodes == alone
+    assert sketch.workspace.graph.nodes == alone
     queries = [(text, "duckdb", False) for text in CHAIN.values()]
     assert (len(dict(spreading.spread(queries))) == len(queries)) == works
 
@@ -109,10 +109,10 @@ def test_state_keeps_quotes_and_dollars_as_text(site):
     assert site.workspace.history("odd")[0].definition.sql == site.models["odd"]
 
 
-def test_a_chain_2000_deep_is_planned_in_order(duck):
+def test_a_chain_2000_deep_is_planned_in_order(sketch):
     links = {f"link_{n}": f"select pages from link_{n - 1}" for n in range(1, 2000)}
-    duck.write(link_0="select pages from raw.visits", **links)
-    assert list(duck.steps(select=("+link_1999",))) == ["link_0", *links]
+    sketch.write(link_0="select pages from raw.visits", **links)
+    assert list(sketch.steps(select=("+link_1999",))) == ["link_0", *links]
 
 
 @pytest.mark.parametrize(

@@ -155,10 +155,10 @@ def test_a_stale_upstream_warns_and_a_missing_one_fails(site):
     assert "stale: visits" in warning and "+total" in warning
 
 
-def test_a_missing_source_names_its_reader_and_the_nearest_model(site):
-    site.write(**CHAIN, reader="select 1 as x\nfrom shopers")
+def test_a_missing_source_names_its_reader_and_the_nearest_model(sketch):
+    sketch.write(**CHAIN, reader="select 1 as x\nfrom shopers")
     with pytest.raises(SqbError, match=r"reader.sql:2: .*`shopers`.*Did you mean `shoppers`"):
-        site.plan()
+        sketch.plan()
 
 
 def test_a_table_that_the_project_did_not_build_is_kept(site):
