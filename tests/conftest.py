@@ -46,10 +46,13 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
     """Sends every test that uses Trino, by a fixture or by the parameter "trino", to one worker and so one server.
 
-    Likewise those that use Airflow's database, which each worker would have to migrate.
+    Likewise those that use Airflow's database, which each worker would have to migrate. A test that is marked
+    `any_engine` is `thorough` on each engine but DuckDB.
     """
     for item in items:
         parameters = item.callspec.params.values() if hasattr(item, "callspec") else []
+        if item.get_closest_marker("any_engine") and item.callspec.params["warehouse_url"] != "duckdb":
+            item.add_marker(pytest.mark.thorough)
         if "trino_server" in item.fixturenames or any(isinstance(p, str) and p == "trino" for p in parameters):
             item.add_marker(pytest.mark.xdist_group("trino"))
         elif "airflow_home" in item.fixturenames and not item.get_closest_marker("xdist_group"):

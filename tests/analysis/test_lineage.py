@@ -116,6 +116,7 @@ def test_a_source_that_gains_a_column_reaches_only_its_stars(pg):
     pg.settle()
 
 
+@pytest.mark.any_engine
 def test_a_removed_column_fails_the_plan_at_its_reader(site):
     site.build(base=BASE, lens=VIEW + "select * from base", reader="select day,\n  pages from lens")
     site.write(base="select day from raw.visits")
@@ -200,6 +201,7 @@ def test_the_rebuild_policy(duck, clock, header, column, later, planned):
     assert not planned or steps["base"].reason == "run_despite_unchanged"
 
 
+@pytest.mark.any_engine
 def test_cost_and_budget(site):
     site.build(**CHAIN, days="select day from visits")
     site.write(visits=EDITED)

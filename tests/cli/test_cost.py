@@ -5,6 +5,7 @@ import pytest
 DOUBLED = "select id, amount * 2 as amount from raw.orders"
 
 
+@pytest.mark.any_engine
 def test_over_budget_shows_the_plan_and_writes_nothing(sqb, shop):
     sqb("run")
     shop.write(orders=DOUBLED)

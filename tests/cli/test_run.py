@@ -28,6 +28,7 @@ def test_a_preview_writes_nothing(sqb, shop, words):
     assert shop.sql("select 1 from information_schema.schemata where schema_name in ('analytics', '_sqb')") == []
 
 
+@pytest.mark.any_engine
 def test_a_failure_blocks_readers_only(sqb, shop):
     shop.write(orders=BROKEN)
     text = sqb("run", code=1)
@@ -41,6 +42,7 @@ def test_a_failure_blocks_readers_only(sqb, shop):
     assert (blocked["status"], blocked["error"]) == ("blocked", None)
 
 
+@pytest.mark.any_engine
 def test_build_runs_fresh_models_too(sqb, shop):
     sqb("run")
     shop.sql("delete from analytics.people")

@@ -72,6 +72,7 @@ def test_a_warning_reports_and_goes_on(site):
     assert due(site) == {}
 
 
+@pytest.mark.any_engine
 def test_a_new_audit_is_work_and_no_rebuild_and_holds_readers_back(site):
     site.build(shoppers=SHOPPERS, counted=COUNTED)
     site.write(shoppers=audited("columns (city (audits [unique]))"), counted="select count(*) + 1 as n from shoppers")
@@ -108,6 +109,7 @@ def test_a_merged_row_is_no_duplicate_of_the_one_that_it_replaces(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_an_audit_of_several_models_follows_their_changes(site):
     site.file("audits/known.sql", "select shopper from visits except select shopper from everyone")
     site.build(visits=CHAIN["visits"], shoppers=SHOPPERS, everyone="MODEL (materialized view); select * from shoppers")
@@ -121,6 +123,7 @@ def test_an_audit_of_several_models_follows_their_changes(site):
     assert workspace.unfinished(plan) == ["known"]
 
 
+@pytest.mark.any_engine
 def test_a_relationship_is_checked_again_when_its_other_side_changes(site):
     header = "columns (shopper (audits [relationships (to shoppers)]))"
     site.build(shoppers=SHOPPERS, a_visits=audited(header, "select shopper from raw.visits"))
@@ -211,6 +214,7 @@ def test_readers_follow_a_hook_that_changes_rows(site):
         assert site.value("select n from analytics.counted") == rows
 
 
+@pytest.mark.any_engine
 def test_an_environment_audits_only_what_differs_and_promotion_carries_that(site):
     site.file("audits/known.sql", "select shopper from visits except select shopper from shoppers")
     site.build(

@@ -69,6 +69,7 @@ def test_a_replay_replaces_its_range(site, strategy):
     assert "2026-03-01..2026-03-05" in site.workspace.status()[0].outdated[0]
 
 
+@pytest.mark.any_engine
 @pytest.mark.parametrize(("key", "first"), [("", "oslo"), ("replay_on_data_change full", "pune")])
 def test_a_dimension_replays_only_as_its_key_says(site, key, first):
     site.build(kept=cursored("select id, city, changed from raw.payments join raw.shoppers on shopper = id", extra=key))
@@ -156,6 +157,7 @@ def test_a_rename_moves_history_and_leaves_readers_alone(site, place):
     ]
 
 
+@pytest.mark.any_engine
 def test_a_reader_left_behind_before_a_rename_is_still_stale_after_it(site):
     site.build(kept=cursored(QUERY), total="select sum(amount) as x from kept")
     site.sql("insert into raw.payments values (4, 40, '2026-03-20')")
@@ -177,6 +179,7 @@ def test_a_table_becomes_incremental_without_a_rebuild_and_moves_with_its_alias(
     site.settle()
 
 
+@pytest.mark.any_engine
 @pytest.mark.parametrize(("key", "amount"), [("", 10), ("replay_on_data_change full", 11)])
 def test_a_change_known_to_lie_behind_the_cursor_is_replayed_or_named(site, key, amount):
     site.config('[sources."raw.payments"]\npartition_column = "changed"')

@@ -18,6 +18,7 @@ def source(site, keys):
     site.config(f'[sources."raw.visits"]\n{keys}')
 
 
+@pytest.mark.any_engine
 def test_a_window_is_not_applied_to_the_sources_other_time_column(site):
     source(site, 'partition_column = "seen_at"')
     query = "select a.day, b.pages from raw.visits a join raw.visits b on b.day between a.day - 1 and a.day"
@@ -37,6 +38,7 @@ def test_one_run_carries_a_key_that_left_a_partition_unseen_to_every_reader(site
     site.settle()
 
 
+@pytest.mark.any_engine
 @pytest.mark.parametrize("kind", ["view", "table"])
 def test_a_dimension_joined_upstream_is_still_a_dimension(site, kind):
     site.build(
@@ -57,6 +59,7 @@ def test_a_new_key_is_checked_against_the_rows_that_are_there(site):
     assert "has duplicates" in str(site.attempt().errors[0])
 
 
+@pytest.mark.any_engine
 def test_a_cursor_that_the_table_lacks_needs_consent_to_drop_history(site):
     site.build(kept=cursored(ROWS))
     site.write(kept=cursored(ROWS.replace("as changed", "as moved")).replace("cursor changed", "cursor moved"))
@@ -87,6 +90,7 @@ def test_a_cursor_model_keeps_what_expired_inside_its_range(site, strategy, extr
     assert site.rows("select count(*), sum(shopper) from analytics.kept") == [(7, 19)]
 
 
+@pytest.mark.any_engine
 @pytest.mark.parametrize(
     "models",
     [
@@ -111,6 +115,7 @@ def test_a_value_that_is_no_key_does_not_turn_an_expiry_into_a_deletion(site):
     assert site.planned() == set()
 
 
+@pytest.mark.any_engine
 @pytest.mark.parametrize("keys", ["", 'snapshot = "sql"\nquery = "select count(*) from raw.visits"\nretention = "3d"'])
 def test_a_reader_that_shifts_its_dates_keeps_what_expired(site, keys):
     source(site, f'partition_column = "day"\n{keys}')
@@ -140,6 +145,7 @@ def test_a_key_that_returns_leaves_the_rest_of_its_expired_partition(site):
     ]
 
 
+@pytest.mark.any_engine
 def test_another_sources_change_does_not_wipe_an_expired_partition(site):
     site.sql("create table raw.calls as select day, 100 as pages from raw.visits")
     site.build(both_of=partitioned("select day, pages from raw.visits union all select day, pages from raw.calls"))
@@ -149,6 +155,7 @@ def test_another_sources_change_does_not_wipe_an_expired_partition(site):
     assert site.rows("select pages from analytics.both_of where day = '2026-02-27'") == [(100,), (2,)]
 
 
+@pytest.mark.any_engine
 def test_rows_that_return_to_a_vanished_partition_are_warned_of(site):
     site.build(daily=DAILY)
     site.sql(EXPIRE)

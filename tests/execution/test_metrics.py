@@ -74,6 +74,7 @@ def test_a_ratio_across_models_pairs_groups_and_multiplies_no_rows(site):
         metric("zeal", ["city"])
 
 
+@pytest.mark.any_engine
 def test_a_plan_lists_edits_until_a_run_records_them(site):
     site.build(base=BASE, visits=VIEW + "select * from base")
     site.file("metrics/web.yml", METRICS)
@@ -104,6 +105,7 @@ def test_a_plan_lists_edits_until_a_run_records_them(site):
     assert listed(site.plan()) == {}
 
 
+@pytest.mark.any_engine
 def test_new_code_reaches_metrics_by_column_through_a_view(site):
     built(site).write(base=BASE.replace("1 as", "2 as"))
     assert listed(site.plan()) == {}
@@ -116,6 +118,7 @@ def test_new_code_reaches_metrics_by_column_through_a_view(site):
     assert (listed(site.plan()), site.workspace.metric("hits").rows) == ({}, [(6,)])
 
 
+@pytest.mark.any_engine
 def test_removing_what_a_metric_needs_fails_the_plan(site):
     built(site).write(base=BASE.replace("pages, ", ""))
     for request in ({}, {"select": ("base+",)}):
@@ -135,6 +138,7 @@ def test_a_selection_leaves_other_metrics_for_later(duck):
     assert listed(duck.plan())["pages"].startswith("directly modified: expression")
 
 
+@pytest.mark.any_engine
 def test_an_environment_compares_with_prod_until_it_is_promoted(site):
     built(site).write(base=BASE.replace("pages", "pages * 2 as pages"))
     edit(site, "per_long", "sparsity")

@@ -179,6 +179,7 @@ def test_bounds_inside_sql(site):
     assert site.value("select sum(pages) from analytics.typed") == 30
 
 
+@pytest.mark.any_engine
 @pytest.mark.parametrize(
     ("keys", "request_", "first"),
     [
@@ -207,6 +208,7 @@ def test_replay_keys_cap_an_edit_and_its_readers_follow_as_far(site, keys, reque
     assert [status.outdated for status in site.workspace.status()] == [(), ()]
 
 
+@pytest.mark.any_engine
 def test_history_that_catches_up_tells_its_readers(site):
     query = "select day, shopper, pages + {} as pages from base"
     site.build(
@@ -219,6 +221,7 @@ def test_history_that_catches_up_tells_its_readers(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_a_protected_model_refuses_a_full_rebuild(site):
     text = partitioned("select day, pages from base", extra="full_refresh false, replay_on_upstream_change full")
     site.build(base=BASE, kept=text)
@@ -233,6 +236,7 @@ def test_a_protected_model_refuses_a_full_rebuild(site):
     assert site.value("select sum(pages) from analytics.kept") == 0
 
 
+@pytest.mark.any_engine
 def test_a_restatement_is_owed_until_done_and_spares_a_model_that_refuses_it(site):
     site.build(base=BASE, ledger=partitioned("select day, pages from base", extra="disable_restatement true"))
     request = restate(site, "raw.visits", partitions=DAY, token="once")
@@ -309,6 +313,7 @@ def test_the_plans_own_sql_can_be_run_elsewhere_and_committed(site):
         site.sql(f"update analytics.base set pages = 0 where day = '{DAY}'")
 
 
+@pytest.mark.any_engine
 def test_a_step_planned_again_still_does_the_interval_that_it_was_asked_for(site):
     site.build(base=BASE)
     site.sql("update analytics.base set pages = 0")
@@ -319,6 +324,7 @@ def test_a_step_planned_again_still_does_the_interval_that_it_was_asked_for(site
     assert site.value("select sum(pages) from analytics.base") == 10
 
 
+@pytest.mark.any_engine
 def test_a_window_never_follows_another_column_than_its_own(site):
     site.build(
         base=BASE,
@@ -329,6 +335,7 @@ def test_a_window_never_follows_another_column_than_its_own(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_readers_hear_of_all_that_a_restatement_rewrites(site):
     site.build(
         base=BASE,

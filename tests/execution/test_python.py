@@ -39,6 +39,7 @@ def statuses(site):
     return {outcome.name: outcome.status for outcome in result.outcomes}
 
 
+@pytest.mark.any_engine
 def test_identity_covers_the_function_its_imports_and_its_settings(site):
     site.file("python/helpers/weights.py", "WEIGHT = 2")
     python(site, SCORES)
@@ -115,6 +116,7 @@ def test_a_loader_runs_first_and_its_readers_take_just_what_it_loaded(site):
     assert Environment(site, "dev").run() == set()
 
 
+@pytest.mark.any_engine
 def test_after_a_skip_only_readers_with_another_reason_run(site):
     python(
         site,
@@ -194,6 +196,7 @@ def test_checks_assets_and_errors_are_recorded(site):
     assert site.planned() == {"few", "report", "flaky"}
 
 
+@pytest.mark.any_engine
 def test_a_python_hook_is_part_of_its_models_identity(site):
     text = """
         @hook
@@ -260,6 +263,7 @@ def fetch(ctx):
 """
 
 
+@pytest.mark.any_engine
 def test_a_new_audit_runs_though_its_model_has_nothing_to_load(site):
     python(site, LOADER.format([{"n": 1}, {"n": 1}]))
     site.build(pages="select n from landed.pages")
@@ -289,6 +293,7 @@ def test_an_appended_value_is_never_rounded(site):
     assert site.rows("select n from landed.pages") == [(1,), (2,)]
 
 
+@pytest.mark.any_engine
 def test_a_relationship_waits_for_the_loader_of_its_other_side(site):
     python(site, LOADER.format([{"n": 1}]))
     site.write(a="MODEL (columns (n (audits [relationships (to landed.pages)]))); select 1 as n")

@@ -123,6 +123,7 @@ def test_a_column_snapshot_gives_the_partitions_of_new_and_tied_rows(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 @pytest.mark.parametrize("first_seen_by", ["run", "sensor"])
 def test_a_move_inside_the_tolerance_counts_once_that_long_has_passed(site, clock, first_seen_by):
     source(site, 'snapshot = "column"\ncolumn = "seen_at"\nlag_tolerance = "15m"')
@@ -215,6 +216,7 @@ def test_a_source_that_is_emptied_and_reloaded_loses_nothing(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_freshness_follows_what_the_readers_consumed(site):
     def look(**request):
         return {each.name: each for each in site.workspace.freshness((), Request(**request))}

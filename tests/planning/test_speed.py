@@ -129,6 +129,7 @@ def test_an_edit_to_a_huge_query_is_followed_by_column(duck, query):
     assert duck.rows("select min(c0) from analytics.reached") == [(0,)]
 
 
+@pytest.mark.any_engine
 def test_a_plan_does_not_read_again_what_touched_no_idle_model(site, monkeypatch):
     monkeypatch.setattr(advances, "MOST_BEHIND", 2)
     site.build(
@@ -156,6 +157,7 @@ def test_a_plan_does_not_read_again_what_touched_no_idle_model(site, monkeypatch
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_a_reader_that_a_selection_leaves_behind_stays_stale_however_long(site, monkeypatch):
     monkeypatch.setattr(advances, "MOST_BEHIND", 0)
     site.build(**CHAIN)

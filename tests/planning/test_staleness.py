@@ -16,6 +16,7 @@ def test_a_first_plan_has_everything_in_order_and_writes_nothing(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_an_edit_reaches_its_readers_and_says_why(site):
     site.build(**CHAIN)
     site.write(visits=DOUBLED)
@@ -62,6 +63,7 @@ def test_rows_reach_a_reader_through_views_without_rebuilding_them(site):
     assert site.planned() == set()
 
 
+@pytest.mark.any_engine
 def test_a_reader_left_behind_stays_stale(site):
     site.build(**CHAIN)
     site.write(visits=DOUBLED)
@@ -70,6 +72,7 @@ def test_a_reader_left_behind_stays_stale(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_metadata_is_listed_once_and_builds_nothing(site):
     site.build(**CHAIN)
     site.write(total='MODEL (description "All pages", owner web); ' + CHAIN["total"].upper())
@@ -86,6 +89,7 @@ def test_a_relation_dropped_or_altered_by_hand_is_built_again(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_a_removed_model_is_listed_and_keeps_its_table(site):
     site.build(**CHAIN)
     site.build(total=None)
@@ -108,6 +112,7 @@ def test_a_model_may_move_and_come_back(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_scopes(site):
     site.build(**CHAIN)
     site.write(shoppers="select shopper, upper(city) as city from raw.shoppers")
@@ -120,6 +125,7 @@ def test_scopes(site):
     assert site.planned(scope="all", select=("daily+",), exclude=("total",)) == {"daily"}
 
 
+@pytest.mark.any_engine
 def test_a_refresh_of_an_edited_model_brings_the_edits_that_it_needs(site):
     site.build(
         levels="select shopper from raw.shoppers", both_of="select pages from raw.visits join levels using (shopper)"
@@ -145,6 +151,7 @@ def test_a_forced_build_makes_readers_stale_only_if_its_rows_differ(site):
     site.settle()
 
 
+@pytest.mark.any_engine
 def test_a_stale_upstream_warns_and_a_missing_one_fails(site):
     site.write(**CHAIN)
     with pytest.raises(SqbError, match=r"total.sql:1: .*`daily`, which is not built.*\+total"):

@@ -37,6 +37,7 @@ def test_only_what_differs_is_built_and_prod_is_left_alone(site):
     ) == [("VIEW",)]
 
 
+@pytest.mark.any_engine
 def test_a_second_edit_follows_columns_and_a_revert_shows_prod_again(site):
     site.build(**CHAIN, people="select count(distinct shopper) as n from visits")
     dev = Environment(site, "dev")
@@ -187,6 +188,7 @@ def test_a_cursor_model_starts_from_prods_history(site, config):
     assert site.planned() == set()
 
 
+@pytest.mark.any_engine
 def test_a_cursor_model_without_prods_history_is_left_for_prod(site):
     site.build(
         seen=cursored(SEEN.format(0)),
@@ -206,6 +208,7 @@ def test_a_cursor_model_without_prods_history_is_left_for_prod(site):
     assert site.rows("select * from analytics.counted") == [(7, 1)]
 
 
+@pytest.mark.any_engine
 def test_a_preview_is_cheap_and_never_promoted(site):
     site.build(**DAYS, total="select sum(pages) as pages from daily")
     site.write(daily=DAILY_PLUS)
