@@ -21,11 +21,14 @@ _SEED_TYPES = {
     "timestamp": "TIMESTAMP_NTZ",
     "timestamptz": "TIMESTAMP_TZ",
 }
-_MOMENT = "'YYYY-MM-DD HH24:MI:SS.FF9'"
+_TIMESTAMP_FORMAT = "'YYYY-MM-DD HH24:MI:SS.FF9'"
 
 
 class SnowflakeStatements(RemoteStatements):
-    """Nothing here depends on the session's time zone, output formats, week or meaning of TIMESTAMP."""
+    """Writes SQL as Snowflake spells it.
+
+    Nothing here depends on the session's time zone, output formats, week or meaning of TIMESTAMP.
+    """
 
     dialect = "snowflake"
     traits = Traits(capitalises=True)
@@ -38,83 +41,125 @@ class SnowflakeStatements(RemoteStatements):
     last_day = "9999-12-31"
 
     def name(self, name: str) -> str:
+        """Quote a name, in capitals if Snowflake would turn it into capitals unquoted."""
         return super().name(capitals.theirs(name))
 
     def constant(self, text: str, kind: AxisKind) -> str:
-        return f"'{text}'" if kind == "text" else f"CAST('{text}{' +00:00' * (kind == 'zoned')}' AS {self.types[kind]})"
+        """Return a constant for a date, a time in UTC, or a partition's key."""
+        if kind == "text":
+            return f"'{text}'"
+        if kind == "zoned":
+            text += " +00:00"
+        return f"CAST('{text}' AS {self.types[kind]})"
 
     def text(self, value: str, kind: AxisKind | None) -> str:
+        """Convert a value to text, with a date or a time in ISO form."""
         if kind == "zoned":
-            return f"({self.text(self._wall(value, 'UTC'), 'timestamp')} || '+00:00')"
+            in_utc = self._to_wall_clock(value, "UTC")
+            return f"({self.text(in_utc, 'timestamp')} || '+00:00')"
         if kind == "timestamp":
-            return f"TO_VARCHAR(CAST({value} AS TIMESTAMP_NTZ), {_MOMENT})"
-        return f"TO_VARCHAR(CAST({value} AS DATE), 'YYYY-MM-DD')" if kind == "date" else super().text(value, kind)
+            return f"TO_VARCHAR(CAST({value} AS TIMESTAMP_NTZ), {_TIMESTAMP_FORMAT})"
+        if kind == "date":
+            return f"TO_VARCHAR(CAST({value} AS DATE), 'YYYY-MM-DD')"
+        return super().text(value, kind)
 
     def cell(self, text: str, kind: SeedType) -> str:
-        return f"PARSE_JSON({text})" if kind.name == "json" else self.cast(text, _SEED_TYPES.get(str(kind), str(kind)))
+        """Convert the text of a seed's cell to its column's type."""
+        if kind.name == "json":
+            return f"PARSE_JSON({text})"
+        return self.cast(text, _SEED_TYPES.get(str(kind), str(kind)))
 
     def truncated(self, value: str, axis: Axis) -> str:
-        """A TIMESTAMP_TZ would be truncated at its own offset, so it first goes to the axis's wall clock."""
+        """Return the start of a time's partition.
+
+        A TIMESTAMP_TZ would be truncated at its own offset, so it first goes to the axis's wall clock.
+        """
         if axis.kind == "zoned":
-            value = self._wall(value, axis.timezone)
+            value = self._to_wall_clock(value, axis.timezone)
         elif axis.timezone != "UTC":
             value = f"CONVERT_TIMEZONE('UTC', {self.literal(axis.timezone)}, {value})"
         if axis.grain == "week":
             return f"DATEADD(day, 1 - DAYOFWEEKISO({value}), DATE_TRUNC('day', {value}))"
         return f"DATE_TRUNC('{axis.grain}', {value})"
 
-    def _wall(self, instant: str, timezone: str) -> str:
+    def _to_wall_clock(self, instant: str, timezone: str) -> str:
         return f"CAST(CONVERT_TIMEZONE({self.literal(timezone)}, {instant}) AS TIMESTAMP_NTZ)"
 
     def earlier(self, value: str, seconds: int, kind: AxisKind) -> str:
+        """Subtract seconds from a date or a time."""
         return f"DATEADD(second, -{seconds}, {value})"
 
     def just_after(self, value: str, kind: AxisKind) -> str:
+        """Return the next number, date or microsecond after a value."""
         if kind == "number":
             return f"({value} + 1)"
-        return f"DATEADD({'day' if kind == 'date' else 'microsecond'}, 1, {value})"
+        unit = "day" if kind == "date" else "microsecond"
+        return f"DATEADD({unit}, 1, {value})"
 
     def create(
         self, kind: Kind, relation: Relation, query: str, *, replace: bool = False, axis: Axis | None = None
     ) -> str:
-        """It replaces in any case, since a killed try may have made the relation."""
+        """Return the statement that makes a table or a view from a query.
+
+        It replaces in any case, since a killed try may have made the relation.
+        """
         return f"CREATE OR REPLACE {kind.upper()} {self.relation(relation)} COPY GRANTS AS\n{query}"
 
-    def recreate(self, table: Relation, query: str, columns: Sequence[Column], key: str, *, transient: bool) -> str:
-        """With a clustering key, the columns must be listed."""
-        listed = ", ".join(f"{self.name(column.name)} {column.type}" for column in columns)
-        layout = f" ({listed}) CLUSTER BY {key}" if key else ""
-        head = f"CREATE OR REPLACE {'TRANSIENT ' * transient}TABLE {self.relation(table)}"
-        return f"{head}{layout} COPY GRANTS AS\n{query}"
+    def recreate(
+        self, table: Relation, query: str, columns: Sequence[Column], clustering_key: str, *, transient: bool
+    ) -> str:
+        """Return the statement that makes a table again, with other columns and the same grants."""
+        object_type = "TRANSIENT TABLE" if transient else "TABLE"
+        create = f"CREATE OR REPLACE {object_type} {self.relation(table)}"
+        if clustering_key:  # a table with one must list its columns
+            definitions = ", ".join(f"{self.name(column.name)} {column.type}" for column in columns)
+            create += f" ({definitions}) CLUSTER BY {clustering_key}"
+        return f"{create} COPY GRANTS AS\n{query}"
 
     def overwrite(self, table: Relation, query: str, columns: Sequence[Column] = ()) -> str:
-        """The table stays the same object, with its grants, clustering, policies, streams and Time Travel."""
-        listed = ", ".join(self.name(column.name) for column in columns)
-        return f"INSERT OVERWRITE INTO {self.relation(table)}{f' ({listed})' * bool(listed)}\n{query}"
+        """Return the statement that replaces a table's rows with a query's.
+
+        The table stays the same object, with its grants, clustering, policies, streams and Time Travel.
+        """
+        target = self.relation(table)
+        if columns:
+            names = ", ".join(self.name(column.name) for column in columns)
+            target += f" ({names})"
+        return f"INSERT OVERWRITE INTO {target}\n{query}"
 
     def replace(
         self, kind: Kind, relation: Relation, query: str, found: Kind | None, reshaped: bool, axis: Axis | None = None
     ) -> list[str]:
+        """Return the statements that make a relation hold a query's result, in place if its columns stay."""
         if kind == found == "table" and not reshaped:
             return [self.overwrite(relation, query)]
         return super().replace(kind, relation, query, found, reshaped, axis)
 
     def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
-        arguments, columns = (
-            ", ".join(f"{self.name(name)} {kind}" for name, kind in pairs)
-            for pairs in (signature.arguments, signature.columns)
-        )
-        head = f"CREATE OR REPLACE FUNCTION {self.relation(relation)}({arguments}) COPY GRANTS"
-        text = self.typed(signature, body)
-        quoted = self.literal(text) if "$$" in text else f"$${text}$$"
-        return f"{head} RETURNS {signature.returns or f'TABLE ({columns})'} AS\n{quoted}"
+        """Return the statement that makes or replaces a scalar function or a table function."""
+        arguments = self._list_definitions(signature.arguments)
+        returns = signature.returns or f"TABLE ({self._list_definitions(signature.columns)})"
+        typed_body = self.typed(signature, body)
+        quoted_body = self.literal(typed_body) if "$$" in typed_body else f"$${typed_body}$$"
+        create = f"CREATE OR REPLACE FUNCTION {self.relation(relation)}({arguments}) COPY GRANTS"
+        return f"{create} RETURNS {returns} AS\n{quoted_body}"
+
+    def _list_definitions(self, names_and_types: Sequence[tuple[str, str]]) -> str:
+        return ", ".join(f"{self.name(name)} {type_name}" for name, type_name in names_and_types)
 
     def stage(self, table: Relation, query: str) -> str:
+        """Return the statement that puts a query's rows in a temporary table."""
         return f"CREATE OR REPLACE TEMPORARY TABLE {self.relation(table)} AS\n{query}"
 
     def upsert(self, upsert: Upsert) -> list[str]:
-        """A MERGE is preferred, since a dead client's open transaction keeps its locks for hours."""
-        return super().upsert(upsert) if upsert.columns else ["BEGIN", *in_steps(self, upsert), "COMMIT"]
+        """Return one MERGE of the staged rows, or a transaction if the columns are not known.
+
+        A MERGE is preferred, since a dead client's open transaction keeps its locks for hours.
+        """
+        if upsert.columns:
+            return super().upsert(upsert)
+        return ["BEGIN", *in_steps(self, upsert), "COMMIT"]
 
     def gap_in_upsert(self, upsert: Upsert) -> str | None:
+        """Return None, since both forms of an upsert are atomic."""
         return None

@@ -22,15 +22,17 @@ from airflow_provider_sqb.warehouses.snapshots.rescanning import rescanned
 from airflow_provider_sqb.warehouses.sql.narrowing import filtered
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
-_SESSION = "ALTER SESSION SET TIMEZONE = 'UTC', AUTOCOMMIT = TRUE, ABORT_DETACHED_QUERY = TRUE"
-_PASSING = ("08", "40", "53", "57014", "58", "XX")
+_SET_UP_SESSION = "ALTER SESSION SET TIMEZONE = 'UTC', AUTOCOMMIT = TRUE, ABORT_DETACHED_QUERY = TRUE"
+_TRANSIENT_STATES = ("08", "40", "53", "57014", "58", "XX")
 """A lost connection, a rollback, too little memory, a cancellation or time-out, and Snowflake's own faults."""
-_UNFINISHED = """
+_UNFINISHED_QUERIES = """
 SELECT query_id FROM TABLE(information_schema.query_history_by_user(RESULT_LIMIT => 10000))
 WHERE upper(execution_status) IN ('RUNNING', 'QUEUED', 'BLOCKED', 'RESUMING_WAREHOUSE') AND ENDSWITH(query_text, {})"""
 
 
 class Snowflake(RemoteWarehouse):
+    """A Snowflake database. Each statement commits by itself."""
+
     sql: SnowflakeStatements = SnowflakeStatements()
 
     def __init__(self, engine: Engine, root: Path) -> None:
@@ -39,80 +41,111 @@ class Snowflake(RemoteWarehouse):
 
     @classmethod
     def make_engine(cls, url: URL, root: Path) -> Engine:
+        """Make an engine for a URL, which must name a database."""
         if not url.database:
             raise UsageError("Snowflake needs a database to build in. Name it, as in snowflake://user@account/shop.")
         return Driver.engine(url)
 
     @property
     def address(self) -> tuple[str, ...]:
+        """The account and the database, in small letters."""
         return tuple(part.lower() for part in super().address)
 
     def begin(self, tx: Transaction) -> None:
+        """Note the transaction's tag, and set up the session if it is new."""
         tagging.note_tag(tx)
         if not tx.connection.info.get("sqb_ready"):
-            tx.execute(_SESSION)
+            tx.execute(_SET_UP_SESSION)
             tx.connection.info["sqb_ready"] = True
 
     def interrupt(self, tx: Transaction) -> None:
-        """The driver's cursor has no way to cancel, but its connection can be shared between threads."""
-        tx.driver.cursor().execute(f"SELECT SYSTEM$CANCEL_ALL_QUERIES({int(tx.driver.session_id)})", timeout=10)
+        """Cancel the session's queries from a second cursor.
+
+        The driver's cursor has no way to cancel, but its connection can be shared between threads.
+        """
+        session_id = int(tx.driver.session_id)
+        tx.driver.cursor().execute(f"SELECT SYSTEM$CANCEL_ALL_QUERIES({session_id})", timeout=10)
 
     def abort(self, tag: str) -> None:
-        """Snowflake goes on with a statement for five minutes after its client has died."""
+        """Cancel the queries with a dead worker's tag, and wait until they have ended.
 
-        def stop(tx: Transaction) -> None:
-            while running := tx.rows(_UNFINISHED.format(self.sql.literal(tagging.comment(tag)))):
-                for (query_id,) in running:
+        Snowflake goes on with a statement for five minutes after its client has died.
+        """
+
+        def cancel_queries(tx: Transaction) -> None:
+            query = _UNFINISHED_QUERIES.format(self.sql.literal(tagging.comment(tag)))
+            while unfinished := tx.rows(query):
+                for (query_id,) in unfinished:
                     tx.rows(f"SELECT SYSTEM$CANCEL_QUERY({self.sql.literal(query_id)})")
                 self.pause(1)
 
-        self.atomically(stop)
+        self.atomically(cancel_queries)
 
     def classify(self, error: BaseException) -> type[WarehouseError]:
-        """With no SQLSTATE, the server has not judged the statement."""
-        state = getattr(error, "sqlstate", None) or "n/a"
-        return TransientError if state == "n/a" or state.startswith(_PASSING) else WarehouseError
+        """Sort a driver's error by its SQLSTATE."""
+        state = getattr(error, "sqlstate", None)
+        if not state or state == "n/a":  # the server has not judged the statement
+            return TransientError
+        if state.startswith(_TRANSIENT_STATES):
+            return TransientError
+        return WarehouseError
 
     def schemas(self, tx: Transaction) -> set[str]:
+        """Return the names of the database's schemas."""
         return {ours(name) for (name,) in tx.rows("SELECT schema_name FROM information_schema.schemata")}
 
     def make_schemas(self, tx: Transaction, schemas: set[str]) -> None:
-        """A new schema becomes the session's current one, which would change what a bare name means."""
-        current = tx.value("SELECT CURRENT_SCHEMA()")
+        """Make the schemas that are missing, and go back to the session's schema.
+
+        A new schema becomes the session's current one, which would change what a bare name means.
+        """
+        current_schema = tx.value("SELECT CURRENT_SCHEMA()")
         super().make_schemas(tx, schemas)
-        if current:
-            tx.execute(f"USE SCHEMA {self.sql.name(ours(current))}")
+        if current_schema:
+            tx.execute(f"USE SCHEMA {self.sql.name(ours(current_schema))}")
 
     def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
-        return catalog.entries(tx, self.sql, relations)
+        """Return the entries of the relations that exist."""
+        return catalog.read_entries(tx, self.sql, relations)
 
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
-        return catalog.columns(tx, self.sql, relation)
+        """Return the columns of a relation that exists."""
+        return catalog.read_columns(tx, self.sql, relation)
 
     def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
+        """Return a query's columns, or None if Snowflake refuses the query."""
         try:
-            return catalog.columns_of(tx, query)
+            return catalog.describe_query(tx, query)
         except DBAPIError as error:
             if self.classify(error.orig or error) is WarehouseError:
                 return None
             raise
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
-        return catalog.functions(tx, self.sql, names)
+        """Return the users' functions that have these names."""
+        return catalog.read_functions(tx, self.sql, names)
 
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
-        return catalog.routines(tx, self.sql, relations)
+        """Return those of the functions that exist."""
+        return catalog.find_routines(tx, self.sql, relations)
 
     def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
-        """Other argument types make a second function, and calls might go on finding the old one."""
+        """Make a function, and drop its older overloads.
+
+        Other argument types make a second function, and calls might go on finding the old one.
+        """
         tx.write(create)
-        for types in catalog.overloads(tx, self.sql, relation)[1:]:
-            tx.write(f"DROP FUNCTION IF EXISTS {self.sql.relation(relation)}{types}")
+        older_overloads = catalog.read_overloads(tx, self.sql, relation)[1:]
+        for argument_types in older_overloads:
+            tx.write(f"DROP FUNCTION IF EXISTS {self.sql.relation(relation)}{argument_types}")
 
     def observe_metadata(
         self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
     ) -> MetadataSnapshot | None:
-        """Only of a plain table: the token would miss a view's new definition."""
+        """Take a snapshot from a table's change token.
+
+        Returns None for anything but a plain table, since the token would miss a view's new definition.
+        """
         if not entry.stored:
             return None
         name = self.sql.literal(self.sql.relation(entry.relation))
@@ -120,22 +153,28 @@ class Snowflake(RemoteWarehouse):
         if token is None:
             return None
         columns = self.columns(tx, entry.relation)
-        known = last if last and last.columns == columns else None
-        return MetadataSnapshot(rescanned(self, tx, entry, axis, known, Snapshot(f"commit {token}", columns)))
+        if last and last.columns != columns:
+            last = None  # its tallies are of other columns
+        snapshot = Snapshot(f"commit {token}", columns)
+        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, snapshot))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
-        return f"CAST(HASH({', '.join(map(self._hashable, columns))}) AS NUMBER(38, 0))"
+        """Return an expression that hashes a row's columns to an integer."""
+        values = ", ".join(self._make_hashable(column) for column in columns)
+        return f"CAST(HASH({values}) AS NUMBER(38, 0))"
 
-    def _hashable(self, column: Column) -> str:
-        """Texts that are equal under a collation hash alike."""
+    def _make_hashable(self, column: Column) -> str:
         name = self.sql.name(column.name)
         if column.type in ("GEOGRAPHY", "GEOMETRY"):
             return f"ST_ASEWKB({name})"
-        return f"COLLATE({name}, '')" if " COLLATE " in column.type else name
+        if " COLLATE " in column.type:  # texts that are equal under a collation would hash alike
+            return f"COLLATE({name}, '')"
+        return name
 
     def stage(self, tx: Transaction, table: Relation, query: str) -> int | None:
+        """Put a query's rows in a staging table, and return their number."""
         super().stage(tx, table, query)
-        return self._count(tx, table)
+        return self._count_rows(tx, table)
 
     def replace(
         self,
@@ -147,24 +186,29 @@ class Snowflake(RemoteWarehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> int | None:
+        """Make a relation hold a query's result. For a table, return the number of rows."""
         if kind == found == "table":
-            return self._refill(tx, relation, query)
+            return self._rewrite_table(tx, relation, query)
         if found == "table":
-            catalog.columns_of(tx, query)  # raises before a table is dropped for it
+            catalog.describe_query(tx, query)  # a bad query raises before the table is dropped for it
         rows = super().replace(tx, kind, relation, query, found, own, axis)
-        return self._count(tx, relation) if kind == "table" else rows
+        if kind == "table":
+            return self._count_rows(tx, relation)
+        return rows
 
-    def _refill(self, tx: Transaction, table: Relation, query: str) -> int | None:
+    def _rewrite_table(self, tx: Transaction, table: Relation, query: str) -> int | None:
+        """Overwrite a table if its columns stay the same, or else make it again with its layout."""
         trial = self.sql.stage_for(self.sql.stage_for(table))
         tx.execute(self.sql.stage(trial, filtered(query, "FALSE")))
-        wanted = self.columns(tx, trial)
+        new_columns = self.columns(tx, trial)
         tx.execute(self.sql.drop("table", trial))
-        if wanted == self.columns(tx, table):
-            return tx.write(self.sql.overwrite(table, query, wanted))
-        key, transient = catalog.layout(tx, self.sql, table, wanted)
-        tx.write(self.sql.recreate(table, query, wanted, key, transient=transient))
-        return self._count(tx, table)
 
-    def _count(self, tx: Transaction, table: Relation) -> int:
-        """CREATE does not tell, and this reads only metadata."""
+        if new_columns == self.columns(tx, table):
+            return tx.write(self.sql.overwrite(table, query, new_columns))
+        clustering_key, transient = catalog.read_layout(tx, self.sql, table, new_columns)
+        tx.write(self.sql.recreate(table, query, new_columns, clustering_key, transient=transient))
+        return self._count_rows(tx, table)
+
+    def _count_rows(self, tx: Transaction, table: Relation) -> int:
+        """Count a table's rows, since CREATE does not tell how many it wrote. The count reads only metadata."""
         return int(tx.value(f"SELECT count(*) FROM {self.sql.relation(table)}"))
