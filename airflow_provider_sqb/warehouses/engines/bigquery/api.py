@@ -10,80 +10,104 @@ from typing import Any
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import WarehouseError
 from airflow_provider_sqb.relation import Relation
-from airflow_provider_sqb.warehouses.engines.bigquery.errors import suppressing
+from airflow_provider_sqb.warehouses.engines.bigquery.errors import suppress_reasons
 
 Resource = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Api:
+    """The calls that this package makes on BigQuery's client."""
+
     client: Any
     project: str
-    """Of the names that have none."""
+    """The project of the relations that name none."""
 
     @property
     def region(self) -> str:
-        return f"region-{(self.client.location or 'us').lower()}"
+        """The client's location, as it is written before INFORMATION_SCHEMA."""
+        location = self.client.location or "us"
+        return f"region-{location.lower()}"
 
-    def datasets(self) -> set[str]:
-        """In every location, and the hidden ones too."""
-        return {each.dataset_id for each in self.client.list_datasets(self.project, include_all=True)}
+    def list_datasets(self) -> set[str]:
+        """Return the names of the project's datasets in every location, hidden ones too."""
+        return {dataset.dataset_id for dataset in self.client.list_datasets(self.project, include_all=True)}
 
-    def table(self, relation: Relation) -> Resource:
-        found: Resource = self.client.get_table(self._path(relation)).to_api_repr()
-        return found
+    def get_table(self, relation: Relation) -> Resource:
+        """Return the resource of a table or a view that exists."""
+        table: Resource = self.client.get_table(self._qualify(relation)).to_api_repr()
+        return table
 
-    def table_or_none(self, relation: Relation) -> Resource | None:
-        with suppressing("notFound"):
-            return self.table(relation)
+    def find_table(self, relation: Relation) -> Resource | None:
+        """Return the resource of a table or a view, or None if there is none."""
+        with suppress_reasons("notFound"):
+            return self.get_table(relation)
         return None
 
-    def routine_type(self, relation: Relation) -> str | None:
-        with suppressing("notFound"):
-            return str(self.client.get_routine(self._path(relation)).type_)
+    def find_routine_type(self, relation: Relation) -> str | None:
+        """Return a routine's type, such as `TABLE_VALUED_FUNCTION`, or None if there is no such routine."""
+        with suppress_reasons("notFound"):
+            return str(self.client.get_routine(self._qualify(relation)).type_)
         return None
 
     def fields(self, query: str) -> list[Resource]:
-        """Of a query's result, from a dry run."""
+        """Return the fields of a query's result, from a dry run."""
         config = import_module("google.cloud.bigquery").QueryJobConfig(dry_run=True)
-        return [field.to_api_repr() for field in self.client.query(query, job_config=config).schema]
+        job = self.client.query(query, job_config=config)
+        return [field.to_api_repr() for field in job.schema]
 
     @contextmanager
-    def keeping_grants(self, old: Relation, new: Relation) -> Iterator[None]:
-        """Gives a relation that is made again the grants of the one before, if it comes without them."""
+    def keep_grants(self, old: Relation, new: Relation) -> Iterator[None]:
+        """Give `new`, which the block makes, the grants that `old` had before the block, if it comes with none."""
         bindings = []
-        with suppressing("notFound", "accessDenied"):
-            bindings = self.client.get_iam_policy(self._path(old)).bindings
+        with suppress_reasons("notFound", "accessDenied"):
+            bindings = self.client.get_iam_policy(self._qualify(old)).bindings
         yield
-        if bindings and not (policy := self.client.get_iam_policy(self._path(new))).bindings:
-            policy.bindings = bindings
-            with suppressing("accessDenied"):
-                self.client.set_iam_policy(self._path(new), policy)
-                return
-            lost = "; ".join(f"{each['role']} to {', '.join(sorted(each['members']))}" for each in bindings)
-            raise WarehouseError(
-                f"{new} was made again, and this account may not put back its grants. Grant {lost}, and run again."
-            )
+        if bindings:
+            self._restore_grants(new, bindings)
+
+    def _restore_grants(self, relation: Relation, bindings: list[Resource]) -> None:
+        policy = self.client.get_iam_policy(self._qualify(relation))
+        if policy.bindings:
+            return
+        policy.bindings = bindings
+        with suppress_reasons("accessDenied"):
+            self.client.set_iam_policy(self._qualify(relation), policy)
+            return
+        lost = "; ".join(_describe_binding(binding) for binding in bindings)
+        raise WarehouseError(
+            f"{relation} was made again, and this account may not put back its grants. Grant {lost}, and run again."
+        )
 
     def cancel(self, job_id: str) -> None:
-        with suppressing("notFound"):
+        """Ask a job to stop, if it exists."""
+        with suppress_reasons("notFound"):
             self.client.cancel_job(job_id)
 
     def cancel_tagged(self, tag: str) -> bool:
-        """Asks the unfinished jobs with a tag to stop. Tells whether there were any."""
-        jobs = [job for state in ("pending", "running") for job in self.client.list_jobs(state_filter=state)]
-        tagged = [job for job in jobs if job.job_id.startswith(_prefix(tag))]
+        """Ask the unfinished jobs with a tag to stop. Return whether there were any."""
+        unfinished = []
+        for state in ("pending", "running"):
+            unfinished.extend(self.client.list_jobs(state_filter=state))
+        prefix = _make_job_prefix(tag)
+        tagged = [job for job in unfinished if job.job_id.startswith(prefix)]
         for job in tagged:
             job.cancel()
         return bool(tagged)
 
-    def _path(self, relation: Relation) -> str:
+    def _qualify(self, relation: Relation) -> str:
         return f"{relation.catalog or self.project}.{relation.schema}.{relation.name}"
 
 
 def new_job_id(tag: str) -> str:
-    return _prefix(tag) + uuid.uuid4().hex
+    """Return a unique id for a job, by which `cancel_tagged` can find it."""
+    return _make_job_prefix(tag) + uuid.uuid4().hex
 
 
-def _prefix(tag: str) -> str:
+def _make_job_prefix(tag: str) -> str:
     return f"sqb_{digest(tag)}_"
+
+
+def _describe_binding(binding: Resource) -> str:
+    members = ", ".join(sorted(binding["members"]))
+    return f"{binding['role']} to {members}"

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from airflow_provider_sqb.errors import TransientError, WarehouseError
 
-_TERMINAL = {
+_TERMINAL_REASONS = {
     "accessDenied",
     "billingNotEnabled",
     "billingTierLimitExceeded",
@@ -22,41 +22,58 @@ _TERMINAL = {
     "resourcesExceeded",
     "responseTooLarge",
 }
-_BY_STATUS: dict[object, str] = {400: "invalid", 403: "accessDenied", 404: "notFound"}
+_REASONS_BY_STATUS: dict[object, str] = {400: "invalid", 403: "accessDenied", 404: "notFound"}
 # These come as `invalidQuery`, with no code of their own.
-_PASSING = ("due to concurrent update", "would affect rows in the streaming buffer")
+_TRANSIENT_PHRASES = ("due to concurrent update", "would affect rows in the streaming buffer")
 
 
 def classify(error: BaseException) -> type[WarehouseError]:
-    """A limit on rates, a fault in the service or a lost connection may pass."""
-    refused = reason(error) in _TERMINAL and not any(words in message(error) for words in _PASSING)
-    return WarehouseError if refused else TransientError
+    """Sort an error into transient or not. A limit on rates, a fault in the service or a lost connection may pass."""
+    if get_reason(error) not in _TERMINAL_REASONS:
+        return TransientError
+    message = get_message(error)
+    if any(phrase in message for phrase in _TRANSIENT_PHRASES):
+        return TransientError
+    return WarehouseError
 
 
-def reason(error: BaseException) -> str | None:
-    return _detail(error, "reason") or _BY_STATUS.get(getattr(_cause(error), "code", None))
+def get_reason(error: BaseException) -> str | None:
+    """Return BigQuery's reason for an error, such as `notFound`, or None if it gave none."""
+    reason = _get_detail(error, "reason")
+    if reason:
+        return reason
+    status = getattr(_unwrap(error), "code", None)
+    return _REASONS_BY_STATUS.get(status)
 
 
-def message(error: BaseException) -> str:
-    """Without the request's address, and the copy of the query that the client adds."""
-    return (_detail(error, "message") or str(_cause(error))).strip()
+def get_message(error: BaseException) -> str:
+    """Return an error's text without the request's address, or the copy of the query that the client adds."""
+    message = _get_detail(error, "message") or str(_unwrap(error))
+    return message.strip()
 
 
 @contextmanager
-def suppressing(*reasons: str) -> Iterator[None]:
+def suppress_reasons(*reasons: str) -> Iterator[None]:
+    """Leave the block quietly on an error that has one of these reasons."""
     try:
         yield
     except Exception as error:
-        if reason(error) not in reasons:
+        if get_reason(error) not in reasons:
             raise
 
 
-def _detail(error: BaseException, key: str) -> str | None:
-    details = getattr(_cause(error), "errors", None) or ()
-    return next((each.get(key) for each in details if isinstance(each, dict)), None)
+def _get_detail(error: BaseException, key: str) -> str | None:
+    """Return a field of the first of the API's error records."""
+    records = getattr(_unwrap(error), "errors", None) or ()
+    for record in records:
+        if isinstance(record, dict):
+            return record.get(key)
+    return None
 
 
-def _cause(error: BaseException) -> BaseException:
-    """SQLAlchemy wraps the driver's error, which wraps the API's."""
-    error = getattr(error, "orig", None) or error
-    return next((each for each in error.args[:1] if isinstance(each, BaseException)), error)
+def _unwrap(error: BaseException) -> BaseException:
+    """Return the API's own error. SQLAlchemy wraps the driver's error, which wraps the API's."""
+    driver_error = getattr(error, "orig", None) or error
+    if driver_error.args and isinstance(driver_error.args[0], BaseException):
+        return driver_error.args[0]
+    return driver_error

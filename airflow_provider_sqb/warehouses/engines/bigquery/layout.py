@@ -4,40 +4,57 @@ from collections.abc import Sequence
 
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.engines.bigquery.api import Resource
-from airflow_provider_sqb.warehouses.engines.bigquery.catalog import columns_of
+from airflow_provider_sqb.warehouses.engines.bigquery.catalog import get_columns
 from airflow_provider_sqb.warehouses.engines.bigquery.statements import BigQueryStatements
 
 _MILLISECONDS_A_DAY = 86_400_000
 
 
-def kept_layout(sql: BigQueryStatements, table: Resource, columns: Sequence[Column]) -> str | None:
-    """The clauses for it. None if the columns to come cannot be laid out so."""
-    old, new = (
-        {c.name.lower(): c.type for c in each} for each in (columns_of(sql, table["schema"]["fields"]), columns)
-    )
+def copy_layout(sql: BigQueryStatements, table: Resource, new_columns: Sequence[Column]) -> str | None:
+    """Return the clauses that give a new table this table's layout, or None if the new columns do not fit it."""
+    old_types = {column.name.lower(): column.type for column in get_columns(sql, table)}
+    new_types = {column.name.lower(): column.type for column in new_columns}
+
+    clustered_by = table.get("clustering", {}).get("fields", [])
+    if any(name.lower() not in new_types for name in clustered_by):
+        return None
+    clustering = ""
+    if clustered_by:
+        clustering = "CLUSTER BY " + ", ".join(sql.name(name) for name in clustered_by)
+
     partitioning = table.get("timePartitioning") or table.get("rangePartitioning")
-    clustered = table.get("clustering", {}).get("fields", [])
-    if any(name.lower() not in new for name in clustered):
-        return None
-    clusters = [f"CLUSTER BY {', '.join(map(sql.name, clustered))}"] if clustered else []
     if not partitioning:
-        return " ".join(clusters)
+        return clustering
     field = partitioning.get("field", "")  # it has none if it goes by the time of ingestion
-    if (kind := new.get(field.lower())) is None or kind != old[field.lower()]:
+    new_type = new_types.get(field.lower())
+    if new_type is None or new_type != old_types[field.lower()]:
         return None
-    partitions = _partitions(sql, partitioning, sql.name(field), sql.type(kind))
-    return " ".join([f"PARTITION BY {partitions}", *clusters, *_options(table, partitioning)])
+
+    expression = _spell_partitioning(sql, partitioning, sql.name(field), sql.type(new_type))
+    clauses = [f"PARTITION BY {expression}"]
+    if clustering:
+        clauses.append(clustering)
+    options = _list_options(table, partitioning)
+    if options:
+        clauses.append(f"OPTIONS ({', '.join(options)})")
+    return " ".join(clauses)
 
 
-def _partitions(sql: BigQueryStatements, partitioning: Resource, column: str, kind: str) -> str:
+def _spell_partitioning(sql: BigQueryStatements, partitioning: Resource, column: str, column_type: str) -> str:
+    """Return the expression that follows PARTITION BY."""
     if "range" not in partitioning:
-        return sql.by_time(column, kind, partitioning["type"])
-    steps = ", ".join(str(int(partitioning["range"][key])) for key in ("start", "end", "interval"))
-    return f"RANGE_BUCKET({column}, GENERATE_ARRAY({steps}))"
+        return sql.partition_by_time(column, column_type, partitioning["type"])
+    start = int(partitioning["range"]["start"])
+    end = int(partitioning["range"]["end"])
+    interval = int(partitioning["range"]["interval"])
+    return f"RANGE_BUCKET({column}, GENERATE_ARRAY({start}, {end}, {interval}))"
 
 
-def _options(table: Resource, partitioning: Resource) -> list[str]:
-    options = ["require_partition_filter = TRUE"] if table.get("requirePartitionFilter") else []
-    if lifetime := partitioning.get("expirationMs"):
-        options.append(f"partition_expiration_days = {int(lifetime) / _MILLISECONDS_A_DAY}")
-    return [f"OPTIONS ({', '.join(options)})"] if options else []
+def _list_options(table: Resource, partitioning: Resource) -> list[str]:
+    options = []
+    if table.get("requirePartitionFilter"):
+        options.append("require_partition_filter = TRUE")
+    milliseconds = partitioning.get("expirationMs")
+    if milliseconds:
+        options.append(f"partition_expiration_days = {int(milliseconds) / _MILLISECONDS_A_DAY}")
+    return options

@@ -19,75 +19,111 @@ from airflow_provider_sqb.warehouses.sql import ranges
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _PARTITIONS = """SELECT partition_id, SUM(total_rows), UNIX_MICROS(MAX(last_modified_time))
-FROM {views}.PARTITIONS WHERE table_name = {name} GROUP BY partition_id"""
-_ID_FORMS = {"hour": "%Y%m%d%H", "day": "%Y%m%d", "month": "%Y%m", "year": "%Y"}
+FROM {information_schema}.PARTITIONS WHERE table_name = {name} GROUP BY partition_id"""
+_PARTITION_ID_FORMATS = {"hour": "%Y%m%d%H", "day": "%Y%m%d", "month": "%Y%m", "year": "%Y"}
 
 
-def tells_changes(table: Resource) -> bool:
-    """A stream into a table with a primary key can change rows and leave their number."""
-    upserted = "streamingBuffer" in table and "primaryKey" in table.get("tableConstraints", {})
-    return table["type"] in ("TABLE", "SNAPSHOT") and not upserted
+def shows_changes(table: Resource) -> bool:
+    """Return whether a table's metadata shows every change to its rows.
+
+    A stream into a table with a primary key can change rows and leave their number.
+    """
+    if "streamingBuffer" in table and "primaryKey" in table.get("tableConstraints", {}):
+        return False
+    return table["type"] in ("TABLE", "SNAPSHOT")
 
 
-def whole(tx: Transaction, sql: BigQueryStatements, entry: Entry, table: Resource) -> Snapshot:
-    streaming = "streamingBuffer" in table
-    rows = tx.value(f"SELECT count(*) FROM {sql.relation(entry.relation)}") if streaming else table.get("numRows", 0)
-    return Snapshot(digest(table["creationTime"], table["lastModifiedTime"], int(rows)), entry.columns)
+def observe_whole(tx: Transaction, sql: BigQueryStatements, entry: Entry, table: Resource) -> Snapshot:
+    """Take a snapshot that tells whether a table changed, but not where."""
+    if "streamingBuffer" in table:
+        row_count = tx.value(f"SELECT count(*) FROM {sql.relation(entry.relation)}")
+    else:
+        row_count = table.get("numRows", 0)
+    token = digest(table["creationTime"], table["lastModifiedTime"], int(row_count))
+    return Snapshot(token, entry.columns)
 
 
-def own_axis(table: Resource, axis: Axis) -> Axis | None:
-    """The table's partitioning, if it lies along an axis."""
-    by_time, by_range = table.get("timePartitioning", {}), table.get("rangePartitioning", {})
-    if (by_time or by_range).get("field", "").lower() != axis.column.lower():
+def find_table_axis(table: Resource, axis: Axis) -> Axis | None:
+    """Return the table's own partitioning as an axis, or None if it does not lie along `axis`."""
+    by_time = table.get("timePartitioning", {})
+    by_range = table.get("rangePartitioning", {})
+    partitioning = by_time or by_range
+    if partitioning.get("field", "").lower() != axis.column.lower():
         return None
     if by_time:
         return Axis(axis.column, axis.kind, by_time["type"].lower())
-    start, step = (int(by_range["range"][key]) for key in ("start", "interval"))
-    return Axis(axis.column, axis.kind, step) if axis.line == "integer" and not start % step else None
+    start = int(by_range["range"]["start"])
+    interval = int(by_range["range"]["interval"])
+    if axis.line == "integer" and start % interval == 0:
+        return Axis(axis.column, axis.kind, interval)
+    return None
 
 
-def by_partition(tx: Transaction, sql: BigQueryStatements, entry: Entry, table: Resource, axis: Axis) -> Snapshot:
-    """`axis` is the table's own."""
-    query = _PARTITIONS.format(views=sql.views(entry.relation), name=sql.literal(entry.relation.name))
-    listed, loose = dict[int, Tally](), list[int]()
-    for partition, rows, written in tx.rows(query):
-        if (start := _start_of(partition, axis)) is not None:
-            listed[start] = (rows or 0, written or 0)
-        elif rows != 0:
-            loose.append(written or 0)
-    tallies = {start: tally for start, tally in listed.items() if tally[0]}
-    if loose or "streamingBuffer" in table:
-        tallies = _counted(tx, sql, entry, axis, listed, sum(loose))
+def observe_partitions(tx: Transaction, sql: BigQueryStatements, entry: Entry, table: Resource, axis: Axis) -> Snapshot:
+    """Take a snapshot with each partition's row count and time of writing. `axis` is the table's own."""
+    query = _PARTITIONS.format(
+        information_schema=sql.name_information_schema(entry.relation), name=sql.literal(entry.relation.name)
+    )
+    listed: dict[int, Tally] = {}
+    unpartitioned_times: list[int] = []
+    for partition_id, row_count, written_at in tx.rows(query):
+        start = _parse_partition_id(partition_id, axis)
+        if start is not None:
+            listed[start] = (row_count or 0, written_at or 0)
+        elif row_count != 0:
+            unpartitioned_times.append(written_at or 0)
+
+    if unpartitioned_times or "streamingBuffer" in table:
+        row_counts = _count_rows_by_partition(tx, sql, entry, axis)
+        tallies = _correct_tallies(listed, row_counts, sum(unpartitioned_times))
+    else:
+        tallies = {start: (row_count, written_at) for start, (row_count, written_at) in listed.items() if row_count}
     token = digest(table["creationTime"], sorted(tallies.items()))
-    return Snapshot(token, entry.columns, axis, pack(tallies), ends=_ends(tallies, axis))
+    return Snapshot(token, entry.columns, axis, pack(tallies), ends=_find_ends(tallies, axis))
 
 
-def _ends(tallies: dict[int, Tally], axis: Axis) -> tuple[int, int] | None:
-    starts = [start for start in tallies if abs(start) != OPEN]
-    starts = [start for start in starts if start < far_future(axis)] or starts
-    return (min(starts), max(starts)) if starts else None
-
-
-def _counted(
-    tx: Transaction, sql: BigQueryStatements, entry: Entry, axis: Axis, listed: dict[int, Tally], loose: int
-) -> dict[int, Tally]:
-    """A partition with rows that lie outside it, in the buffer or out of range, moves when those are written."""
-    counts = Counter[int]()
-    for text, rows in tx.rows(ranges.by_partition(sql, axis, sql.relation(entry.relation), None, "count(*)")):
-        place = ranges.place_of(text, axis)
-        counts[NULL_PARTITION if place is None else axis.floor(place)] += rows
-
-    def tally(start: int) -> Tally:
-        stored, written = listed.get(start, (0, 0))
-        return counts[start], written if stored == counts[start] else written + loose
-
-    return {start: tally(start) for start in counts}
-
-
-def _start_of(partition: str | None, axis: Axis) -> int | None:
-    """None for `__UNPARTITIONED__` and its like."""
-    if partition is None or partition.startswith("__"):
-        return NULL_PARTITION if partition == "__NULL__" else None
+def _parse_partition_id(partition_id: str | None, axis: Axis) -> int | None:
+    """Return where a partition starts on the axis, or None for `__UNPARTITIONED__` and its like."""
+    if partition_id == "__NULL__":
+        return NULL_PARTITION
+    if partition_id is None or partition_id.startswith("__"):
+        return None
     if isinstance(axis.grain, int):
-        return int(partition)
-    return axis.instant(datetime.strptime(partition, _ID_FORMS[axis.grain]))
+        return int(partition_id)
+    return axis.instant(datetime.strptime(partition_id, _PARTITION_ID_FORMATS[axis.grain]))
+
+
+def _count_rows_by_partition(tx: Transaction, sql: BigQueryStatements, entry: Entry, axis: Axis) -> Counter[int]:
+    query = ranges.by_partition(sql, axis, sql.relation(entry.relation), None, "count(*)")
+    row_counts = Counter[int]()
+    for bucket, row_count in tx.rows(query):
+        place = ranges.place_of(bucket, axis)
+        start = NULL_PARTITION if place is None else axis.floor(place)
+        row_counts[start] += row_count
+    return row_counts
+
+
+def _correct_tallies(listed: dict[int, Tally], row_counts: Counter[int], unpartitioned_time: int) -> dict[int, Tally]:
+    """Combine the rows that a query counted with the times of writing that the metadata lists.
+
+    Some of a partition's rows may be stored outside it, in the buffer or out of range. Its time then includes the time
+    of those rows, so that it moves when they are written.
+    """
+    tallies = {}
+    for start, row_count in row_counts.items():
+        listed_count, written_at = listed.get(start, (0, 0))
+        if listed_count != row_count:
+            written_at += unpartitioned_time
+        tallies[start] = (row_count, written_at)
+    return tallies
+
+
+def _find_ends(tallies: dict[int, Tally], axis: Axis) -> tuple[int, int] | None:
+    """Return where the oldest and the latest partition start. Those in the far future count only if all are."""
+    starts = [start for start in tallies if abs(start) != OPEN]
+    if not starts:
+        return None
+    plausible_starts = [start for start in starts if start < far_future(axis)]
+    if plausible_starts:
+        starts = plausible_starts
+    return min(starts), max(starts)

@@ -23,10 +23,14 @@ _SEED_TYPES = {
     "timestamp": "DATETIME",
     "timestamptz": "TIMESTAMP",
 }
-_DAY = 86400
+_SECONDS_A_DAY = 86400
+_NUMERIC_SCALE = 9
+_NUMERIC_WHOLE_DIGITS = 29
 
 
 class BigQueryStatements(RemoteStatements):
+    """Writes SQL as BigQuery spells it."""
+
     dialect = "bigquery"
     quote = "`"
     traits = Traits(quotes_keep_case=False)
@@ -38,45 +42,63 @@ class BigQueryStatements(RemoteStatements):
     }
     last_day = "9999-12-31"
 
-    def views(self, relation: Relation) -> str:
-        """The information schema of a relation's dataset."""
-        return f"{self.relation(Relation(relation.schema, '', relation.catalog))}.INFORMATION_SCHEMA"
+    def name_information_schema(self, relation: Relation) -> str:
+        """Return the name of the information schema of a relation's dataset."""
+        dataset = Relation(relation.schema, "", relation.catalog)
+        return f"{self.relation(dataset)}.INFORMATION_SCHEMA"
 
     def type(self, reported: str) -> str:
-        return "TIMESTAMP" if reported == "TIMESTAMPTZ" else bare_type(reported)
+        """Spell a column's reported type for a cast."""
+        if reported == "TIMESTAMPTZ":
+            return "TIMESTAMP"
+        return strip_type(reported)
 
     def constant(self, text: str, kind: AxisKind) -> str:
-        return self.literal(text) if kind == "text" else super().constant(text, kind)
+        """Return a constant for a date, a time in UTC, or a partition's key."""
+        if kind == "text":
+            return self.literal(text)
+        return super().constant(text, kind)
 
     def cell(self, text: str, kind: SeedType) -> str:
+        """Convert the text of a seed's cell to its column's type."""
         if kind.name == "json":
             return f"PARSE_JSON({text})"
         if kind.name == "decimal":
-            fits = kind.scale <= 9 and (kind.size or MAX_DIGITS) - kind.scale <= 29
-            return self.cast(text, "NUMERIC" if fits else "BIGNUMERIC")
+            whole_digits = (kind.size or MAX_DIGITS) - kind.scale
+            if kind.scale <= _NUMERIC_SCALE and whole_digits <= _NUMERIC_WHOLE_DIGITS:
+                return self.cast(text, "NUMERIC")
+            return self.cast(text, "BIGNUMERIC")
         return self.cast(text, _SEED_TYPES.get(kind.name, "STRING"))
 
     def same(self, one: str, other: str) -> str:
-        """BigQuery runs an EXISTS or an outer join only on an equality."""
+        """Return a test of equality under which NULL matches NULL.
+
+        It compares JSON texts, since BigQuery runs an EXISTS or an outer join only on a plain equality.
+        """
         return f"TO_JSON_STRING({one}) = TO_JSON_STRING({other})"
 
     def modulo(self, value: str, divisor: int) -> str:
+        """Return the remainder of a division."""
         return f"MOD({value}, {divisor})"
 
     def truncated(self, value: str, axis: Axis) -> str:
+        """Return the start of a time's partition, on the wall clock of the axis."""
         unit = "ISOWEEK" if axis.grain == "week" else str(axis.grain).upper()
         if axis.timezone == "UTC":
             return f"{self.types[axis.kind]}_TRUNC({value}, {unit})"
-        return f"DATETIME_TRUNC(DATETIME(CAST({value} AS TIMESTAMP), {self.literal(axis.timezone)}), {unit})"
+        wall_clock = f"DATETIME(CAST({value} AS TIMESTAMP), {self.literal(axis.timezone)})"
+        return f"DATETIME_TRUNC({wall_clock}, {unit})"
 
     def earlier(self, value: str, seconds: int, kind: AxisKind) -> str:
-        if kind == "date":
-            if not seconds % _DAY:
-                return f"DATE_SUB({value}, INTERVAL {seconds // _DAY} DAY)"
-            value, kind = self.cast(value, "DATETIME"), "timestamp"
-        return f"{self.types[kind]}_SUB({value}, INTERVAL {seconds} SECOND)"
+        """Subtract seconds from a date or a time. A date stays a date if they make whole days."""
+        if kind != "date":
+            return f"{self.types[kind]}_SUB({value}, INTERVAL {seconds} SECOND)"
+        if seconds % _SECONDS_A_DAY == 0:
+            return f"DATE_SUB({value}, INTERVAL {seconds // _SECONDS_A_DAY} DAY)"
+        return f"DATETIME_SUB({self.cast(value, 'DATETIME')}, INTERVAL {seconds} SECOND)"
 
     def just_after(self, value: str, kind: AxisKind) -> str:
+        """Return the next number, date or microsecond after a value."""
         if kind in ("date", "number"):
             return super().just_after(value, kind)
         return f"{self.types[kind]}_ADD({value}, INTERVAL 1 MICROSECOND)"
@@ -84,100 +106,152 @@ class BigQueryStatements(RemoteStatements):
     def create(
         self, kind: Kind, relation: Relation, query: str, *, replace: bool = False, axis: Axis | None = None
     ) -> str:
-        """It replaces in any case, since a killed try may have made the relation."""
+        """Return the statement that makes a table or a view from a query.
+
+        It replaces in any case, since a killed try may have made the relation.
+        """
         if kind == "view":
             return super().create(kind, relation, query, replace=True)
-        return self.create_table(relation, query, self.layout(axis))
+        return self.create_table(relation, query, self._lay_out_along(axis))
 
     def create_table(self, table: Relation, query: str, layout: str) -> str:
-        """A table with a layout cannot be made from a query that ends in ORDER BY."""
+        """Return the statement that makes or replaces a table, with the clauses of a layout.
+
+        A table with a layout cannot be made from a query that ends in ORDER BY, so the query is wrapped.
+        """
         if not layout:
             return super().create("table", table, query, replace=True)
         return f"CREATE OR REPLACE TABLE {self.relation(table)} {layout} AS\nSELECT * FROM (\n{query}\n)"
 
-    def layout(self, axis: Axis | None) -> str:
-        """Hours lie in days, since one statement writes at most 4,000 partitions."""
+    def _lay_out_along(self, axis: Axis | None) -> str:
+        """Return the clauses that partition or cluster a new table by a model's axis.
+
+        Hours are clustered inside daily partitions, since one statement writes at most 4,000 partitions.
+        """
         if axis is None:
             return ""
         column = self.name(axis.column)
         if axis.kind in ("text", "number"):
             return f"CLUSTER BY {column}"
-        partitions = self.by_time(column, self.types[axis.kind], "MONTH" if axis.grain == "month" else "DAY")
-        return f"PARTITION BY {partitions}" + f" CLUSTER BY {column}" * (axis.grain == "hour")
+        unit = "MONTH" if axis.grain == "month" else "DAY"
+        layout = f"PARTITION BY {self.partition_by_time(column, self.types[axis.kind], unit)}"
+        if axis.grain == "hour":
+            layout += f" CLUSTER BY {column}"
+        return layout
 
-    def by_time(self, column: str, kind: str, unit: str) -> str:
-        return column if (kind, unit) == ("DATE", "DAY") else f"{kind}_TRUNC({column}, {unit})"
+    def partition_by_time(self, column: str, column_type: str, unit: str) -> str:
+        """Return the expression that follows PARTITION BY, for a column of dates or times."""
+        if column_type == "DATE" and unit == "DAY":
+            return column
+        return f"{column_type}_TRUNC({column}, {unit})"
 
     def refill(self, table: Relation, query: str, columns: Sequence[str] = ()) -> str:
-        """The table stays the same object, so all that is set on it stays. TRUNCATE scans nothing."""
-        name, listed = self.relation(table), f" ({', '.join(map(self.name, columns))})" * bool(columns)
-        return _together([f"TRUNCATE TABLE {name}", f"INSERT INTO {name}{listed}\n{query}\n"])
+        """Return a script that replaces a table's rows with a query's, in one transaction.
+
+        The table stays the same object, so all that is set on it stays. TRUNCATE scans nothing.
+        """
+        table_name = self.relation(table)
+        insert = f"INSERT INTO {table_name}"
+        if columns:
+            names = ", ".join(self.name(column) for column in columns)
+            insert += f" ({names})"
+        return _join_in_transaction([f"TRUNCATE TABLE {table_name}", f"{insert}\n{query}\n"])
 
     def replace(
         self, kind: Kind, relation: Relation, query: str, found: Kind | None, reshaped: bool, axis: Axis | None = None
     ) -> list[str]:
+        """Return the statements that make a relation hold a query's result, in place if its columns stay."""
         if kind == found == "table" and not reshaped:
             return [self.refill(relation, query)]
         return super().replace(kind, relation, query, found, reshaped, axis)
 
     def upsert(self, upsert: Upsert) -> list[str]:
-        """A transaction, since its DELETE skips other partitions where a MERGE on a computed condition may not."""
-        return [_together(in_steps(self, upsert))]
+        """Return one script that moves the staged rows into the table, in a transaction.
+
+        Its DELETE skips other partitions, which a MERGE on a computed condition may not.
+        """
+        return [_join_in_transaction(in_steps(self, upsert))]
 
     def gap_in_upsert(self, upsert: Upsert) -> str | None:
+        """Return None, since an upsert is one transaction."""
         return None
 
     def alter(
         self, table: Relation, added: Sequence[Column], removed: Sequence[Column], retyped: Sequence[Column]
     ) -> list[str]:
-        """One statement for each kind of change, since a table takes only five in ten seconds."""
-        groups = (
-            [f"ADD COLUMN {self.name(column.name)} {self.type(column.type)}" for column in added],
-            [f"DROP COLUMN {self.name(column.name)}" for column in removed],
-            [f"ALTER COLUMN {self.name(column.name)} SET DATA TYPE {self.type(column.type)}" for column in retyped],
-        )
-        return [f"ALTER TABLE {self.relation(table)} {', '.join(group)}" for group in groups if group]
+        """Return the statements that change a table's columns.
+
+        There is one for each kind of change, since a table takes only five in ten seconds.
+        """
+        adds = [f"ADD COLUMN {self.name(column.name)} {self.type(column.type)}" for column in added]
+        drops = [f"DROP COLUMN {self.name(column.name)}" for column in removed]
+        retypes = [
+            f"ALTER COLUMN {self.name(column.name)} SET DATA TYPE {self.type(column.type)}" for column in retyped
+        ]
+        statements = []
+        for changes in (adds, drops, retypes):
+            if changes:
+                statements.append(f"ALTER TABLE {self.relation(table)} {', '.join(changes)}")
+        return statements
 
     def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
-        """Only a table can be renamed, and only in its dataset. A copy keeps the partitioning, and scans nothing."""
+        """Return the statements that give a table or a view another name.
+
+        Only a table can be renamed, and only in its dataset. A copy keeps the partitioning, and scans nothing.
+        """
         if kind == "view":
-            create = f"CONCAT({self.literal(self.create(kind, new, ''))}, view_definition)"
-            query = f"SELECT {create} FROM {self.views(old)}.VIEWS WHERE table_name = {self.literal(old.name)}"
-            return [f"EXECUTE IMMEDIATE ({query})", self.drop(kind, old)]
+            return [self._copy_view(old, new), self.drop(kind, old)]
         if old.schema == new.schema:
             return [f"ALTER TABLE {self.relation(old)} RENAME TO {self.name(new.name)}"]
         return [f"CREATE OR REPLACE TABLE {self.relation(new)} COPY {self.relation(old)}", self.drop(kind, old)]
 
+    def _copy_view(self, old: Relation, new: Relation) -> str:
+        """Return a statement that makes a view from the definition that the catalog holds for another."""
+        create_prefix = self.literal(self.create("view", new, ""))
+        views = f"{self.name_information_schema(old)}.VIEWS"
+        return (
+            f"EXECUTE IMMEDIATE (SELECT CONCAT({create_prefix}, view_definition)"
+            f" FROM {views} WHERE table_name = {self.literal(old.name)})"
+        )
+
     def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
-        arguments = ", ".join(f"{self.name(name)} {self._declared(kind)}" for name, kind in signature.arguments)
-        head = f"FUNCTION {self.relation(relation)}({arguments})"
+        """Return the statement that makes or replaces a scalar function or a table function."""
+        arguments = ", ".join(
+            f"{self.name(name)} {self._translate_type(declared)}" for name, declared in signature.arguments
+        )
+        function = f"{self.relation(relation)}({arguments})"
         if signature.returns:
-            return f"CREATE OR REPLACE {head} AS ({self.typed(signature, body)})"
-        return f"CREATE OR REPLACE TABLE {head} AS\n{self.typed(signature, body)}"
+            return f"CREATE OR REPLACE FUNCTION {function} AS ({self.typed(signature, body)})"
+        return f"CREATE OR REPLACE TABLE FUNCTION {function} AS\n{self.typed(signature, body)}"
 
     def typed(self, signature: Signature, body: str) -> str:
-        """An alias cannot name a subquery's columns here, so an empty first branch does."""
-        if signature.returns:
-            return f"CAST((\n{body}\n) AS {self._declared(signature.returns)})"
-        places = range(len(signature.columns))
-        blank = f"SELECT {', '.join(f'NULL AS sqb_{at}' for at in places)} FROM UNNEST([0]) WHERE FALSE"
-        casts = (
-            f"CAST(sqb_{at} AS {self._declared(kind)}) AS {self.name(name)}"
-            for at, (name, kind) in enumerate(signature.columns)
-        )
-        return f"SELECT {', '.join(casts)} FROM ({blank} UNION ALL (\n{body}\n))"
+        """Return a function's body with its declared names and types.
 
-    def _declared(self, kind: str) -> str:
+        An alias cannot name a subquery's columns here, so an empty first branch of a UNION ALL names them.
+        """
+        if signature.returns:
+            return f"CAST((\n{body}\n) AS {self._translate_type(signature.returns)})"
+        placeholders = []
+        casts = []
+        for position, (name, declared) in enumerate(signature.columns):
+            placeholders.append(f"NULL AS sqb_{position}")
+            casts.append(f"CAST(sqb_{position} AS {self._translate_type(declared)}) AS {self.name(name)}")
+        empty_branch = f"SELECT {', '.join(placeholders)} FROM UNNEST([0]) WHERE FALSE"
+        return f"SELECT {', '.join(casts)} FROM ({empty_branch} UNION ALL (\n{body}\n))"
+
+    def _translate_type(self, declared: str) -> str:
+        """Spell a type of a function's signature as BigQuery does."""
         from sqlglot import exp
 
-        return bare_type(exp.DataType.build(kind, dialect=self.dialect, udt=True).sql(self.dialect))
+        parsed = exp.DataType.build(declared, dialect=self.dialect, udt=True)
+        return strip_type(parsed.sql(self.dialect))
 
 
-def bare_type(kind: str) -> str:
-    """Without the sizes and constraints that only a table's column can have."""
-    return re.sub(r"\([\d, ]+\)| NOT NULL| COLLATE '[^']*'", "", kind)
+def strip_type(column_type: str) -> str:
+    """Return a type without the sizes and constraints that only a table's column can have."""
+    return re.sub(r"\([\d, ]+\)| NOT NULL| COLLATE '[^']*'", "", column_type)
 
 
-def _together(statements: list[str]) -> str:
-    """One script, which BigQuery rolls back if any of it fails."""
+def _join_in_transaction(statements: list[str]) -> str:
+    """Join statements into one script, which BigQuery rolls back if any of it fails."""
     return ";\n".join(["BEGIN TRANSACTION", *statements, "COMMIT TRANSACTION"])

@@ -17,7 +17,7 @@ from airflow_provider_sqb.warehouses.base import OwnViews
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.engines.bigquery import catalog, errors, snapshots
 from airflow_provider_sqb.warehouses.engines.bigquery.api import Api, Resource, new_job_id
-from airflow_provider_sqb.warehouses.engines.bigquery.layout import kept_layout
+from airflow_provider_sqb.warehouses.engines.bigquery.layout import copy_layout
 from airflow_provider_sqb.warehouses.engines.bigquery.statements import BigQueryStatements
 from airflow_provider_sqb.warehouses.engines.remote import RemoteWarehouse
 from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
@@ -26,15 +26,18 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
 class BigQuery(RemoteWarehouse):
+    """A BigQuery project, whose datasets are the schemas. Each statement is a job of its own, in UTC."""
+
     sql: BigQueryStatements = BigQueryStatements()
 
     @classmethod
     def make_engine(cls, url: URL, root: Path, **arguments: Any) -> Engine:
-        """The driver finds its credentials at once."""
+        """Make an engine for a URL, which must name a project. The driver looks for its credentials at once."""
         if not url.host:
             raise UsageError("BigQuery needs a project to build in. Name it, as in bigquery://my-project?location=EU.")
-        if isinstance(key := url.query.get("credentials_path"), str):
-            url = url.update_query_dict({"credentials_path": str(root / Path(key).expanduser())})
+        key_path = url.query.get("credentials_path")
+        if isinstance(key_path, str):
+            url = url.update_query_dict({"credentials_path": str(root / Path(key_path).expanduser())})
         try:
             engine = create_engine(url, pool_size=0, connect_args=arguments | {"prefer_bqstorage_client": False})
         except (ImportError, NoSuchModuleError):
@@ -49,28 +52,34 @@ class BigQuery(RemoteWarehouse):
 
     @property
     def address(self) -> tuple[str, ...]:
+        """The project."""
         return (self.engine.url.host or "",)
 
-    def api(self, tx: Transaction) -> Api:
-        return Api(tx.driver._client, self.engine.url.host or "")
+    def _get_api(self, tx: Transaction) -> Api:
+        return Api(client=tx.driver._client, project=self.engine.url.host or "")
 
     def begin(self, tx: Transaction) -> None:
-        """Each statement is a job of its own, in UTC."""
+        """Note the transaction's tag, which goes into the ids of its jobs. There is no session to set up."""
         tx.connection.info["sqb_tag"] = tx.tag
 
     def interrupt(self, tx: Transaction) -> None:
-        self.api(tx).cancel(tx.connection.info["sqb_job"])
+        """Cancel the connection's latest job."""
+        self._get_api(tx).cancel(tx.connection.info["sqb_job"])
 
     def abort(self, tag: str) -> None:
-        """A job runs to its end, whatever becomes of its client."""
+        """Cancel the jobs with a dead worker's tag, and wait until they have ended.
 
-        def stop(tx: Transaction) -> None:
-            while self.api(tx).cancel_tagged(tag):
+        A job runs to its end, whatever becomes of its client.
+        """
+
+        def cancel_jobs(tx: Transaction) -> None:
+            while self._get_api(tx).cancel_tagged(tag):
                 self.pause(1)
 
-        self.atomically(stop)
+        self.atomically(cancel_jobs)
 
     def driver_errors(self) -> tuple[type[Exception], ...]:
+        """Return the errors that the client raises past SQLAlchemy."""
         return (
             import_module("google.api_core.exceptions").GoogleAPIError,
             import_module("google.auth.exceptions").GoogleAuthError,
@@ -78,59 +87,79 @@ class BigQuery(RemoteWarehouse):
         )
 
     def classify(self, error: BaseException) -> type[WarehouseError]:
+        """Sort a driver's error into transient or not."""
         return errors.classify(error)
 
     def message(self, error: BaseException) -> str:
-        return errors.message(error)
+        """Return the part of a driver's error that a user should see."""
+        return errors.get_message(error)
 
     def schemas(self, tx: Transaction) -> set[str]:
-        return self.api(tx).datasets()
+        """Return the names of the project's datasets."""
+        return self._get_api(tx).list_datasets()
 
     def make_schemas(self, tx: Transaction, schemas: set[str]) -> None:
-        """Unlike a column's, the case of a dataset's name counts."""
+        """Make the datasets that are missing. Unlike a column's, the case of a dataset's name counts."""
         for schema in sorted(schemas - self.schemas(tx)):
             tx.write(self.sql.create_schema(schema))
 
     def has_table(self, tx: Transaction, relation: Relation) -> bool:
-        return self.api(tx).table_or_none(relation) is not None
+        """Return whether a table or a view exists, without running a job."""
+        return self._get_api(tx).find_table(relation) is not None
 
     def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
-        return catalog.entries(tx, self.sql, relations, self.engine.url.database or "")
+        """Return the entries of the relations that exist."""
+        return catalog.read_entries(tx, self.sql, relations, default_dataset=self.engine.url.database or "")
 
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
-        """A view's are bound anew, since its schema is the one that it was made with."""
-        table = self.api(tx).table(relation)
+        """Return the columns of a relation that exists.
+
+        A view's come from a dry run, since its stored schema is the one that it was made with.
+        """
+        table = self._get_api(tx).get_table(relation)
         if table["type"] == "VIEW":
-            return self._columns_of(tx, f"SELECT * FROM {self.sql.relation(relation)}")
-        return catalog.columns_of(self.sql, table["schema"]["fields"])
+            return self._describe_query(tx, f"SELECT * FROM {self.sql.relation(relation)}")
+        return catalog.get_columns(self.sql, table)
 
     def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
-        with errors.suppressing("invalid", "invalidQuery"):
-            return self._columns_of(tx, query)
+        """Return a query's columns, or None if the query is not valid."""
+        with errors.suppress_reasons("invalid", "invalidQuery"):
+            return self._describe_query(tx, query)
         return None
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
-        return catalog.functions(tx, self.sql, self.api(tx).region, names)
+        """Return the users' functions that have these names, in the client's region."""
+        return catalog.read_functions(tx, self.sql, self._get_api(tx).region, names)
 
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
-        return catalog.routines(tx, self.sql, relations)
+        """Return those of the functions that exist."""
+        return catalog.find_routines(tx, self.sql, relations)
 
     def observe_metadata(
         self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
     ) -> MetadataSnapshot | None:
-        if not entry.stored or not snapshots.tells_changes(table := self.api(tx).table(entry.relation)):
+        """Take a snapshot from a table's metadata. Return None if the metadata could miss a change."""
+        if not entry.stored:
             return None
-        entry = structs.replace(entry, columns=catalog.columns_of(self.sql, table["schema"]["fields"]))
-        if axis and (own := snapshots.own_axis(table, axis)):
-            return MetadataSnapshot(snapshots.by_partition(tx, self.sql, entry, table, own))
-        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, snapshots.whole(tx, self.sql, entry, table)))
+        table = self._get_api(tx).get_table(entry.relation)
+        if not snapshots.shows_changes(table):
+            return None
+        entry = structs.replace(entry, columns=catalog.get_columns(self.sql, table))
+
+        table_axis = snapshots.find_table_axis(table, axis) if axis else None
+        if table_axis:
+            return MetadataSnapshot(snapshots.observe_partitions(tx, self.sql, entry, table, table_axis))
+        snapshot = snapshots.observe_whole(tx, self.sql, entry, table)
+        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, snapshot))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
+        """Return an expression that hashes the row `sqb_row` to an integer."""
         return "CAST(FARM_FINGERPRINT(TO_JSON_STRING(sqb_row)) AS BIGNUMERIC)"
 
     def stage(self, tx: Transaction, table: Relation, query: str) -> int | None:
+        """Put a query's rows in a staging table, and return their number."""
         super().stage(tx, table, query)
-        return self._count(tx, table)
+        return self._count_rows(tx, table)
 
     def replace(
         self,
@@ -142,62 +171,85 @@ class BigQuery(RemoteWarehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> int | None:
-        """It goes by what is there now, which a killed try may have changed."""
-        api, columns = self.api(tx), self._columns_of(tx, query)  # raises before anything is dropped
-        table = api.table_or_none(relation)
-        found = None if table is None else "view" if table["type"] == "VIEW" else "table"
+        """Make a relation hold a query's result. For a table, return the number of rows.
+
+        It goes by what is there now and not by `found`, since a killed try may have changed that.
+        """
+        api = self._get_api(tx)
+        columns = self._describe_query(tx, query)  # a bad query raises before anything is dropped
+        existing = api.find_table(relation)
+        existing_kind = _get_kind(existing)
         if axis and Column(axis.column, "FLOAT64") in columns:
             axis = None  # nothing is clustered by a float
-        if table and kind == found == "table":
-            self._rewrite(tx, relation, table, query, columns)
+
+        if existing and kind == existing_kind == "table":
+            self._rewrite_table(tx, relation, existing, query, columns)
         else:
-            with api.keeping_grants(relation, relation):
-                super().replace(tx, kind, relation, query, found, own, axis)
-        return self._count(tx, relation) if kind == "table" else None
+            with api.keep_grants(relation, relation):
+                super().replace(tx, kind, relation, query, existing_kind, own, axis)
+        if kind == "table":
+            return self._count_rows(tx, relation)
+        return None
 
-    def move(self, tx: Transaction, kind: Kind, old: Relation, new: Relation) -> None:
-        with self.api(tx).keeping_grants(old, new):
-            super().move(tx, kind, old, new)
-
-    def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
-        """A scalar function and a table function cannot replace each other."""
-        found = self.api(tx).routine_type(relation)
-        was_table = found == "TABLE_VALUED_FUNCTION"
-        if found and was_table != create.startswith("CREATE OR REPLACE TABLE"):
-            tx.write(f"DROP {'TABLE ' * was_table}FUNCTION IF EXISTS {self.sql.relation(relation)}")
-        tx.write(create)
-
-    def _rewrite(
-        self, tx: Transaction, relation: Relation, table: Resource, query: str, columns: tuple[Column, ...]
+    def _rewrite_table(
+        self, tx: Transaction, relation: Relation, table: Resource, query: str, new_columns: tuple[Column, ...]
     ) -> None:
-        sql, reads_itself = self.sql, self.sql.relation(relation) in query
-        if columns == catalog.columns_of(sql, table["schema"]["fields"]) and not reads_itself:
-            tx.write(sql.refill(relation, query, [column.name for column in columns]))
+        """Refill a table, or make it again with its layout if its columns change or the query reads it."""
+        reads_itself = self.sql.relation(relation) in query
+        if new_columns == catalog.get_columns(self.sql, table) and not reads_itself:
+            tx.write(self.sql.refill(relation, query, [column.name for column in new_columns]))
             return
-        if (layout := kept_layout(sql, table, columns)) is None:
+        layout = copy_layout(self.sql, table, new_columns)
+        if layout is None:
             raise WarehouseError(
                 "Its new columns do not fit the table's partitioning or clustering, which BigQuery cannot change."
                 f" Keep those columns as they were, or drop {relation} and run again."
             )
-        with self.api(tx).keeping_grants(relation, relation):
-            tx.write(sql.create_table(relation, query, layout))
+        with self._get_api(tx).keep_grants(relation, relation):
+            tx.write(self.sql.create_table(relation, query, layout))
 
-    def _columns_of(self, tx: Transaction, query: str) -> tuple[Column, ...]:
-        return catalog.columns_of(self.sql, self.api(tx).fields(query))
+    def move(self, tx: Transaction, kind: Kind, old: Relation, new: Relation) -> None:
+        """Give a table or a view another name, and keep its grants."""
+        with self._get_api(tx).keep_grants(old, new):
+            super().move(tx, kind, old, new)
 
-    def _count(self, tx: Transaction, table: Relation) -> int:
-        """Neither a script nor a CREATE tells how many rows it wrote."""
-        return int(self.api(tx).table(table).get("numRows", 0))
+    def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
+        """Make or replace a function.
+
+        A scalar function and a table function cannot replace each other, so one of the other kind is dropped first.
+        """
+        old_type = self._get_api(tx).find_routine_type(relation)
+        was_table_function = old_type == "TABLE_VALUED_FUNCTION"
+        is_table_function = create.startswith("CREATE OR REPLACE TABLE")
+        if old_type and was_table_function != is_table_function:
+            object_type = "TABLE FUNCTION" if was_table_function else "FUNCTION"
+            tx.write(f"DROP {object_type} IF EXISTS {self.sql.relation(relation)}")
+        tx.write(create)
+
+    def _describe_query(self, tx: Transaction, query: str) -> tuple[Column, ...]:
+        return catalog.convert_fields(self.sql, self._get_api(tx).fields(query))
+
+    def _count_rows(self, tx: Transaction, table: Relation) -> int:
+        """Read a table's row count from the API. Neither a script nor a CREATE tells how many rows it wrote."""
+        return int(self._get_api(tx).get_table(table).get("numRows", 0))
+
+
+def _get_kind(table: Resource | None) -> Kind | None:
+    if table is None:
+        return None
+    return "view" if table["type"] == "VIEW" else "table"
 
 
 def _as_job(cursor: Any, statement: str, context: Any) -> bool:
-    """Names the job, so that it can be cancelled. The driver reads `%%` as `%`, even with no parameters."""
+    """Run a statement in SQLAlchemy's place, as a job with a known id, so that it can be cancelled."""
     info = context.root_connection.info
-    info["sqb_job"] = job_id = new_job_id(info.get("sqb_tag", ""))
+    job_id = new_job_id(info.get("sqb_tag", ""))
+    info["sqb_job"] = job_id
+    escaped = statement.replace("%", "%%")  # the driver reads `%%` as `%`, even with no parameters
     try:
-        cursor.execute(statement.replace("%", "%%"), job_id=job_id)
+        cursor.execute(escaped, job_id=job_id)
     except BaseException as error:
-        if errors.reason(error) is None:  # a timeout or Ctrl-C ends only the wait
+        if errors.get_reason(error) is None:  # a timeout or Ctrl-C ends only the wait
             with suppress(Exception):
                 cursor.connection._client.cancel_job(job_id)
         raise
