@@ -1,11 +1,12 @@
 """Reads of Unity Catalog. One information schema covers every catalog, and its names are in lower case."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses.catalog import Entry, Function
+from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.engines.routines import defined_functions
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -14,50 +15,84 @@ _COLUMNS = """SELECT table_catalog, table_schema, table_name, t.table_type, t.da
   c.column_name, c.full_data_type
 FROM system.information_schema.tables AS t
 JOIN system.information_schema.columns AS c USING (table_catalog, table_schema, table_name)
-WHERE table_catalog IN ({}) AND table_schema IN ({}) AND table_name IN ({}) ORDER BY c.ordinal_position"""
+WHERE table_catalog IN ({catalogs}) AND table_schema IN ({schemas}) AND table_name IN ({names}) \
+ORDER BY c.ordinal_position"""
 _ROUTINES = """SELECT routine_schema, routine_name FROM system.information_schema.routines
 WHERE routine_catalog = current_catalog()"""
 _FUNCTIONS = """SELECT routine_name, CASE
   WHEN data_type = 'TABLE_TYPE' THEN 'set' WHEN upper(is_deterministic) IN ('YES', 'TRUE') THEN 'scalar'
   ELSE 'volatile' END, routine_definition
 FROM system.information_schema.routines WHERE routine_type = 'FUNCTION' AND routine_catalog != 'system'"""
-_STORED = ("MANAGED", "EXTERNAL", "MANAGED_SHALLOW_CLONE", "EXTERNAL_SHALLOW_CLONE")
-LEGACY = "hive_metastore"
+_STORED_TYPES = ("MANAGED", "EXTERNAL", "MANAGED_SHALLOW_CLONE", "EXTERNAL_SHALLOW_CLONE")
+_LEGACY_CATALOG = "hive_metastore"
 
 
-def entries(
-    tx: Transaction, sql: Statements, relations: Collection[Relation], home: str, default: str
+def read_entries(
+    tx: Transaction, sql: Statements, relations: Collection[Relation], *, default_catalog: str, default_schema: str
 ) -> dict[Relation, Entry]:
-    """`home` is the session's catalog, and `default` its schema."""
-    places = {r: ((r.catalog or home).lower(), (r.schema or default).lower(), r.name.lower()) for r in relations}
-    if legacy := [str(relation) for relation, place in places.items() if place[0] == LEGACY]:
-        raise UsageError(f"{min(legacy)} is not in Unity Catalog. Move it there, or read it through a view that is.")
-    if not places:
+    """Return the entries of the relations that exist. The defaults are the session's catalog and schema."""
+    if not relations:
         return {}
-    lists = (", ".join(map(sql.literal, sorted(set(part)))) for part in zip(*places.values(), strict=True))
-    found = defaultdict(list)
-    for row in tx.rows(_COLUMNS.format(*lists)):
-        found[tuple(row[:3])].append(row[3:])
+    full_names = {relation: _qualify(relation, default_catalog, default_schema) for relation in relations}
+    legacy = [str(relation) for relation, full_name in full_names.items() if full_name.catalog == _LEGACY_CATALOG]
+    if legacy:
+        raise UsageError(f"{min(legacy)} is not in Unity Catalog. Move it there, or read it through a view that is.")
 
-    def entry(catalog: str, schema: str, name: str) -> Entry:
-        rows = found[catalog, schema, name]
-        kind, form = rows[0][:2]
-        relation = Relation(schema, name, "" if catalog == home.lower() else catalog)
-        columns = columns_of(row[2:] for row in rows)
-        return Entry(relation, "view" if kind == "VIEW" else "table", columns, kind in _STORED and form == "DELTA")
+    query = _COLUMNS.format(
+        catalogs=_list_literals(sql, (full_name.catalog for full_name in full_names.values())),
+        schemas=_list_literals(sql, (full_name.schema for full_name in full_names.values())),
+        names=_list_literals(sql, (full_name.name for full_name in full_names.values())),
+    )
+    rows_by_table = defaultdict(list)
+    for catalog, schema, name, *details in tx.rows(query):
+        rows_by_table[Relation(schema, name, catalog)].append(details)
 
-    return {relation: entry(*place) for relation, place in places.items() if place in found}
+    entries = {}
+    for requested, full_name in full_names.items():
+        if full_name in rows_by_table:
+            entries[requested] = _make_entry(full_name, rows_by_table[full_name], default_catalog)
+    return entries
 
 
-def routines(tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
-    found = {(schema, name) for schema, name in tx.rows(_ROUTINES)}
-    return {relation for relation in relations if (relation.schema.lower(), relation.name.lower()) in found}
+def _qualify(relation: Relation, default_catalog: str, default_schema: str) -> Relation:
+    """Return a relation with all three parts, as the information schema spells them."""
+    catalog = relation.catalog or default_catalog
+    schema = relation.schema or default_schema
+    return Relation(schema.lower(), relation.name.lower(), catalog.lower())
 
 
-def functions(tx: Transaction, names: Collection[str]) -> dict[str, Function]:
+def _make_entry(relation: Relation, rows: Sequence[Sequence[Any]], default_catalog: str) -> Entry:
+    """Make an entry from a relation's rows of `_COLUMNS`, less their catalog, schema and name."""
+    if relation.catalog == default_catalog.lower():
+        relation = Relation(relation.schema, relation.name)
+    table_type, data_format = rows[0][:2]
+    kind: Kind = "view" if table_type == "VIEW" else "table"
+    columns = tuple(_make_column(name, column_type) for _, _, name, column_type in rows)
+    return Entry(relation, kind, columns, stored=table_type in _STORED_TYPES and data_format == "DELTA")
+
+
+def describe_query(tx: Transaction, query: str) -> tuple[Column, ...]:
+    """Return the columns of a query's result, without running it."""
+    rows = tx.rows(f"DESCRIBE QUERY SELECT * FROM (\n{query}\n) AS sqb_rows")
+    return tuple(_make_column(name, column_type) for name, column_type, *_ in rows)
+
+
+def _make_column(name: str, column_type: str) -> Column:
+    if column_type.lower() == "timestamp":  # it is an instant here
+        return Column(name, "TIMESTAMPTZ")
+    return Column(name, column_type)
+
+
+def find_routines(tx: Transaction, functions: Collection[Relation]) -> set[Relation]:
+    """Return those of the functions that exist in the session's catalog."""
+    existing = {(schema, name) for schema, name in tx.rows(_ROUTINES)}
+    return {function for function in functions if (function.schema.lower(), function.name.lower()) in existing}
+
+
+def read_functions(tx: Transaction, names: Collection[str]) -> dict[str, Function]:
+    """Return the users' functions that have these names, in any catalog."""
     return defined_functions(tx.rows(_FUNCTIONS), names)
 
 
-def columns_of(rows: Iterable[Iterable[str]]) -> tuple[Column, ...]:
-    """Each row starts with a name and a type."""
-    return tuple(Column(name, "TIMESTAMPTZ" if kind.lower() == "timestamp" else kind) for name, kind, *_ in rows)
+def _list_literals(sql: Statements, texts: Iterable[str]) -> str:
+    return ", ".join(sql.literal(text) for text in sorted(set(texts)))

@@ -5,19 +5,27 @@ import re
 from airflow_provider_sqb.errors import TransientError, WarehouseError
 
 _SQLSTATE = re.compile(r"SQLSTATE: (\w{5})")
-_PASSING = ("08", "2D", "40", "53", "57", "58", "HY008", "KD", "XX")
+_ERROR_CLASS = re.compile(r"\s*\[([A-Z_.]+)]")
+_START_OF_DETAILS = re.compile(r"\n\s+at |\n+== SQL|\n+JVM stacktrace")
+_TRANSIENT_STATES = ("08", "2D", "40", "53", "57", "58", "HY008", "KD", "XX")
 """Connections, clashing commits, resources, cancellation, storage and faults in the service."""
 
 
 def classify(error: BaseException) -> type[WarehouseError]:
-    """A refusal has a code, or at least a class in brackets. What has neither is mostly the network's."""
+    """Sort a driver's error into transient or not.
+
+    A refusal has a SQLSTATE, or at least a class in brackets. An error with neither mostly comes from the network.
+    """
     text = str(error)
-    if states := _SQLSTATE.findall(text):
-        return TransientError if states[0].startswith(_PASSING) else WarehouseError
-    named = re.match(r"\s*\[([A-Z_.]+)]", text)
-    return WarehouseError if named and "CONCURRENT" not in named[1] else TransientError
+    state = _SQLSTATE.search(text)
+    if state:
+        return TransientError if state[1].startswith(_TRANSIENT_STATES) else WarehouseError
+    error_class = _ERROR_CLASS.match(text)
+    if error_class and "CONCURRENT" not in error_class[1]:
+        return WarehouseError
+    return TransientError
 
 
-def message(error: BaseException) -> str:
-    """Without the server's stack, or its copy of the statement."""
-    return re.split(r"\n\s+at |\n+== SQL|\n+JVM stacktrace", str(error))[0].strip()
+def get_message(error: BaseException) -> str:
+    """Return an error's text without the server's stack, or its copy of the statement."""
+    return _START_OF_DETAILS.split(str(error))[0].strip()

@@ -9,8 +9,8 @@ from airflow_provider_sqb.warehouses.snapshot import Snapshot
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
-_RECENT = 20
-_UPKEEP = {
+_RECENT_COMMITS = 20
+_UPKEEP_OPERATIONS = {
     "OPTIMIZE",
     "REORG",
     "VACUUM START",
@@ -23,7 +23,7 @@ _UPKEEP = {
     "DROP CONSTRAINT",
     "UPGRADE PROTOCOL",
 }
-"""Any other operation counts as a change, known or not."""
+"""These change no rows. Any other operation counts as a change, known or not."""
 
 
 class _Commit(NamedTuple):
@@ -32,27 +32,45 @@ class _Commit(NamedTuple):
     operation: str
 
 
-def latest(tx: Transaction, sql: Statements, entry: Entry, last: Snapshot | None) -> Snapshot:
+def take_snapshot(tx: Transaction, sql: Statements, entry: Entry, last: Snapshot | None) -> Snapshot:
+    """Return a snapshot whose token stands for the table's latest change, and whose version is its latest commit."""
     query = f"DESCRIBE HISTORY {sql.relation(entry.relation)}"
-    commits = _commits(tx, f"{query} LIMIT {_RECENT}")
-    if len(commits) == _RECENT and _token(commits) is None:
-        commits = _commits(tx, query)
-    token = _token(commits) or _unmoved(commits, last) or digest(commits[0])
-    return Snapshot(token, entry.columns, version=str(commits[0].version))
+    commits = _read_commits(tx, f"{query} LIMIT {_RECENT_COMMITS}")
+    if len(commits) == _RECENT_COMMITS and _find_latest_change(commits) is None:
+        commits = _read_commits(tx, query)
+    return Snapshot(_choose_token(commits, last), entry.columns, version=str(commits[0].version))
 
 
-def _commits(tx: Transaction, query: str) -> list[_Commit]:
-    """The newest comes first."""
-    return [_Commit(row[0], str(row[1]), row[4]) for row in tx.rows(query)]
+def _read_commits(tx: Transaction, query: str) -> list[_Commit]:
+    """Return the commits that a DESCRIBE HISTORY lists, with the newest first."""
+    return [_Commit(version=row[0], time=str(row[1]), operation=row[4]) for row in tx.rows(query)]
 
 
-def _token(commits: Sequence[_Commit]) -> str | None:
-    """With the time, since a table that is dropped and made again counts from 0."""
-    return next((digest(commit) for commit in commits if commit.operation not in _UPKEEP), None)
-
-
-def _unmoved(commits: Sequence[_Commit], last: Snapshot | None) -> str | None:
-    """Its last change has expired from the history. What is left may still reach back to the last look."""
-    if last and last.version and commits[-1].version - 1 <= int(last.version) <= commits[0].version:
-        return last.token
+def _find_latest_change(commits: Sequence[_Commit]) -> _Commit | None:
+    for commit in commits:
+        if commit.operation not in _UPKEEP_OPERATIONS:
+            return commit
     return None
+
+
+def _choose_token(commits: Sequence[_Commit], last: Snapshot | None) -> str:
+    """Return a token that differs whenever the rows may.
+
+    It covers a commit's time too, since a table that is dropped and made again counts its versions from 0.
+    """
+    change = _find_latest_change(commits)
+    if change is not None:
+        return digest(change)
+    # The latest change has expired from the history. What is left may still go back to the last snapshot.
+    if last and last.token and _covers_all_since(commits, last):
+        return last.token
+    return digest(commits[0])
+
+
+def _covers_all_since(commits: Sequence[_Commit], snapshot: Snapshot) -> bool:
+    """Return whether the commits include every one that was made after a snapshot."""
+    if not snapshot.version:
+        return False
+    newest = commits[0].version
+    oldest = commits[-1].version
+    return oldest - 1 <= int(snapshot.version) <= newest

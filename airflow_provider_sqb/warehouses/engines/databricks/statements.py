@@ -1,7 +1,7 @@
 """Databricks' statements. Its TIMESTAMP is an instant, and its TIMESTAMP_NTZ has no zone."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import ClassVar
 
 from msgspec import Struct
@@ -25,26 +25,33 @@ _SEED_TYPES = {
     "timestamptz": "TIMESTAMP",
 }
 # Without it no column can be dropped, or have a space or a bracket in its name.
-_MAPPED = "'delta.columnMapping.mode' = 'name'"
+_COLUMN_MAPPING = "'delta.columnMapping.mode' = 'name'"
 # A clustering column needs statistics, which by default only the first 32 have.
 _ALL_STATISTICS = "'delta.dataSkippingNumIndexedCols' = '-1'"
-_ZONELESS = "'delta.feature.timestampNtz' = 'supported'"
+_TIMESTAMP_NTZ_SUPPORT = "'delta.feature.timestampNtz' = 'supported'"
 _QUOTED = re.compile(r"'(?:[^'\\]|\\.)*'|`[^`]*`")
 
 
 class Layout(Struct, frozen=True):
-    """A table has one of these or neither."""
+    """The columns that a table is partitioned by, or clustered by. A table has one kind or neither."""
 
     partitions: tuple[str, ...] = ()
     clusters: tuple[str, ...] = ()
 
     @classmethod
-    def along(cls, axis: Axis | None) -> "Layout":
-        """Clustering, since a Delta partition is one value of a column, never a range."""
-        return cls(clusters=(axis.column,) if axis else ())
+    def from_axis(cls, axis: Axis | None) -> "Layout":
+        """Return the layout for a model's axis.
+
+        It clusters, since a Delta partition is one value of a column, never a range.
+        """
+        if axis is None:
+            return cls()
+        return cls(clusters=(axis.column,))
 
 
 class DatabricksStatements(RemoteStatements):
+    """Writes SQL as Databricks spells it."""
+
     dialect = "databricks"
     quote = "`"
     rigid_signatures = True
@@ -58,70 +65,108 @@ class DatabricksStatements(RemoteStatements):
     last_day = "9999-12-31"
 
     def pinned(self, relation: str, version: str) -> str:
+        """Return a read of a table as it was at a version."""
         return f"{relation} VERSION AS OF {int(version)}"
 
     def name(self, name: str) -> str:
+        """Quote a name. Refuse one in which Databricks would see a variable."""
         if "${" in name:
             raise SqbError(f"Databricks would fill in the `${{` of the name `{name}`, quoted or not. Rename it.")
         return super().name(name)
 
     def literal(self, text: str) -> str:
-        """Spark fills in `${name}` before it parses, inside quotes too. And it reads digits after `\\0` as octal."""
-        parts = (part[1:-1] for part in map(super().literal, text.split("\0")))
-        return "'" + "\\u0000".join(parts).replace("${", "\\u0024{") + "'"
+        """Quote a text, with Unicode escapes for NUL and for the `$` of `${`.
+
+        Spark fills in `${name}` before it parses, inside quotes too. And it reads digits after `\\0` as octal.
+        """
+        escaped_parts = []
+        for part in text.split("\0"):
+            quoted = super().literal(part)
+            escaped_parts.append(quoted[1:-1])
+        escaped = "\\u0000".join(escaped_parts).replace("${", "\\u0024{")
+        return f"'{escaped}'"
 
     def type(self, reported: str) -> str:
+        """Spell a column's reported type for a cast."""
         return "TIMESTAMP" if reported == "TIMESTAMPTZ" else reported
 
     def constant(self, text: str, kind: AxisKind) -> str:
-        return self.literal(text) if kind == "text" else super().constant(text, kind)
+        """Return a constant for a date, a time in UTC, or a partition's key."""
+        if kind == "text":
+            return self.literal(text)
+        return super().constant(text, kind)
 
     def cell(self, text: str, kind: SeedType) -> str:
+        """Convert the text of a seed's cell to its column's type."""
         if kind.name == "decimal":
             return self.cast(text, f"DECIMAL({kind.size or MAX_DIGITS}, {kind.scale})")
         return self.cast(text, _SEED_TYPES.get(kind.name, kind.name.upper()))
 
     def truncated(self, value: str, axis: Axis) -> str:
+        """Return the start of a time's partition, on the wall clock of the axis."""
         if axis.timezone != "UTC":
             value = f"from_utc_timestamp(CAST({value} AS TIMESTAMP), {self.literal(axis.timezone)})"
         return f"date_trunc('{axis.grain}', {value})"
 
     def earlier(self, value: str, seconds: int, kind: AxisKind) -> str:
-        moment = self.cast(value, self.types["timestamp"]) if kind == "date" else value
-        return f"({moment} - INTERVAL {seconds} SECONDS)"
+        """Subtract seconds from a date or a time."""
+        if kind == "date":
+            value = self.cast(value, self.types["timestamp"])
+        return f"({value} - INTERVAL {seconds} SECONDS)"
 
     def just_after(self, value: str, kind: AxisKind) -> str:
-        return f"({value} + {'1' if kind in ('date', 'number') else 'INTERVAL 1 MICROSECOND'})"
+        """Return the next number, date or microsecond after a value."""
+        if kind in ("date", "number"):
+            return f"({value} + 1)"
+        return f"({value} + INTERVAL 1 MICROSECOND)"
 
     def create(
         self, kind: Kind, relation: Relation, query: str, *, replace: bool = False, axis: Axis | None = None
     ) -> str:
-        """It replaces in any case, since a killed try may have made the relation."""
+        """Return the statement that makes a table or a view from a query.
+
+        It replaces in any case, since a killed try may have made the relation.
+        """
         if kind == "view":
             return super().create(kind, relation, query, replace=True)
-        return self.create_table(relation, query, Layout.along(axis))
+        return self.create_table(relation, query, Layout.from_axis(axis))
 
     def create_table(self, table: Relation, query: str, layout: Layout) -> str:
-        """A table that is replaced so keeps its history, grants, row filters and masks."""
-        groups = (("PARTITIONED BY", layout.partitions), ("CLUSTER BY", layout.clusters))
-        clauses = "".join(f" {words} ({', '.join(map(self.name, names))})" for words, names in groups if names)
-        properties = _MAPPED + f", {_ALL_STATISTICS}" * bool(layout.clusters)
-        head = f"CREATE OR REPLACE TABLE {self.relation(table)} USING DELTA"
-        return f"{head}{clauses} TBLPROPERTIES ({properties}) AS\n{query}"
+        """Return the statement that makes or replaces a Delta table with a layout.
+
+        A table that is replaced in this way keeps its history, grants, row filters and masks.
+        """
+        create = f"CREATE OR REPLACE TABLE {self.relation(table)} USING DELTA"
+        properties = [_COLUMN_MAPPING]
+        if layout.partitions:
+            create += f" PARTITIONED BY ({self._list_names(layout.partitions)})"
+        if layout.clusters:
+            create += f" CLUSTER BY ({self._list_names(layout.clusters)})"
+            properties.append(_ALL_STATISTICS)
+        return f"{create} TBLPROPERTIES ({', '.join(properties)}) AS\n{query}"
 
     def replace(
         self, kind: Kind, relation: Relation, query: str, found: Kind | None, reshaped: bool, axis: Axis | None = None
     ) -> list[str]:
+        """Return the statements that make a relation hold a query's result, in place where that can be done."""
         if kind == found == "view":  # CREATE OR REPLACE would lose its grants
             return [f"ALTER VIEW {self.relation(relation)} AS\n{query}"]
         if kind == found and not reshaped:
-            return [f"INSERT OVERWRITE TABLE {self.relation(relation)} BY NAME\n{query}"]
+            return [self.overwrite(relation, query)]
         return super().replace(kind, relation, query, found, reshaped, axis)
 
+    def overwrite(self, table: Relation, query: str) -> str:
+        """Return the statement that replaces a table's rows with a query's, which has the same columns."""
+        return f"INSERT OVERWRITE TABLE {self.relation(table)} BY NAME\n{query}"
+
     def upsert(self, upsert: Upsert) -> list[str]:
-        return in_steps(self, upsert) if _joins_on_subquery(upsert) else super().upsert(upsert)
+        """Return one MERGE of the staged rows, or separate statements where Delta would refuse it."""
+        if _joins_on_subquery(upsert):
+            return in_steps(self, upsert)
+        return super().upsert(upsert)
 
     def gap_in_upsert(self, upsert: Upsert) -> str | None:
+        """Return why an upsert is not atomic, or None if it is."""
         if _joins_on_subquery(upsert):
             return "its range is read from the table, so old rows are deleted before new ones land"
         return super().gap_in_upsert(upsert)
@@ -129,38 +174,62 @@ class DatabricksStatements(RemoteStatements):
     def alter(
         self, table: Relation, added: Sequence[Column], removed: Sequence[Column], retyped: Sequence[Column]
     ) -> list[str]:
-        zoneless = any("timestamp_ntz" in column.type.lower() for column in added)
-        properties = ", ".join([*[_MAPPED] * bool(removed), *[_ZONELESS] * zoneless])
-        new = ", ".join(f"{self.name(column.name)} {self.type(column.type)}" for column in added)
-        old = ", ".join(self.name(column.name) for column in removed)
-        groups = (("SET TBLPROPERTIES", properties), ("ADD COLUMNS", new), ("DROP COLUMNS", old))
-        changes = [f"{words} ({listed})" for words, listed in groups if listed]
-        changes += (f"ALTER COLUMN {self.name(column.name)} TYPE {self.type(column.type)}" for column in retyped)
+        """Return the statements that change a table's columns, after one that turns on the features they need."""
+        properties = []
+        if removed:
+            properties.append(_COLUMN_MAPPING)
+        if any("timestamp_ntz" in column.type.lower() for column in added):
+            properties.append(_TIMESTAMP_NTZ_SUPPORT)
+
+        changes = []
+        if properties:
+            changes.append(f"SET TBLPROPERTIES ({', '.join(properties)})")
+        if added:
+            definitions = ", ".join(f"{self.name(column.name)} {self.type(column.type)}" for column in added)
+            changes.append(f"ADD COLUMNS ({definitions})")
+        if removed:
+            changes.append(f"DROP COLUMNS ({self._list_names(column.name for column in removed)})")
+        for column in retyped:
+            changes.append(f"ALTER COLUMN {self.name(column.name)} TYPE {self.type(column.type)}")
         return [f"ALTER TABLE {self.relation(table)} {change}" for change in changes]
 
     def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
-        declared = Signature(
-            self._pairs(signature.arguments),
-            signature.returns and self._declared(signature.returns),
-            self._pairs(signature.columns),
-        )
-        arguments, columns = (
-            ", ".join(f"{self.name(name)} {kind}" for name, kind in pairs)
-            for pairs in (declared.arguments, declared.columns)
-        )
-        head = f"CREATE OR REPLACE FUNCTION {self.relation(relation)}({arguments})"
-        return f"{head} RETURNS {declared.returns or f'TABLE ({columns})'} RETURN\n{self.typed(declared, body)}"
+        """Return the statement that makes or replaces a scalar function or a table function."""
+        signature = self._translate_signature(signature)
+        arguments = self._list_definitions(signature.arguments)
+        returns = signature.returns or f"TABLE ({self._list_definitions(signature.columns)})"
+        create = f"CREATE OR REPLACE FUNCTION {self.relation(relation)}({arguments})"
+        return f"{create} RETURNS {returns} RETURN\n{self.typed(signature, body)}"
 
-    def _pairs(self, pairs: Sequence[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
-        return tuple((name, self._declared(kind)) for name, kind in pairs)
+    def _translate_signature(self, signature: Signature) -> Signature:
+        """Return a signature with its types as Databricks spells them."""
+        return Signature(
+            arguments=tuple((name, self._translate_type(declared)) for name, declared in signature.arguments),
+            returns=self._translate_type(signature.returns) if signature.returns else "",
+            columns=tuple((name, self._translate_type(declared)) for name, declared in signature.columns),
+        )
 
-    def _declared(self, kind: str) -> str:
+    def _translate_type(self, declared: str) -> str:
         from sqlglot import exp
 
-        parsed = exp.DataType.build(kind, dialect=self.dialect, udt=True)
-        return "STRING" if parsed.is_type(*exp.DataType.TEXT_TYPES) else parsed.sql(self.dialect)
+        parsed = exp.DataType.build(declared, dialect=self.dialect, udt=True)
+        if parsed.is_type(*exp.DataType.TEXT_TYPES):
+            return "STRING"
+        return parsed.sql(self.dialect)
+
+    def _list_definitions(self, names_and_types: Sequence[tuple[str, str]]) -> str:
+        return ", ".join(f"{self.name(name)} {type_name}" for name, type_name in names_and_types)
+
+    def _list_names(self, names: Iterable[str]) -> str:
+        return ", ".join(self.name(name) for name in names)
 
 
 def _joins_on_subquery(upsert: Upsert) -> bool:
-    """With no key, the range to clear would be the MERGE's condition, where Delta takes no subquery."""
-    return not upsert.key and "(SELECT " in _QUOTED.sub("", upsert.clear or "")
+    """Return whether an upsert's MERGE would have a subquery in its condition, where Delta takes none.
+
+    With no key, that condition is the range to clear.
+    """
+    if upsert.key or not upsert.clear:
+        return False
+    outside_quotes = _QUOTED.sub("", upsert.clear)
+    return "(SELECT " in outside_quotes

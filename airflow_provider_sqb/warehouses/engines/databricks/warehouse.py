@@ -21,89 +21,115 @@ from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.snapshots.rescanning import rescanned
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
-_SECONDS_A_SESSION = 600
-"""Sooner than the server closes an idle one, or a token expires."""
-_MICROSECONDS = "'yyyy-MM-dd HH:mm:ss.SSSSSS'"
+_SESSION_SECONDS = 600
+"""How long a session is used. It ends before the server would close an idle one, or a token would expire."""
+_TIMESTAMP_FORMAT = "'yyyy-MM-dd HH:mm:ss.SSSSSS'"
 
 
 class Databricks(RemoteWarehouse):
+    """A catalog of Delta tables, on a Databricks SQL warehouse. Each statement commits by itself."""
+
     sql: DatabricksStatements = DatabricksStatements()
 
     @classmethod
     def make_engine(cls, url: URL, root: Path, **options: Any) -> Engine:
-        """With no token, the driver would wait for a sign-in in a browser."""
-        if not (url.host and {"http_path", "catalog"} <= url.query.keys() and (url.password or "creator" in options)):
+        """Make an engine for a URL, which must name a SQL warehouse and a catalog.
+
+        It needs a token too, or a `creator` that signs in. Else the driver would wait for a sign-in in a browser.
+        """
+        names_target = url.host and "http_path" in url.query and "catalog" in url.query
+        can_sign_in = url.password or "creator" in options
+        if not (names_target and can_sign_in):
             raise UsageError(
                 "Databricks needs a token, a SQL warehouse and a catalog to build in. Name them, as in"
                 " databricks://token:${TOKEN}@host?http_path=/sql/1.0/warehouses/abc&catalog=main."
             )
         try:
-            engine = create_engine(url, pool_size=0, pool_recycle=_SECONDS_A_SESSION, **options)
+            engine = create_engine(url, pool_size=0, pool_recycle=_SESSION_SECONDS, **options)
         except (ImportError, NoSuchModuleError):
             raise UsageError("Databricks needs its client. Install this package with its `databricks` extra.") from None
-        event.listen(engine, "do_execute_no_params", _to_the_end)
+        event.listen(engine, "do_execute_no_params", _execute_or_cancel)
         return engine
 
     @property
     def address(self) -> tuple[str, ...]:
-        return self.engine.url.host or "", self._home
+        """The host and the catalog."""
+        return self.engine.url.host or "", self._default_catalog
 
     @property
-    def _home(self) -> str:
+    def _default_catalog(self) -> str:
         return str(self.engine.url.query["catalog"]).lower()
 
     def begin(self, tx: Transaction) -> None:
+        """Set the session's time zone, if the session is new."""
         if not tx.connection.info.get("sqb"):
             tx.execute("SET TIME ZONE 'UTC'")
             tx.connection.info["sqb"] = True
 
     def classify(self, error: BaseException) -> type[WarehouseError]:
+        """Sort a driver's error into transient or not."""
         return errors.classify(error)
 
     def message(self, error: BaseException) -> str:
-        return errors.message(error)
+        """Return the part of a driver's error that a user should see."""
+        return errors.get_message(error)
 
     def schemas(self, tx: Transaction) -> set[str]:
+        """Return the names of the schemas in the session's catalog."""
         return {row[0].strip("`") for row in tx.rows("SHOW SCHEMAS")}
 
     def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
-        default = str(self.engine.url.query.get("schema", "default"))
-        return catalog.entries(tx, self.sql, relations, self._home, default)
+        """Return the entries of the relations that exist."""
+        default_schema = str(self.engine.url.query.get("schema", "default"))
+        return catalog.read_entries(
+            tx, self.sql, relations, default_catalog=self._default_catalog, default_schema=default_schema
+        )
 
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
-        return _columns_of(tx, f"SELECT * FROM {self.sql.relation(relation)}")
+        """Return the columns of a relation that exists."""
+        return catalog.describe_query(tx, f"SELECT * FROM {self.sql.relation(relation)}")
 
     def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
+        """Return a query's columns, or None if Databricks refuses the query."""
         try:
-            return _columns_of(tx, query)
+            return catalog.describe_query(tx, query)
         except DBAPIError as error:
             if self._is_refusal(error):
                 return None
             raise
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
-        return catalog.functions(tx, names)
+        """Return the users' functions that have these names."""
+        return catalog.read_functions(tx, names)
 
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
-        return catalog.routines(tx, relations)
+        """Return those of the functions that exist."""
+        return catalog.find_routines(tx, relations)
 
     def observe_metadata(
         self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
     ) -> MetadataSnapshot | None:
+        """Take a snapshot from a Delta table's history. Return None for any other relation."""
         if not entry.stored:
             return None
-        entry = structs.replace(entry, columns=self.columns(tx, entry.relation))  # the catalog spells some otherwise
-        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, history.latest(tx, self.sql, entry, last)))
+        # The information schema spells some types differently from DESCRIBE.
+        entry = structs.replace(entry, columns=self.columns(tx, entry.relation))
+        snapshot = history.take_snapshot(tx, self.sql, entry, last)
+        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, snapshot))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
-        """Through JSON, since a hash of the columns skips NULLs, and so misses a value that changes column."""
-        forms = f"map('timestampFormat', {_MICROSECONDS}, 'timestampNTZFormat', {_MICROSECONDS})"
+        """Return an expression that hashes a row's columns to an integer.
+
+        It goes through JSON, since a hash of the columns skips NULLs, and so misses a value that changes column.
+        """
+        json_options = f"map('timestampFormat', {_TIMESTAMP_FORMAT}, 'timestampNTZFormat', {_TIMESTAMP_FORMAT})"
         names = ", ".join(self.sql.name(column.name) for column in columns)
-        return f"CAST(xxhash64(to_json(struct({names}), {forms})) AS DECIMAL(38, 0))"
+        return f"CAST(xxhash64(to_json(struct({names}), {json_options})) AS DECIMAL(38, 0))"
 
     def stage(self, tx: Transaction, table: Relation, query: str) -> int | None:
+        """Put a query's rows in a staging table, and return their number."""
         super().stage(tx, table, query)
-        return self._count(tx, table)
+        return self._count_rows(tx, table)
 
     def replace(
         self,
@@ -115,60 +141,84 @@ class Databricks(RemoteWarehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> int | None:
-        columns = _columns_of(tx, query)  # raises before anything is dropped
+        """Make a relation hold a query's result. For a table, return the number of rows."""
+        columns = catalog.describe_query(tx, query)  # a bad query raises before anything is dropped
         if found:  # a killed try may have dropped it, or made the other kind
             entry = self.catalog(tx, [relation]).get(relation)
             found = entry.kind if entry else None
         if kind == found == "table":
-            tx.write(self._rewriting(tx, relation, query, columns, axis))
+            self._rewrite_table(tx, relation, query, columns, axis)
         else:
             super().replace(tx, kind, relation, query, found, own, axis)
-        return self._count(tx, relation) if kind == "table" else None
+        if kind == "table":
+            return self._count_rows(tx, relation)
+        return None
+
+    def _rewrite_table(
+        self, tx: Transaction, table: Relation, query: str, new_columns: tuple[Column, ...], axis: Axis | None
+    ) -> None:
+        """Overwrite a table if its columns stay the same, or else make it again with what is left of its layout.
+
+        A partitioned table is never overwritten: a setting can make that keep the partitions with no new rows.
+        """
+        old_layout = self._read_layout(tx, table)
+        if not old_layout.partitions and new_columns == self.columns(tx, table):
+            tx.write(self.sql.overwrite(table, query))
+            return
+        new_names = {column.name.lower() for column in new_columns}
+        layout = Layout(
+            partitions=tuple(name for name in old_layout.partitions if name.lower() in new_names),
+            clusters=tuple(name for name in old_layout.clusters if name.lower() in new_names),
+        )
+        if not layout.partitions and not layout.clusters:
+            layout = Layout.from_axis(axis)
+        tx.write(self.sql.create_table(table, query, layout))
+
+    def _read_layout(self, tx: Transaction, table: Relation) -> Layout:
+        detail = tx.execute(f"DESCRIBE DETAIL {self.sql.relation(table)}").mappings().one()
+        return Layout(
+            partitions=_convert_names(detail.get("partitionColumns")),
+            clusters=_convert_names(detail.get("clusteringColumns")),
+        )
 
     def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
-        """A function with another signature must be dropped first. A trial shows that the new one is sound."""
+        """Make or replace a function. An old one with another signature must be dropped first."""
         try:
             tx.write(create)
         except DBAPIError as error:
             if not self._is_refusal(error) or not self.routines(tx, [relation]):
                 raise
-            sql, trial = self.sql, self.sql.stage_for(relation)
-            tx.write(sql.drop("function", trial))
-            tx.write(create.replace(sql.relation(relation), sql.relation(trial), 1))
-            for statement in (sql.drop("function", trial), sql.drop("function", relation), create):
-                tx.write(statement)
+            self._check_function(tx, relation, create)
+            tx.write(self.sql.drop("function", relation))
+            tx.write(create)
 
-    def _rewriting(
-        self, tx: Transaction, table: Relation, query: str, columns: tuple[Column, ...], axis: Axis | None
-    ) -> str:
-        """A partitioned table is never overwritten: a setting can make that keep the partitions with no new rows."""
-        detail = tx.execute(f"DESCRIBE DETAIL {self.sql.relation(table)}").mappings().one()
-        partitions, clusters = (_names(detail.get(key)) for key in ("partitionColumns", "clusteringColumns"))
-        if not partitions and columns == self.columns(tx, table):
-            return self.sql.replace("table", table, query, "table", False)[0]
-        names = {column.name.lower() for column in columns}
-        kept = Layout(*(tuple(name for name in each if name.lower() in names) for each in (partitions, clusters)))
-        return self.sql.create_table(table, query, Layout.along(axis) if kept == Layout() else kept)
+    def _check_function(self, tx: Transaction, function: Relation, create: str) -> None:
+        """Make a function under another name and drop it, so that a bad one raises while the old one still stands."""
+        trial = self.sql.stage_for(function)
+        tx.write(self.sql.drop("function", trial))
+        tx.write(create.replace(self.sql.relation(function), self.sql.relation(trial), 1))
+        tx.write(self.sql.drop("function", trial))
 
     def _is_refusal(self, error: DBAPIError) -> bool:
         return self.classify(error.orig or error) is WarehouseError
 
-    def _count(self, tx: Transaction, table: Relation) -> int:
-        """A CREATE does not tell how many rows it wrote. Delta counts them from its log."""
+    def _count_rows(self, tx: Transaction, table: Relation) -> int:
+        """Count a table's rows, since CREATE does not tell how many it wrote. Delta counts them from its log."""
         return int(tx.value(f"SELECT count(*) FROM {self.sql.relation(table)}"))
 
 
-def _columns_of(tx: Transaction, query: str) -> tuple[Column, ...]:
-    return catalog.columns_of(tx.rows(f"DESCRIBE QUERY SELECT * FROM (\n{query}\n) AS sqb_rows"))
+def _convert_names(array: Any) -> tuple[str, ...]:
+    """Convert an array of names to a tuple. The driver gives a NumPy array, which is neither true nor false."""
+    if array is None:
+        return ()
+    return tuple(str(name) for name in array)
 
 
-def _names(array: Any) -> list[str]:
-    """The driver gives an array as NumPy's, which is neither true nor false."""
-    return [] if array is None else list(map(str, array))
+def _execute_or_cancel(cursor: Any, statement: str, context: Any) -> bool:
+    """Run a statement in SQLAlchemy's place, and cancel it if the wait for it is cut short.
 
-
-def _to_the_end(cursor: Any, statement: str, context: Any) -> bool:
-    """A timeout or Ctrl-C would end only the wait, and leave the statement running."""
+    A timeout or Ctrl-C would end only the wait, and leave the statement running.
+    """
     try:
         cursor.execute(statement)
     except BaseException:
