@@ -2,30 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses.catalog import Entry, Function
+from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.engines.redshift.statements import RedshiftStatements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _CLASSES = "pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace"
 _LIVE = "a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped"
-_LOCAL = f"""
+_LOCAL_COLUMNS = f"""
 SELECT n.nspname, c.relname, c.relkind = 'v', pg_table_is_visible(c.oid),
   a.attname, format_type(a.atttypid, a.atttypmod)
 FROM {_CLASSES} LEFT JOIN pg_attribute a ON {_LIVE}
 WHERE c.relkind IN ('r', 'v') AND c.relname IN ({{names}}) ORDER BY a.attnum"""
-_LATE = """
+_LATE_BINDING_COLUMNS = """
 SELECT view_schema, view_name, col_name, col_type FROM pg_get_late_binding_view_cols()
   AS cols(view_schema name, view_name name, col_name name, col_type varchar, col_num int)
 WHERE view_name IN ({names}) ORDER BY col_num"""
-_EXTERNAL = """
+_EXTERNAL_COLUMNS = """
 SELECT schemaname, tablename, columnname, external_type FROM svv_external_columns
 WHERE schemaname IN ({schemas}) AND tablename IN ({names}) ORDER BY columnnum"""
-_ELSEWHERE = """
+_OTHER_DATABASE_COLUMNS = """
 SELECT database_name, schema_name, table_name, column_name, data_type, numeric_precision, numeric_scale
 FROM svv_all_columns WHERE database_name IN ({catalogs}) AND table_name IN ({names}) ORDER BY ordinal_position"""
 _KEYS = f"""
@@ -39,7 +39,9 @@ SELECT n.nspname, p.proname, oidvectortypes(p.proargtypes), format_type(p.proret
   p.provolatile = 'v', p.provolatile = 'i' AND l.lanname = 'sql', p.prosrc
 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace JOIN pg_language l ON l.oid = p.prolang
 WHERE n.nspname NOT IN ('pg_catalog', 'information_schema') AND p.proname IN ({names}) ORDER BY 1, 2, 3"""
-_STYLES = {0: "EVEN", 1: "KEY", 8: "ALL"}
+_DISTRIBUTION_STYLES = {0: "EVEN", 1: "KEY", 8: "ALL"}
+
+_ColumnsByRelation = dict[Relation, list[Column]]
 
 
 class Keys(Struct, frozen=True):
@@ -50,111 +52,202 @@ class Keys(Struct, frozen=True):
     sorted_by: tuple[str, ...]
     interleaved: bool
 
-    def clause(self, sql: RedshiftStatements, columns: Collection[str]) -> str:
-        """For a table that has these columns."""
-        by = [sql.name(name) for name in self.distributed_by if name in columns and self.style == "KEY"]
-        style = f"KEY DISTKEY ({by[0]})" if by else "AUTO" if self.style == "KEY" else self.style
-        order = ", ".join(sql.name(name) for name in self.sorted_by if name in columns)
-        return f"DISTSTYLE {style}" + f" {'INTERLEAVED ' * self.interleaved}SORTKEY ({order})" * bool(order)
+    def use_any(self, columns: Collection[str]) -> bool:
+        """Return whether any of the columns is in the distribution key or the sort key."""
+        return any(name in columns for name in (*self.distributed_by, *self.sorted_by))
+
+    def to_clauses(self, sql: RedshiftStatements, columns: Collection[str]) -> str:
+        """Return the clauses that give a new table these keys, as far as it has their columns."""
+        distribution_key = [sql.name(name) for name in self.distributed_by if name in columns]
+        if self.style != "KEY":
+            clauses = f"DISTSTYLE {self.style}"
+        elif distribution_key:
+            clauses = f"DISTSTYLE KEY DISTKEY ({distribution_key[0]})"
+        else:
+            clauses = "DISTSTYLE AUTO"
+
+        sort_key = [sql.name(name) for name in self.sorted_by if name in columns]
+        if sort_key:
+            keyword = "INTERLEAVED SORTKEY" if self.interleaved else "SORTKEY"
+            clauses += f" {keyword} ({', '.join(sort_key)})"
+        return clauses
 
 
-def entries(tx: Transaction, sql: RedshiftStatements, relations: Collection[Relation]) -> dict[Relation, Entry]:
-    """At most four queries: for local relations, late-binding views, external tables and other databases."""
-    exact = {each: Relation.of(tuple(map(sql.traits.fold, each.parts))) for each in relations}
-    local = {each for each in exact.values() if not each.catalog}
-    found = _local(tx, sql, local) if local else {}
-    if missing := [each for each in local if each.schema and each not in found]:
-        schemas, names = _listed(sql, (each.schema for each in missing)), _names(sql, missing)
-        found |= _foreign(_grouped(tx.rows(_EXTERNAL.format(schemas=schemas, names=names))))
-    if others := set(exact.values()) - local:
-        found |= _foreign(_elsewhere(tx, sql, others))
-    return {each: found[place] for each, place in exact.items() if place in found}
+class _Overload(NamedTuple):
+    """A row of `_FUNCTIONS`."""
+
+    schema: str
+    name: str
+    argument_types: str
+    return_type: str
+    is_volatile: bool
+    is_immutable_sql: bool
+    source: str
 
 
-def _local(tx: Transaction, sql: RedshiftStatements, asked: Collection[Relation]) -> dict[Relation, Entry]:
-    heads, columns = {}, defaultdict[Relation, list[Column]](list)
-    for schema, name, is_view, visible, column, kind in tx.rows(_LOCAL.format(names=_names(sql, asked))):
-        heads[Relation(schema, name)] = is_view, visible
-        columns[Relation(schema, name)] += [Column(column, kind)] if column else []
-    if late := [each for each in heads if not columns[each]]:
-        columns.update(_grouped(tx.rows(_LATE.format(names=_names(sql, late)))))
-    found: dict[Relation, Entry] = {}
-    for each, (is_view, visible) in heads.items():
-        entry = Entry(each, "view" if is_view else "table", tuple(columns[each]), not is_view, bool(columns[each]))
-        found |= {each: entry, Relation("", each.name): entry} if visible else {each: entry}
-    return found
+def read_entries(tx: Transaction, sql: RedshiftStatements, relations: Collection[Relation]) -> dict[Relation, Entry]:
+    """Return the entries of the relations that exist.
+
+    It takes at most four queries: for local relations, late-binding views, external tables and other databases.
+    """
+    folded = {relation: _fold(sql, relation) for relation in relations}
+    local = {relation for relation in folded.values() if not relation.catalog}
+    in_other_databases = set(folded.values()) - local
+
+    entries: dict[Relation, Entry] = {}
+    if local:
+        entries |= _read_local(tx, sql, local)
+    maybe_external = [relation for relation in local if relation.schema and relation not in entries]
+    if maybe_external:
+        entries |= _read_external(tx, sql, maybe_external)
+    if in_other_databases:
+        entries |= _read_other_databases(tx, sql, in_other_databases)
+    return {requested: entries[relation] for requested, relation in folded.items() if relation in entries}
 
 
-def _elsewhere(tx: Transaction, sql: RedshiftStatements, asked: Collection[Relation]) -> dict[Relation, list[Column]]:
-    query = _ELSEWHERE.format(catalogs=_listed(sql, (each.catalog for each in asked)), names=_names(sql, asked))
-    found = defaultdict(list)
-    for database, schema, name, column, kind, precision, scale in tx.rows(query):
-        sized = f"numeric({precision},{scale})" if kind == "numeric" else kind
-        found[Relation(schema, name, database)].append(Column(column, sized))
-    return found
+def _fold(sql: RedshiftStatements, relation: Relation) -> Relation:
+    """Return a relation as the catalog spells it."""
+    return Relation.of(tuple(sql.traits.fold(part) for part in relation.parts))
 
 
-def _grouped(rows: Iterable[Sequence[Any]]) -> dict[Relation, list[Column]]:
-    found = defaultdict(list)
-    for schema, name, column, kind in rows:
-        found[Relation(schema, name)].append(Column(column, kind))
-    return found
+def _read_local(tx: Transaction, sql: RedshiftStatements, relations: Collection[Relation]) -> dict[Relation, Entry]:
+    """Read this database's tables and views. One that is on the search path is also listed under its bare name."""
+    kinds: dict[Relation, Kind] = {}
+    on_search_path: dict[Relation, bool] = {}
+    columns: _ColumnsByRelation = defaultdict(list)
+    query = _LOCAL_COLUMNS.format(names=_list_names(sql, relations))
+    for schema, name, is_view, is_visible, column_name, column_type in tx.rows(query):
+        relation = Relation(schema, name)
+        kinds[relation] = "view" if is_view else "table"
+        on_search_path[relation] = is_visible
+        if column_name:
+            columns[relation].append(Column(column_name, column_type))
+
+    late_binding = [relation for relation in kinds if not columns[relation]]
+    if late_binding:
+        query = _LATE_BINDING_COLUMNS.format(names=_list_names(sql, late_binding))
+        columns.update(_group_columns(tx.rows(query)))
+
+    entries = {}
+    for relation, kind in kinds.items():
+        entry = Entry(relation, kind, tuple(columns[relation]), stored=kind == "table", usable=bool(columns[relation]))
+        entries[relation] = entry
+        if on_search_path[relation]:
+            entries[Relation("", relation.name)] = entry
+    return entries
 
 
-def _foreign(columns: dict[Relation, list[Column]]) -> dict[Relation, Entry]:
-    return {each: Entry(each, "table", tuple(columns[each]), stored=False) for each in columns}
+def _read_external(tx: Transaction, sql: RedshiftStatements, relations: Collection[Relation]) -> dict[Relation, Entry]:
+    schemas = _list_literals(sql, (relation.schema for relation in relations))
+    query = _EXTERNAL_COLUMNS.format(schemas=schemas, names=_list_names(sql, relations))
+    return _make_foreign_entries(_group_columns(tx.rows(query)))
 
 
-def keys(tx: Transaction, sql: RedshiftStatements, table: Relation) -> Keys:
-    rows = tx.rows(_about(sql, _KEYS, table))
+def _read_other_databases(
+    tx: Transaction, sql: RedshiftStatements, relations: Collection[Relation]
+) -> dict[Relation, Entry]:
+    catalogs = _list_literals(sql, (relation.catalog for relation in relations))
+    query = _OTHER_DATABASE_COLUMNS.format(catalogs=catalogs, names=_list_names(sql, relations))
+    columns = defaultdict(list)
+    for database, schema, name, column_name, column_type, precision, scale in tx.rows(query):
+        if column_type == "numeric":
+            column_type = f"numeric({precision},{scale})"
+        columns[Relation(schema, name, database)].append(Column(column_name, column_type))
+    return _make_foreign_entries(columns)
+
+
+def _group_columns(rows: Iterable[Sequence[Any]]) -> _ColumnsByRelation:
+    columns = defaultdict(list)
+    for schema, name, column_name, column_type in rows:
+        columns[Relation(schema, name)].append(Column(column_name, column_type))
+    return columns
+
+
+def _make_foreign_entries(columns: _ColumnsByRelation) -> dict[Relation, Entry]:
+    """Make the entries of tables whose rows are not stored in this database."""
+    return {relation: Entry(relation, "table", tuple(columns[relation]), stored=False) for relation in columns}
+
+
+def read_keys(tx: Transaction, sql: RedshiftStatements, table: Relation) -> Keys:
+    """Return how a table that exists is distributed and sorted."""
+    rows = tx.rows(_fill_in_relation(sql, _KEYS, table))
+    style_code = rows[0][0]
     return Keys(
-        style=_STYLES.get(rows[0][0], "AUTO"),
-        distributed_by=tuple(name for _, name, distributes, _ in rows if distributes),
-        sorted_by=tuple(name for _, name, _, place in rows if place),
-        interleaved=any(place < 0 for *_, place in rows),
+        style=_DISTRIBUTION_STYLES.get(style_code, "AUTO"),
+        distributed_by=tuple(name for _, name, is_distribution_key, _ in rows if is_distribution_key),
+        sorted_by=tuple(name for _, name, _, sort_position in rows if sort_position),
+        interleaved=any(sort_position < 0 for _, _, _, sort_position in rows),
     )
 
 
-def grants(tx: Transaction, sql: RedshiftStatements, relation: Relation, heir: Relation) -> list[str]:
-    """Statements that give `heir` the grants that a relation has now."""
+def read_grants(tx: Transaction, sql: RedshiftStatements, relation: Relation, heir: Relation) -> list[str]:
+    """Return statements that give `heir` the grants that a relation has now."""
     statements = []
-    for privilege, kind, name, passes_on in tx.rows(_about(sql, _GRANTS, relation)):
-        quoted = '"' + name.replace('"', '""') + '"'  # the names of IAM identities keep their capitals
-        whom = {"public": "PUBLIC", "user": quoted}.get(kind, f"{kind.upper()} {quoted}")
-        if privilege not in ("RULE", "TRIGGER"):  # these are listed, but cannot be granted
-            statements.append(f"GRANT {privilege} ON {sql.relation(heir)} TO {whom}{' WITH GRANT OPTION' * passes_on}")
+    for privilege, identity_type, identity_name, may_grant in tx.rows(_fill_in_relation(sql, _GRANTS, relation)):
+        if privilege in ("RULE", "TRIGGER"):  # these are listed, but cannot be granted
+            continue
+        statement = f"GRANT {privilege} ON {sql.relation(heir)} TO {_spell_grantee(identity_type, identity_name)}"
+        if may_grant:
+            statement += " WITH GRANT OPTION"
+        statements.append(statement)
     return statements
 
 
-def functions(tx: Transaction, sql: RedshiftStatements, names: Collection[str]) -> dict[str, Function]:
-    """Users' functions. Only an IMMUTABLE one in SQL is sure to give what its text says."""
-    found = defaultdict(list)
-    for row in tx.rows(_FUNCTIONS.format(names=_listed(sql, names))):
-        found[row[1]].append(tuple(row))
-    return {name: _function(rows) for name, rows in found.items()}
+def _spell_grantee(identity_type: str, name: str) -> str:
+    if identity_type == "public":
+        return "PUBLIC"
+    quoted = '"' + name.replace('"', '""') + '"'  # not by `sql.name`: the names of IAM identities keep their capitals
+    if identity_type == "user":
+        return quoted
+    return f"{identity_type.upper()} {quoted}"
 
 
-def _function(rows: Sequence[Sequence[Any]]) -> Function:
-    volatile, known = any(row[4] for row in rows), all(row[5] for row in rows)
-    return Function("volatile" if volatile else "scalar", True, repr(rows) if known else None)
+def read_functions(tx: Transaction, sql: RedshiftStatements, names: Collection[str]) -> dict[str, Function]:
+    """Return the users' functions that have these names, in any schema."""
+    overloads_by_name = defaultdict(list)
+    for row in tx.rows(_FUNCTIONS.format(names=_list_literals(sql, names))):
+        overload = _Overload(*row)
+        overloads_by_name[overload.name].append(overload)
+    return {name: _merge_overloads(overloads) for name, overloads in overloads_by_name.items()}
 
 
-def overloads(tx: Transaction, sql: RedshiftStatements, asked: Collection[Relation]) -> dict[Relation, dict[str, str]]:
-    """For each of the functions that exist, the type that it returns for each list of argument types."""
-    found: dict[Relation, dict[str, str]] = defaultdict(dict)
-    for schema, name, arguments, returns, *_ in tx.rows(_FUNCTIONS.format(names=_names(sql, asked))):
-        found[Relation(schema, name)][arguments] = returns
-    exact = {each: Relation(sql.traits.fold(each.schema), sql.traits.fold(each.name)) for each in asked}
-    return {each: found[place] for each, place in exact.items() if place in found}
+def _merge_overloads(overloads: Sequence[_Overload]) -> Function:
+    """Describe all the functions of one name as one. Only an IMMUTABLE one in SQL is sure to do what its text says."""
+    body = None
+    if all(overload.is_immutable_sql for overload in overloads):
+        body = repr([tuple(overload) for overload in overloads])
+    if any(overload.is_volatile for overload in overloads):
+        return Function("volatile", defined=True, body=body)
+    return Function("scalar", defined=True, body=body)
 
 
-def _about(sql: RedshiftStatements, query: str, relation: Relation) -> str:
-    return query.format(schema=_listed(sql, [relation.schema]), name=_listed(sql, [relation.name]))
+def read_overloads(
+    tx: Transaction, sql: RedshiftStatements, functions: Collection[Relation]
+) -> dict[Relation, dict[str, str]]:
+    """Return, for each of the functions that exist, the type that it returns for each list of argument types."""
+    existing: dict[Relation, dict[str, str]] = defaultdict(dict)
+    query = _FUNCTIONS.format(names=_list_names(sql, functions))
+    for schema, name, argument_types, return_type, *_ in tx.rows(query):
+        existing[Relation(schema, name)][argument_types] = return_type
+
+    overloads = {}
+    for function in functions:
+        folded = Relation(sql.traits.fold(function.schema), sql.traits.fold(function.name))
+        if folded in existing:
+            overloads[function] = existing[folded]
+    return overloads
 
 
-def _names(sql: RedshiftStatements, relations: Iterable[Relation]) -> str:
-    return _listed(sql, (each.name for each in relations))
+def _fill_in_relation(sql: RedshiftStatements, template: str, relation: Relation) -> str:
+    schema = sql.literal(sql.traits.fold(relation.schema))
+    name = sql.literal(sql.traits.fold(relation.name))
+    return template.format(schema=schema, name=name)
 
 
-def _listed(sql: RedshiftStatements, names: Iterable[str]) -> str:
-    return ", ".join(map(sql.literal, sorted(set(map(sql.traits.fold, names)))))
+def _list_names(sql: RedshiftStatements, relations: Iterable[Relation]) -> str:
+    return _list_literals(sql, (relation.name for relation in relations))
+
+
+def _list_literals(sql: RedshiftStatements, names: Iterable[str]) -> str:
+    folded_names = {sql.traits.fold(name) for name in names}
+    return ", ".join(sql.literal(name) for name in sorted(folded_names))

@@ -10,36 +10,54 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
 def refill(tx: Transaction, sql: RedshiftStatements, table: Relation, source: Relation) -> int | None:
-    """Makes a table hold another's columns and rows. It stays the same object unless a key column must go."""
-    found = catalog.entries(tx, sql, [table, source])
-    present, wanted = found[table].columns, found[source].columns
-    kept = next((at for at, (a, b) in enumerate(zip(present, wanted, strict=False)) if a != b), None)
-    kept = min(len(present), len(wanted)) if kept is None else kept
-    if gone := {column.name for column in present[kept:]}:
-        keys = catalog.keys(tx, sql, table)
-        if gone & {*keys.distributed_by, *keys.sorted_by}:
-            with keeping_grants(tx, sql, table, table):
-                tx.write(sql.drop("table", table))
-                layout = keys.clause(sql, [column.name for column in wanted])
-                return tx.write(sql.create_table(table, f"SELECT * FROM {sql.relation(source)}", layout))
+    """Make a table hold another's columns and rows, and return the number of rows.
+
+    The table stays the same object, unless a key column must go. Columns can be added only at the end, so all of them
+    from the first difference on are dropped and added again.
+    """
+    entries = catalog.read_entries(tx, sql, [table, source])
+    old_columns = entries[table].columns
+    new_columns = entries[source].columns
+    kept_count = _count_common_prefix(old_columns, new_columns)
+    removed = old_columns[kept_count:]
+    added = new_columns[kept_count:]
+
+    if removed:
+        keys = catalog.read_keys(tx, sql, table)
+        if keys.use_any({column.name for column in removed}):
+            layout = keys.to_clauses(sql, [column.name for column in new_columns])
+            return _recreate(tx, sql, table, source, layout)
+
     tx.write(sql.empty(table))
-    for statement in _altering(sql, table, present[kept:], wanted[kept:], all_go=not kept):
+    # A table cannot be without columns, even for a moment.
+    spare = [Column("sqb_spare", "boolean")] if kept_count == 0 else []
+    for statement in sql.alter(table, added=spare, removed=removed, retyped=()):
         tx.write(statement)
-    return tx.write(sql.fill(table, source, wanted))
+    for statement in sql.alter(table, added=added, removed=spare, retyped=()):
+        tx.write(statement)
+    return tx.write(sql.fill(table, source, new_columns))
 
 
-def _altering(
-    sql: RedshiftStatements, table: Relation, old: Sequence[Column], new: Sequence[Column], *, all_go: bool
-) -> list[str]:
-    """A table cannot be without columns, even for a moment."""
-    spare = [Column("sqb_spare", "boolean")] if all_go else []
-    return [*sql.alter(table, spare, old, ()), *sql.alter(table, new, spare, ())]
+def _count_common_prefix(old_columns: Sequence[Column], new_columns: Sequence[Column]) -> int:
+    """Count the columns at the start that keep their name and type."""
+    count = 0
+    for old, new in zip(old_columns, new_columns, strict=False):
+        if old != new:
+            break
+        count += 1
+    return count
+
+
+def _recreate(tx: Transaction, sql: RedshiftStatements, table: Relation, source: Relation, layout: str) -> int | None:
+    with keep_grants(tx, sql, table, table):
+        tx.write(sql.drop("table", table))
+        return tx.write(sql.create_table(table, f"SELECT * FROM {sql.relation(source)}", layout))
 
 
 @contextmanager
-def keeping_grants(tx: Transaction, sql: RedshiftStatements, old: Relation, new: Relation) -> Iterator[None]:
-    """Around statements that drop one relation and make another."""
-    grants = catalog.grants(tx, sql, old, new)
+def keep_grants(tx: Transaction, sql: RedshiftStatements, old: Relation, new: Relation) -> Iterator[None]:
+    """Give `new`, which the block makes, the grants that `old` had before the block dropped it."""
+    grants = catalog.read_grants(tx, sql, old, new)
     yield
     for statement in grants:
         tx.write(statement)

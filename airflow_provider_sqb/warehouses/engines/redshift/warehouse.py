@@ -13,64 +13,85 @@ from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import OwnViews, Rows, Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.engines.redshift import catalog, driver
-from airflow_provider_sqb.warehouses.engines.redshift.reshape import keeping_grants, refill
+from airflow_provider_sqb.warehouses.engines.redshift.reshape import keep_grants, refill
 from airflow_provider_sqb.warehouses.engines.redshift.statements import RedshiftStatements
 from airflow_provider_sqb.warehouses.sql import values
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
-_CONFLICTS = ("40001", "40P01")
+_CONFLICT_STATES = ("40001", "40P01")
 _NOT_SERIALIZABLE = "1023"
 """Redshift's own code, which it gives as the message of an internal error."""
-_PASSING = ("08", "25006", "53", "55P03", "57", "58")
-_TRIAL, _RETYPED = Relation("", "sqb_trial"), Relation("", "sqb_retyped")
-_HASHABLE = {
+_TRANSIENT_STATES = ("08", "25006", "53", "55P03", "57", "58")
+_TRIAL = Relation("", "sqb_trial")
+_RETYPED = Relation("", "sqb_retyped")
+_HASHABLE_FORMS = {
     "boolean": "CAST({} AS INTEGER)",
     "super": "JSON_SERIALIZE({})",
     "binary varying": "MD5(TO_HEX({}))",
     "geometry": "MD5(ST_AsEWKT({}))",
     "geography": "MD5(ST_AsEWKT({}))",
-} | dict.fromkeys(("time with time zone", "time without time zone", "interval"), "CAST({} AS VARCHAR)")
+    "time with time zone": "CAST({} AS VARCHAR)",
+    "time without time zone": "CAST({} AS VARCHAR)",
+    "interval": "CAST({} AS VARCHAR)",
+}
+"""How a value of each of these types is converted for FNV_HASH."""
 
 
 class Redshift(Warehouse):
+    """A Redshift database. A step's statements commit together, but state is kept elsewhere."""
+
     sql: RedshiftStatements = RedshiftStatements()
     holds_state = False
 
     @classmethod
     def make_engine(cls, url: URL, root: Path) -> Engine:
+        """Make an engine for a URL, which must name a database."""
         if not url.database:
             raise UsageError("Redshift needs a database to build in. Name it, as in redshift://user@host:5439/shop.")
         return driver.Driver.engine(url)
 
     def begin(self, tx: Transaction) -> None:
-        """A rollback undoes these, so they are set each time."""
+        """Set the time zone and the date style, and note the session's process for `interrupt`.
+
+        A rollback undoes the settings, so they are set each time.
+        """
         tx.execute("SET timezone TO 'UTC'")
         tx.execute("SET datestyle TO 'ISO, YMD'")
         if "sqb_pid" not in tx.connection.info:
             tx.connection.info["sqb_pid"] = tx.value("SELECT pg_backend_pid()")
 
     def interrupt(self, tx: Transaction) -> None:
-        """From another session, since the driver cannot cancel."""
-        with self.engine.connect() as other:
-            other.exec_driver_sql(f"SELECT pg_cancel_backend({int(tx.connection.info['sqb_pid'])})")
+        """Cancel the running statement from another session, since the driver cannot cancel."""
+        with self.engine.connect() as other_session:
+            pid = int(tx.connection.info["sqb_pid"])
+            other_session.exec_driver_sql(f"SELECT pg_cancel_backend({pid})")
 
     def classify(self, error: BaseException) -> type[WarehouseError]:
-        fields = driver.fields(error)
-        if fields.get("C") in _CONFLICTS or fields.get("M") == _NOT_SERIALIZABLE:
+        """Sort a driver's error by its SQLSTATE. An error with none counts as a lost connection."""
+        fields = driver.get_error_fields(error)
+        state = fields.get("C")
+        if state in _CONFLICT_STATES or fields.get("M") == _NOT_SERIALIZABLE:
             return ConflictError
-        return TransientError if fields.get("C", "08").startswith(_PASSING) else WarehouseError
+        if state is None or state.startswith(_TRANSIENT_STATES):
+            return TransientError
+        return WarehouseError
 
     def message(self, error: BaseException) -> str:
-        fields = driver.fields(error)
-        return "\n".join(fields[key].strip() for key in "MDH" if key in fields) or super().message(error)
+        """Return the server's message, detail and hint, or the error's own text if it has none."""
+        fields = driver.get_error_fields(error)
+        lines = [fields[key].strip() for key in ("M", "D", "H") if key in fields]
+        return "\n".join(lines) or super().message(error)
 
     def schemas(self, tx: Transaction) -> set[str]:
+        """Return the names of the database's schemas."""
         return {name for (name,) in tx.rows("SELECT nspname FROM pg_namespace")}
 
     def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
-        return catalog.entries(tx, self.sql, relations)
+        """Return the entries of the relations that exist."""
+        return catalog.read_entries(tx, self.sql, relations)
 
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
+        """Return the columns of a relation that exists."""
         entry = self.catalog(tx, [relation]).get(relation)
         if entry is None or not entry.usable:
             tx.execute(f"SELECT * FROM {self.sql.relation(relation)} LIMIT 0")  # raises the engine's own error
@@ -78,40 +99,60 @@ class Redshift(Warehouse):
         return entry.columns
 
     def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
-        """In another session: there are no savepoints, so an error would end this transaction."""
+        """Return a query's columns, or None if Redshift refuses the query.
+
+        It asks in another session. There are no savepoints, so an error would end this transaction.
+        """
         try:
-            return self.atomically(lambda other: self._columns_of(other, query))
+            return self.atomically(lambda other_tx: self._describe_query(other_tx, query))
         except TransientError:
             raise
         except WarehouseError:
             return None
 
-    def _columns_of(self, tx: Transaction, query: str) -> tuple[Column, ...]:
+    def _describe_query(self, tx: Transaction, query: str) -> tuple[Column, ...]:
+        """Return the columns of an empty temporary table that is made from a query."""
         tx.execute(self.sql.stage(_TRIAL, f"SELECT * FROM (\n{query}\n) AS sqb_rows LIMIT 0"))
         columns = self.columns(tx, _TRIAL)
         tx.execute(self.sql.drop("table", _TRIAL))
         return columns
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
-        return catalog.functions(tx, self.sql, names)
+        """Return the users' functions that have these names."""
+        return catalog.read_functions(tx, self.sql, names)
 
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
-        return set(catalog.overloads(tx, self.sql, relations))
+        """Return those of the functions that exist."""
+        return set(catalog.read_overloads(tx, self.sql, relations))
 
     def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
-        """New types would make a second function beside the old one, or be refused. A trial tells which they are."""
-        name, trial = self.sql.relation(relation), Relation(relation.schema, _TRIAL.name)
-        if old := catalog.overloads(tx, self.sql, [relation]).get(relation):
-            tx.execute(create.replace(name, self.sql.relation(trial), 1))
-            ((arguments, returns),) = catalog.overloads(tx, self.sql, [trial])[trial].items()
-            tx.execute(f"DROP FUNCTION {self.sql.relation(trial)}({arguments})")
-            for types, _ in sorted(old.items() - {(arguments, returns)}):
-                tx.write(f"DROP FUNCTION {name}({types})")
+        """Make or replace a function, after dropping its overloads that have other types.
+
+        New types would make a second function beside the old one, or be refused.
+        """
+        old_overloads = catalog.read_overloads(tx, self.sql, [relation]).get(relation)
+        if old_overloads:
+            new_types = self._resolve_function_types(tx, relation, create)
+            for argument_types, return_type in sorted(old_overloads.items()):
+                if (argument_types, return_type) != new_types:
+                    tx.write(f"DROP FUNCTION {self.sql.relation(relation)}({argument_types})")
         tx.write(create)
+
+    def _resolve_function_types(self, tx: Transaction, function: Relation, create: str) -> tuple[str, str]:
+        """Return a new function's argument types and return type, by making it under another name for a moment."""
+        trial = Relation(function.schema, _TRIAL.name)
+        tx.execute(create.replace(self.sql.relation(function), self.sql.relation(trial), 1))
+        overloads = catalog.read_overloads(tx, self.sql, [trial])[trial]
+        [(argument_types, return_type)] = overloads.items()
+        tx.execute(f"DROP FUNCTION {self.sql.relation(trial)}({argument_types})")
+        return argument_types, return_type
 
     @contextmanager
     def staged(self, tx: Transaction, columns: Sequence[Column], rows: Rows, beside: Relation) -> Iterator[str]:
-        """By INSERT, since COPY reads only from Amazon's storage."""
+        """Load rows of text into a staging table, and give a query that reads them with their types.
+
+        It loads by INSERT, since COPY reads only from Amazon's storage.
+        """
         table = values.stage_for(self.sql, beside)
         for statement in values.filling(self.sql, table, len(columns), rows):
             tx.write(statement, quietly=True)
@@ -119,13 +160,20 @@ class Redshift(Warehouse):
         tx.execute(self.sql.drop("table", table))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
-        """FNV_HASH reads every bit of a value, but sums of it collide when rows swap values. So MD5 follows."""
-        texts = (f"coalesce(CAST(FNV_HASH({self._hashable(column)}) AS VARCHAR(20)), '')" for column in columns)
-        joined = " || ',' || ".join(texts)
+        """Return an expression that hashes a row's columns to an integer.
+
+        FNV_HASH reads every bit of a value, but sums of it collide when rows swap values. So MD5 follows.
+        """
+        hashes = [f"coalesce(CAST(FNV_HASH({self._make_hashable(column)}) AS VARCHAR(20)), '')" for column in columns]
+        joined = " || ',' || ".join(hashes)
         return f"CAST(STRTOL(left(md5({joined}), 15), 16) AS DECIMAL(38, 0))"
 
-    def _hashable(self, column: Column) -> str:
-        return _HASHABLE.get(re.sub(r"\(.*\)", "", column.type), "{}").format(self.sql.name(column.name))
+    def _make_hashable(self, column: Column) -> str:
+        name = self.sql.name(column.name)
+        unsized_type = re.sub(r"\(.*\)", "", column.type)
+        if unsized_type in _HASHABLE_FORMS:
+            return _HASHABLE_FORMS[unsized_type].format(name)
+        return name
 
     def replace(
         self,
@@ -137,28 +185,44 @@ class Redshift(Warehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> int | None:
-        """It goes by what is there now: a killed try may have committed, and its state not."""
-        sql, entry = self.sql, self.catalog(tx, [relation]).get(relation)
+        """Make a relation hold a query's result. For a table, return the number of rows.
+
+        It goes by what is there now and not by `found`: a killed try may have committed, and its state not.
+        """
+        entry = self.catalog(tx, [relation]).get(relation)
         if entry and entry.kind == kind == "table":
-            stage = sql.stage_for(relation)
-            self.stage(tx, stage, query)
-            rows = refill(tx, sql, relation, stage)
-            tx.execute(sql.drop("table", stage))
-            return rows
-        columns = self._columns_of(tx, query) if kind == "view" else None  # a late-binding view is not checked
-        if entry is None or (entry.kind == kind and entry.columns == columns and own(relation)):  # ours binds late
-            tx.write(sql.create(kind, relation, query, replace=entry is not None, axis=axis))
+            return self._refill_table(tx, relation, query)
+
+        view_columns = None
+        if kind == "view":  # Redshift does not check a late-binding view's query when it is made
+            view_columns = self._describe_query(tx, query)
+
+        if entry is None:
+            tx.write(self.sql.create(kind, relation, query, replace=False, axis=axis))
+        elif entry.kind == kind and entry.columns == view_columns and own(relation):
+            # A view that this project built binds late, as the new one does, so it can be replaced in place.
+            tx.write(self.sql.create(kind, relation, query, replace=True, axis=axis))
         else:
-            with keeping_grants(tx, sql, relation, relation):
+            with keep_grants(tx, self.sql, relation, relation):
                 super().replace(tx, kind, relation, query, entry.kind, own, axis)
-        return self._count(tx, relation) if kind == "table" else None
+        if kind == "table":
+            return self._count_rows(tx, relation)
+        return None
+
+    def _refill_table(self, tx: Transaction, table: Relation, query: str) -> int | None:
+        stage = self.sql.stage_for(table)
+        self.stage(tx, stage, query)
+        row_count = refill(tx, self.sql, table, stage)
+        tx.execute(self.sql.drop("table", stage))
+        return row_count
 
     def stage(self, tx: Transaction, table: Relation, query: str) -> int | None:
+        """Put a query's rows in a staging table, and return their number."""
         super().stage(tx, table, query)
-        return self._count(tx, table)
+        return self._count_rows(tx, table)
 
-    def _count(self, tx: Transaction, table: Relation) -> int:
-        """CREATE does not tell."""
+    def _count_rows(self, tx: Transaction, table: Relation) -> int:
+        """Count a table's rows, since CREATE does not tell how many it wrote."""
         return int(tx.value(f"SELECT count(*) FROM {self.sql.relation(table)}"))
 
     def swap_in(
@@ -170,15 +234,17 @@ class Redshift(Warehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> None:
+        """Make a relation hold the rows of the table `built`, which goes. The relation keeps its grants."""
         if found == "table":
             refill(tx, self.sql, relation, built)
             tx.write(self.sql.drop("table", built))
             return
-        with keeping_grants(tx, self.sql, relation, relation):
+        with keep_grants(tx, self.sql, relation, relation):
             super().swap_in(tx, relation, built, found, own, axis)
 
     def move(self, tx: Transaction, kind: Kind, old: Relation, new: Relation) -> None:
-        with keeping_grants(tx, self.sql, old, new):
+        """Give a table or a view another name, and keep its grants."""
+        with keep_grants(tx, self.sql, old, new):
             for statement in self.sql.move(kind, old, new):
                 tx.write(statement)
 
@@ -192,16 +258,42 @@ class Redshift(Warehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> None:
-        """To retype a column, or to drop one that is a key, the rows are written again."""
-        sql, gone, types = self.sql, {column.name for column in removed}, {c.name: c.type for c in retyped}
-        keys = catalog.keys(tx, sql, table) if gone else None
-        if not types and not (keys and gone & {*keys.distributed_by, *keys.sorted_by}):
+        """Change the columns of a table that keeps its rows.
+
+        To retype a column, or to drop one that is a key, the rows are written again.
+        """
+        removes_key = False
+        if removed:
+            keys = catalog.read_keys(tx, self.sql, table)
+            removes_key = keys.use_any({column.name for column in removed})
+        if not retyped and not removes_key:
             super().alter(tx, table, added, removed, (), own)
             return
-        kept = [column.name for column in self.columns(tx, table) if column.name not in gone]
-        columns = [(sql.cast(sql.name(name), types[name]) if name in types else sql.name(name), name) for name in kept]
-        columns += ((sql.cast("NULL", column.type), column.name) for column in added)
-        listed = ", ".join(f"{value} AS {sql.name(name)}" for value, name in columns)
-        tx.write(sql.stage(_RETYPED, f"SELECT {listed} FROM {sql.relation(table)}"))
-        refill(tx, sql, table, _RETYPED)
-        tx.execute(sql.drop("table", _RETYPED))
+        query = self._select_altered(tx, table, added, removed, retyped)
+        tx.write(self.sql.stage(_RETYPED, query))
+        refill(tx, self.sql, table, _RETYPED)
+        tx.execute(self.sql.drop("table", _RETYPED))
+
+    def _select_altered(
+        self,
+        tx: Transaction,
+        table: Relation,
+        added: Sequence[Column],
+        removed: Sequence[Column],
+        retyped: Sequence[Column],
+    ) -> str:
+        """Return a query that gives a table's rows with its columns changed. Added columns hold NULL."""
+        removed_names = {column.name for column in removed}
+        new_types = {column.name: column.type for column in retyped}
+        projections = []
+        for column in self.columns(tx, table):
+            if column.name in removed_names:
+                continue
+            name = self.sql.name(column.name)
+            value = name
+            if column.name in new_types:
+                value = self.sql.cast(name, new_types[column.name])
+            projections.append(f"{value} AS {name}")
+        for column in added:
+            projections.append(f"{self.sql.cast('NULL', column.type)} AS {self.sql.name(column.name)}")
+        return f"SELECT {', '.join(projections)} FROM {self.sql.relation(table)}"
