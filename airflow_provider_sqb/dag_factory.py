@@ -16,14 +16,14 @@ from typing import Any, Literal, get_args
 from airflow.sdk import DAG, Asset, BaseOperator, Param, TaskGroup, TriggerRule, get_parsing_context
 
 from airflow_provider_sqb.assets.project import ProjectAssets
-from airflow_provider_sqb.assets.schedule import RefreshOn, check_refresh_on, on_any, source_assets, watched_asset
-from airflow_provider_sqb.dag_building.dag_file import dag_file
 from airflow_provider_sqb.dag_building.model_tasks import ModelTasks, wire
+from airflow_provider_sqb.dag_building.schedule import RefreshOn, check_refresh_on, on_any, source_assets, watched_asset
 from airflow_provider_sqb.dag_building.task_ids import APPROVAL, FINISH, PLAN, RUN, WAIT
+from airflow_provider_sqb.dag_file import dag_file
 from airflow_provider_sqb.errors import SqbError, UsageError
 from airflow_provider_sqb.hooks.sqb import SqbHook
-from airflow_provider_sqb.openlineage.lineage import is_listening
 from airflow_provider_sqb.operators.finish import SqbFinishOperator
+from airflow_provider_sqb.operators.lineage import is_listening
 from airflow_provider_sqb.operators.plan import SqbPlanOperator
 from airflow_provider_sqb.operators.run import SqbRunOperator
 from airflow_provider_sqb.plan.request import Scope

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from airflow.sdk import Asset
 
 from airflow_provider_sqb.assets.uris import prefix_of, uri_of
-from airflow_provider_sqb.dag_building.dag_file import dag_file
+from airflow_provider_sqb.dag_file import dag_file
 from airflow_provider_sqb.errors import UsageError, did_you_mean
 from airflow_provider_sqb.hooks.sqb import SqbHook
 from airflow_provider_sqb.project.environments import PROD, checked, relation_in

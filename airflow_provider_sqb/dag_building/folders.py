@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 
 from airflow.sdk import TaskGroup
 
-from airflow_provider_sqb.dag_building.reachable import reach
+from airflow_provider_sqb.task_runtime.reachable import reach
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph

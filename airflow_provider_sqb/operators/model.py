@@ -12,7 +12,7 @@ from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_sqb.assets.project import ModelAsset
 from airflow_provider_sqb.dag_building.docs import model_doc
-from airflow_provider_sqb.openlineage.lineage import LineageOperator
+from airflow_provider_sqb.operators.lineage import LineageOperator
 from airflow_provider_sqb.task_runtime import plan_xcom
 from airflow_provider_sqb.task_runtime.building import build
 

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from airflow_provider_sqb.assets.events import announce_promotion
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.openlineage.lineage import LineageOperator
+from airflow_provider_sqb.operators.lineage import LineageOperator
 from airflow_provider_sqb.task_runtime.building import LogListener, raise_any
 from airflow_provider_sqb.task_runtime.progress import reporting, show_plan
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import structs
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.openlineage.lineage import LineageOperator
+from airflow_provider_sqb.operators.lineage import LineageOperator
 from airflow_provider_sqb.plan.request import Restatement
 from airflow_provider_sqb.task_runtime import plan_xcom
 from airflow_provider_sqb.task_runtime.building import build

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.openlineage.lineage import LineageOperator
+from airflow_provider_sqb.operators.lineage import LineageOperator
 from airflow_provider_sqb.task_runtime import plan_xcom
 from airflow_provider_sqb.task_runtime.building import build, log_plan
 from airflow_provider_sqb.task_runtime.preparing import prepare

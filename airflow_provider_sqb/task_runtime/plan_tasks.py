@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import TaskInstanceState
 
-from airflow_provider_sqb.dag_building.reachable import reach
 from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.operators.finish import SqbFinishOperator
 from airflow_provider_sqb.operators.model import SqbModelOperator
 from airflow_provider_sqb.operators.run import SqbRunOperator
+from airflow_provider_sqb.task_runtime.reachable import reach
 from airflow_provider_sqb.task_runtime.shares import shares
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
-from airflow_provider_sqb.dag_building.dag_file import dag_file
+from airflow_provider_sqb.dag_file import dag_file
 from airflow_provider_sqb.errors import SqbError, UsageError
 from airflow_provider_sqb.hooks.sqb import SqbHook
 from airflow_provider_sqb.task_runtime.selection import Selectors, is_template

@@ -127,7 +127,7 @@ def test_seeds_and_files_are_inputs(project):
 
 
 def test_a_failure_to_report_fails_no_task(project, runner, monkeypatch):
-    monkeypatch.setattr("airflow_provider_sqb.openlineage.lineage.is_listening", lambda: True)
+    monkeypatch.setattr("airflow_provider_sqb.operators.lineage.is_listening", lambda: True)
     monkeypatch.setattr("airflow_provider_sqb.workspace.provenance.naming", lambda *_: {}["a secret"])
     run = runner.run(runner.load("dag = SqbDag(ID, project_dir=PROJECT, select='a')", project))
     assert (run.state, run.announced) == ("success", ["a"])
