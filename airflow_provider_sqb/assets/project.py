@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from airflow.sdk import Asset
 
-from airflow_provider_sqb.assets.uris import prefix_of, uri_of
-from airflow_provider_sqb.dag_file import dag_file
+from airflow_provider_sqb.assets.uris import make_prefix, make_uri
+from airflow_provider_sqb.dag_file import find_dag_file, is_template
 from airflow_provider_sqb.errors import UsageError, did_you_mean
 from airflow_provider_sqb.hooks.sqb import SqbHook
 from airflow_provider_sqb.project.environments import PROD, checked, relation_in
-from airflow_provider_sqb.task_runtime.selection import is_template
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph
@@ -27,81 +25,122 @@ class ModelAsset(Asset):
     """As an outlet of one of this package's tasks, it gets an event only if the task built the model."""
 
 
-def made_by(action: Definition, graph: Graph) -> Relation | str | None:
-    """An asset node's URI, or the URI or relation of a loader's source. Tasks and checks make nothing."""
-    if source := graph.sources.get(action.names.get("", "")):
+def find_output(action: Definition, graph: Graph) -> Relation | str | None:
+    """Returns an asset node's URI, or the URI or relation of a loader's source. Tasks and checks make nothing."""
+    source = graph.sources.get(action.names.get("", ""))
+    if source:
         return source.settings.asset or source.relation
-    return action.code.uri if action.code else None
+    if action.code:
+        return action.code.uri
+    return None
+
+
+def find_loaded_sources(graph: Graph, names: Collection[str]) -> dict[str, str]:
+    """Returns each loader among these nodes, with the source that it fills."""
+    sources = {}
+    for name in names:
+        node = graph.nodes[name]
+        if node.role == "loader":
+            sources[name] = node.definition.names[""]
+    return sources
 
 
 class ProjectAssets:
     """Names the assets of a selection of models. It opens no connection, and looks none up."""
 
     def __init__(self, hook: SqbHook, select: tuple[str, ...] = (), exclude: tuple[str, ...] = ()) -> None:
-        self._hook, self._select, self._exclude = hook, select, exclude
+        self._hook = hook
+        self._select = select
+        self._exclude = exclude
         self._workspace = hook.workspace()
 
     def __deepcopy__(self, memo: object) -> Self:
-        """Airflow copies tasks, which need not copy the project."""
+        """Returns itself. Airflow copies tasks, which need not copy the project."""
         return self
 
     @cached_property
     def graph(self) -> Graph:
+        """The whole project's graph, read once."""
         return self._workspace.graph
 
     @cached_property
     def selected(self) -> Collection[str]:
-        """In topological order."""
+        """The names of the selected nodes, in topological order."""
         return dict.fromkeys(self.graph.select(self._select, self._exclude))
 
-    def of(self, name: str, environment: str = PROD) -> Asset | None:
-        """None for what is no relation and was given no `asset`: a function, a task, a check, or a file."""
-        if (node := self.graph.nodes.get(name)) and node.is_action:
-            place = made_by(node.definition, self.graph) if environment == PROD else None
-            return ModelAsset(uri=place if isinstance(place, str) else uri_of(self._prefix, place)) if place else None
-        if node:
-            relation = relation_in(node.relation, environment)
-            return None if node.kind == "function" else ModelAsset(uri=uri_of(self._prefix, relation))
-        source = self.graph.sources[name]
-        uri = source.settings.asset or (source.relation and uri_of(self._prefix, source.relation))
-        return Asset(uri=uri) if uri else None
+    def find_asset(self, name: str, environment: str = PROD) -> Asset | None:
+        """Returns the asset of a node or a source.
 
-    def outlets(self, models: Iterable[str]) -> list[Asset]:
-        return self._each(models, self._environment) if self._environment else []
+        What is no relation and was given no `asset` has none: a function, a task, a check, or a file.
+        """
+        node = self.graph.nodes.get(name)
+        if node is None:
+            source = self.graph.sources[name]
+            place = source.settings.asset or source.relation
+            return Asset(uri=self._make_uri(place)) if place else None
+        if node.is_action:
+            if environment != PROD:
+                return None
+            place = find_output(node.definition, self.graph)
+            return ModelAsset(uri=self._make_uri(place)) if place else None
+        if node.kind == "function":
+            return None
+        return ModelAsset(uri=self._make_uri(relation_in(node.relation, environment)))
 
-    def inlets(self, models: Iterable[str]) -> list[Asset]:
-        """What these models read from outside the selection: sources, and tables that another DAG builds."""
-        found, pending = set[str](), list(models)
+    def list_outlets(self, models: Iterable[str]) -> list[Asset]:
+        """Returns the assets of these models, or none if only a run can tell their environment."""
+        if not self._environment:
+            return []
+        return self._list_assets(models, self._environment)
+
+    def list_inlets(self, models: Iterable[str]) -> list[Asset]:
+        """Returns what these models read from outside the selection: sources, and tables that another DAG builds."""
+        inputs: set[str] = set()
+        pending = list(models)
         while pending:
             node = self.graph.nodes[pending.pop()]
-            outside = {name for name in node.parents if name not in self.selected} - found
-            found |= {*node.sources, *outside}
-            pending += (name for name in outside if not self.graph.nodes[name].holds_rows)
-        return self._each(sorted(found))
+            for parent in node.parents:
+                if parent in self.selected or parent in inputs:
+                    continue
+                inputs.add(parent)
+                if not self.graph.nodes[parent].holds_rows:
+                    pending.append(parent)
+            inputs.update(node.sources)
+        return self._list_assets(sorted(inputs))
 
-    def awaited(self) -> list[Asset]:
-        """The selection's inlets, less what its own nodes emit: each run would start the next."""
+    def list_awaited(self) -> list[Asset]:
+        """Returns the selection's inlets, without those that its own nodes emit: each run would start the next."""
         actions = [name for name in self.selected if self.graph.nodes[name].is_action]
-        own = {asset.uri for asset in self._each(actions, self._environment or PROD)}
-        return [asset for asset in self.inlets(self.selected) if asset.uri not in own]
+        emitted = {asset.uri for asset in self._list_assets(actions, self._environment or PROD)}
+        return [asset for asset in self.list_inlets(self.selected) if asset.uri not in emitted]
 
-    def _each(self, names: Iterable[str], environment: str = PROD) -> list[Asset]:
-        """Several sources may share one asset."""
-        assets = (self.of(name, environment) for name in names)
-        return list({asset.uri: asset for asset in assets if asset is not None}.values())
+    def _list_assets(self, names: Iterable[str], environment: str = PROD) -> list[Asset]:
+        """Returns each asset once, since several sources may share one."""
+        by_uri = {}
+        for name in names:
+            asset = self.find_asset(name, environment)
+            if asset is not None:
+                by_uri[asset.uri] = asset
+        return list(by_uri.values())
+
+    def _make_uri(self, place: Relation | str) -> str:
+        if isinstance(place, str):
+            return place
+        return make_uri(self._prefix, place)
 
     @cached_property
     def _environment(self) -> str | None:
-        """None if only a run can tell: the name is a template, or `git_sync` finds no branch here."""
+        """The environment, or None if only a run can tell: it is a template, or `git_sync` finds no branch here."""
         if is_template(self._hook.environment or ""):
             return None
-        with suppress(UsageError):
+        try:
             return self._workspace.environment
-        return None
+        except UsageError:
+            return None
 
     @cached_property
     def _prefix(self) -> str:
-        return prefix_of(self._workspace.config, self._hook.target, self._hook.conn_id)
+        return make_prefix(self._workspace.config, self._hook.target, self._hook.conn_id)
 
 
 def sqb_asset(
@@ -112,7 +151,7 @@ def sqb_asset(
     target: str | None = None,
     environment: str = PROD,
 ) -> Asset:
-    """The asset of a model or an asset node, to schedule a DAG on, or of a source, for its ingest to emit.
+    """Returns the asset of a model or an asset node, to schedule a DAG on, or of a source, for its ingest to emit.
 
     :param name: The name of a model, seed, source, loader or asset node.
     :param project_dir: The project's folder, relative to the DAG file.
@@ -120,10 +159,11 @@ def sqb_asset(
     :param target: As given to the DAG that builds the project.
     :param environment: Whose model it is. A source has one asset for all.
     """
-    assets = ProjectAssets(SqbHook(dag_file().parent / project_dir, conn_id=conn_id, target=target))
+    assets = ProjectAssets(SqbHook(find_dag_file().parent / project_dir, conn_id=conn_id, target=target))
     known = [*assets.graph.nodes, *assets.graph.sources]
     if name not in known:
         raise UsageError(f"There is no model or source `{name}`. {did_you_mean(name, known, 'See `sqb graph`.')}")
-    if (asset := assets.of(name, checked(environment))) is None:
+    asset = assets.find_asset(name, checked(environment))
+    if asset is None:
         raise UsageError(f"`{name}` is no table or view, so it has no asset. A source can set `asset` in sqb.toml.")
     return asset

@@ -19,30 +19,35 @@ _POSTGRES = ("postgres", "postgresql")
 _DEFAULT_SCHEMAS = {"duckdb": "main"} | dict.fromkeys(_POSTGRES, "public")
 
 
-def prefix_of(config: Config, target_name: str | None, conn_id: str | None) -> str:
-    """What the URIs of a target's relations start with. `conn_id` is as the DAG file gives it, not yet rendered."""
+def make_prefix(config: Config, target_name: str | None, conn_id: str | None) -> str:
+    """Returns what the URIs of a target's relations start with. `conn_id` is as the DAG file gives it, unrendered."""
     target = config.target(target_name, conn_id=conn_id)
     if target.asset_prefix:
         return target.asset_prefix.rstrip("/")
-    if target.conn_id is None and (address := _address(target.url or DEFAULT_URL, config.root)):
-        return address
+    if target.conn_id is None:
+        address = _read_address(target.url or DEFAULT_URL, config.root)
+        if address:
+            return address
     if isinstance(target.conn_id, str) and target.conn_id and "{" not in target.conn_id:  # Not a task's output.
-        return f"sqb://{_quoted(target.conn_id)}"
-    only = next(iter(config.targets)) if len(config.targets) == 1 else "default"
-    return f"sqb://{_quoted(config.name)}.{_quoted(target_name or config.default_target or only)}"
+        return f"sqb://{_quote(target.conn_id)}"
+    name = target_name or config.default_target
+    if not name:
+        name = next(iter(config.targets)) if len(config.targets) == 1 else "default"
+    return f"sqb://{_quote(config.name)}.{_quote(name)}"
 
 
-def uri_of(prefix: str, relation: Relation) -> str:
+def make_uri(prefix: str, relation: Relation) -> str:
+    """Returns the relation's URI, in the form that its engine's own provider gives it."""
     scheme = prefix.partition("://")[0]
     if scheme == "trino" and relation.catalog:  # It takes the place of the prefix's.
         prefix = prefix.rpartition("/")[0]
     catalog = "" if scheme in _POSTGRES else relation.catalog  # There it can only be the prefix's own database.
     parts = (catalog, relation.schema or _DEFAULT_SCHEMAS.get(scheme, "default"), relation.name)
-    return "/".join([prefix, *(_quoted(part) for part in parts if part)])
+    return "/".join([prefix, *(_quote(part) for part in parts if part)])
 
 
-def _address(text: str, root: Path) -> str | None:
-    """A URL without its credentials and options. None if it depends on the environment."""
+def _read_address(text: str, root: Path) -> str | None:
+    """Returns a URL without its credentials and options, or None if it depends on the environment."""
     from sqlalchemy import make_url
     from sqlalchemy.exc import ArgumentError
 
@@ -56,17 +61,19 @@ def _address(text: str, root: Path) -> str | None:
         # Python versions disagree on how to write a URI with no host.
         return f"duckdb://localhost{quote(Path(os.path.normpath(root / url.database)).as_posix())}"
     if url.get_backend_name() == "trino":
-        return _server_address(url.set(database=url.database.partition("/")[0]), "trino", 8080)
-    return _server_address(url, "postgres", 5432) if url.get_backend_name() in _POSTGRES else None
+        return _format_server_address(url.set(database=url.database.partition("/")[0]), "trino", 8080)
+    if url.get_backend_name() in _POSTGRES:
+        return _format_server_address(url, "postgres", 5432)
+    return None
 
 
-def _server_address(url: URL, scheme: str, port: int) -> str | None:
-    """As the engine's own provider writes it."""
+def _format_server_address(url: URL, scheme: str, port: int) -> str | None:
+    """Returns the address as the engine's own provider writes it."""
     if not url.host or "@" in url.host or "@" in str(url.database):  # An @ is what is left of a misread password.
         return None
     host = f"[{url.host}]" if ":" in url.host else url.host
-    return f"{scheme}://{host}:{url.port or port}/{_quoted(str(url.database))}"
+    return f"{scheme}://{host}:{url.port or port}/{_quote(str(url.database))}"
 
 
-def _quoted(part: str) -> str:
+def _quote(part: str) -> str:
     return quote(part, safe="$")

@@ -9,38 +9,51 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Node
 
 _ALL_CODE = 300_000
-_LEAST, _MOST = 200, 10_000
-"""Characters of code: in one DAG's documentation, and the bounds of one task's part of that."""
+"""The characters of code in one DAG's documentation. The next two bound one task's part of that."""
+_LEAST = 200
+_MOST = 10_000
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~]")
 _BACKTICKS = re.compile("`+")
 
 
-def room_for_code(tasks: int) -> int:
-    """Airflow stores every task's documentation in each version of a DAG, so more tasks show less each."""
-    return max(_LEAST, min(_MOST, _ALL_CODE // max(tasks, 1)))
+def compute_code_limit(task_count: int) -> int:
+    """Returns how many characters of code each task may show.
+
+    Airflow stores every task's documentation in each version of a DAG, so more tasks show less each.
+    """
+    equal_part = _ALL_CODE // max(task_count, 1)
+    return max(_LEAST, min(_MOST, equal_part))
 
 
-def model_doc(node: Node, room: int, fallback: str | None = None) -> str:
-    """`fallback` is Markdown that stands in for a missing description."""
-    settings, code = node.settings, node.definition.text.strip()
-    owner = f"**Owner:** {_text(settings.owner)} · " if settings.owner else ""
-    blocks = [_text(settings.description) if settings.description else fallback, f"{owner}**File:** {_text(node.path)}"]
+def write_model_doc(node: Node, code_limit: int, fallback: str | None = None) -> str:
+    """Returns the model's description, owner, file and code. `fallback` is Markdown for a missing description."""
+    blocks = []
+    if node.settings.description:
+        blocks.append(_escape(node.settings.description))
+    elif fallback:
+        blocks.append(fallback)
+
+    facts = f"**File:** {_escape(node.path)}"
+    if node.settings.owner:
+        facts = f"**Owner:** {_escape(node.settings.owner)} · {facts}"
+    blocks.append(facts)
+
+    code = node.definition.text.strip()
     if code:
-        blocks.append(_fenced(code[:room], "python" if node.definition.code else "sql"))
-    if len(code) > room:
+        language = "python" if node.definition.code else "sql"
+        blocks.append(_fence(code[:code_limit], language))
+    if len(code) > code_limit:
         blocks.append("The file has the rest.")
-    return "\n\n".join(filter(None, blocks))
+    return "\n\n".join(block for block in blocks if block)
 
 
-def _text(text: str) -> str:
-    """Indents go too, since they would make a code block, where the backslashes show."""
-    return _PUNCTUATION.sub(_escaped, "\n".join(line.strip() for line in text.splitlines()))
+def _escape(text: str) -> str:
+    """Escapes punctuation and drops indents, which would make a code block, where the backslashes show."""
+    unindented = "\n".join(line.strip() for line in text.splitlines())
+    return _PUNCTUATION.sub(lambda match: "\\" + match[0], unindented)
 
 
-def _escaped(match: re.Match[str]) -> str:
-    return "\\" + match[0]
-
-
-def _fenced(code: str, language: str) -> str:
-    fence = "`" * (max(map(len, _BACKTICKS.findall(code)), default=0) + 3)
+def _fence(code: str, language: str) -> str:
+    longest_run = max(map(len, _BACKTICKS.findall(code)), default=0)
+    fence = "`" * (longest_run + 3)
     return f"{fence}{language}\n{code}\n{fence}"

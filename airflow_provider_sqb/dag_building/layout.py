@@ -2,37 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+
+from airflow_provider_sqb.assets.project import find_loaded_sources
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.compiler.graph import Graph
 
 
 class Slot(Struct, frozen=True):
+    """The place of one task in a DAG."""
+
     share: str
+    """The name of the task's part of a plan."""
     label: str
+    """The name that the UI shows, and that the task's id is made from."""
     parents: Collection[str]
     """The shares before it."""
 
 
-def layout(graph: Graph, selected: Collection[str]) -> Iterator[Slot]:
-    """In topological order. A model outside the selection has a slot if its audits read one inside."""
-    whole = len(selected) == len(graph.nodes)
-    audits = [audit for audit in graph.audits if whole or any(name in selected for name in audit.inputs)]
-    models = graph.parents_within({*selected, *(audit.owner for audit in audits if audit.owner)})
+def lay_out(graph: Graph, selected: Collection[str]) -> list[Slot]:
+    """Returns the selection's slots in topological order.
+
+    A model outside the selection has a slot if its audits read one inside.
+    """
+    is_whole = len(selected) == len(graph.nodes)
+    audits = [audit for audit in graph.audits if is_whole or any(name in selected for name in audit.inputs)]
+    audited = {audit.owner for audit in audits if audit.owner}
+    models = graph.parents_within({*selected, *audited})
+    slots = []
     for name, parents in models.items():
-        yield Slot(name, name if name in selected else f"audits:{name}", parents)
-    loaders = filled_by(graph, selected)
+        label = name if name in selected else f"audits:{name}"
+        slots.append(Slot(name, label, parents))
+
+    loaded_sources = find_loaded_sources(graph, selected)
     for audit in audits:
-        if audit.owner is None:
-            read = graph.behind(audit.inputs)
-            filling = (loader for loader, source in loaders.items() if source.lower() in map(str.lower, read))
-            yield Slot(audit.task, audit.task, [*(name for name in read if name in models), *filling])
-
-
-def filled_by(graph: Graph, names: Collection[str]) -> dict[str, str]:
-    """The source of each loader among these nodes."""
-    return {name: graph.nodes[name].definition.names[""] for name in names if graph.nodes[name].role == "loader"}
+        if audit.owner is not None:
+            continue
+        inputs = graph.behind(audit.inputs)
+        lowered = {name.lower() for name in inputs}
+        read_models = [name for name in inputs if name in models]
+        loaders = [loader for loader, source in loaded_sources.items() if source.lower() in lowered]
+        slots.append(Slot(audit.task, audit.task, [*read_models, *loaders]))
+    return slots

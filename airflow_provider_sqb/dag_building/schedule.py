@@ -7,13 +7,14 @@ from typing import Any, Literal, get_args
 
 from airflow.sdk import DAG, Asset, AssetAny, AssetOrTimeSchedule, AssetWatcher
 
-from airflow_provider_sqb.assets.project import ProjectAssets
+from airflow_provider_sqb.dag_building.project_part import ProjectPart
 from airflow_provider_sqb.errors import UsageError
 
 RefreshOn = Literal["assets", "watchers"]
 
 
 def check_refresh_on(refresh_on: RefreshOn | None, watcher_args: Mapping[str, Any] | None) -> None:
+    """Raises if `refresh_on` has an unknown value, or does not go with `watcher_args`."""
     if refresh_on not in (None, *get_args(RefreshOn)):
         raise UsageError(
             f"`{refresh_on}` is not a value of `refresh_on`. Use one of: {', '.join(get_args(RefreshOn))}."
@@ -22,25 +23,32 @@ def check_refresh_on(refresh_on: RefreshOn | None, watcher_args: Mapping[str, An
         raise UsageError('`watcher_args` goes with `refresh_on="watchers"`. Set that, or remove it.')
 
 
-def source_assets(assets: ProjectAssets) -> list[Asset]:
-    if found := assets.awaited():
-        return found
-    raise UsageError(
-        "The selected models read nothing that has an asset, other than what this DAG makes. "
-        'Give a source an `asset`, or use "watchers" or a `schedule`.'
-    )
+def list_refreshing_assets(
+    part: ProjectPart, refresh_on: RefreshOn, dag_id: str, watcher_args: Mapping[str, Any]
+) -> list[Asset]:
+    """Returns the assets whose events start a run of the DAG."""
+    part.require_data_in_scope("refresh_on")
+    if refresh_on == "watchers":
+        return [_make_watched_asset(dag_id, {**part.location, **part.selection, **watcher_args})]
+    assets = part.assets.list_awaited()
+    if not assets:
+        raise UsageError(
+            "The selected models read nothing that has an asset, other than what this DAG makes. "
+            'Give a source an `asset`, or use "watchers" or a `schedule`.'
+        )
+    return assets
 
 
-def watched_asset(dag_id: str, trigger_arguments: Mapping[str, Any]) -> Asset:
-    """One of the DAG's own, since a source that has moved for these models may be current for another DAG's."""
+def _make_watched_asset(dag_id: str, trigger_arguments: Mapping[str, Any]) -> Asset:
+    """Returns an asset of the DAG's own: a source that has moved for these models may be current for another DAG's."""
     from airflow_provider_sqb.triggers.source_snapshot import SqbSourceSnapshotTrigger
 
     watcher = AssetWatcher(name=f"{dag_id}.sources", trigger=SqbSourceSnapshotTrigger(**trigger_arguments))
     return Asset(name=f"{dag_id}.sources", uri=f"sqb-watcher://{dag_id}/sources", watchers=[watcher])
 
 
-def on_any(assets: list[Asset], dag_arguments: Mapping[str, Any]) -> AssetAny | AssetOrTimeSchedule:
-    """A run for an event of any of the assets, and at the times of the DAG's own `schedule`."""
+def make_schedule(assets: list[Asset], dag_arguments: Mapping[str, Any]) -> AssetAny | AssetOrTimeSchedule:
+    """Returns a schedule that runs on an event of any of the assets, and at the times of the DAG's own `schedule`."""
     if dag_arguments.get("schedule") is None:
         return AssetAny(*assets)
     # Airflow's own reading of the schedule, with its time zone and its settings for data intervals.

@@ -1,10 +1,14 @@
-"""A task id for every model name."""
+"""Gives a task id to every model name."""
 
 import re
 import zlib
 from collections.abc import Collection
 
-WAIT, PLAN, APPROVAL, RUN, FINISH = "wait_for_sources", "plan", "approval", "run", "finish"
+WAIT = "wait_for_sources"
+PLAN = "plan"
+APPROVAL = "approval"
+RUN = "run"
+FINISH = "finish"
 
 # Airflow keeps the last two for itself in every task group.
 _RESERVED = frozenset({WAIT, PLAN, FINISH, "upstream_join_id", "downstream_join_id"})
@@ -13,16 +17,19 @@ _LONGEST = 120
 _VALID = re.compile(r"[\w-]+(\.[\w-]+)*")
 
 
-def task_ids(names: Collection[str], others: Collection[str] = ()) -> dict[str, str]:
-    """A name that can be an id is its own. The others get the nearest free one, whatever their order.
+def assign_task_ids(names: Collection[str], others: Collection[str] = ()) -> dict[str, str]:
+    """Returns a valid and distinct task id for each name.
 
+    A name that can be an id is its own. The others get the nearest free one, whatever their order.
     `others` are the ids of tasks that only some DAGs have.
     """
     reserved = {*_RESERVED, *others}
     ids = {name: name for name in names if name not in reserved and _is_usable(name)}
     taken = {*reserved, *ids}
     for name in sorted(set(names) - ids.keys()):
-        candidate = f"model_{name}" if name in reserved else re.sub(r"[^\w-]", "_", name)[:_LONGEST]
+        candidate = re.sub(r"[^\w-]", "_", name)[:_LONGEST]
+        if name in reserved:
+            candidate = f"model_{name}"
         while candidate in taken:
             candidate += f"_{zlib.crc32(name.encode()):08x}"
         ids[name] = candidate

@@ -17,43 +17,58 @@ from openlineage.client.facet_v2 import (
 from airflow_provider_sqb.workspace.provenance import Dataset, Field, Provenance
 
 
-def operator_lineage(built: Sequence[Provenance], sql: str | None) -> OperatorLineage[Any, Any]:
-    inputs = {dataset.name: dataset for each in built for dataset in each.inputs}
+def make_operator_lineage(built: Sequence[Provenance], sql: str | None) -> OperatorLineage[Any, Any]:
+    """Returns the datasets that these steps read and wrote, with the task's query if it ran only one."""
+    inputs = {}
+    for step in built:
+        for dataset in step.inputs:
+            inputs[dataset.name] = dataset
+    job_facets = {}
+    if sql:
+        job_facets["sql"] = sql_job.SQLJobFacet(query=sql)
     return OperatorLineage(
-        inputs=[InputDataset(name.namespace, name.name, facets=_schema(each)) for name, each in inputs.items()],
-        outputs=[_output(each) for each in built],
-        job_facets={"sql": sql_job.SQLJobFacet(query=sql)} if sql else {},
+        inputs=[_make_input(dataset) for dataset in inputs.values()],
+        outputs=[_make_output(step) for step in built],
+        job_facets=job_facets,
     )
 
 
-def _output(built: Provenance) -> OutputDataset:
-    facets, name = _schema(built.output), built.output.name
+def _make_input(dataset: Dataset) -> InputDataset:
+    return InputDataset(dataset.name.namespace, dataset.name.name, facets=_make_schema_facets(dataset))
+
+
+def _make_output(built: Provenance) -> OutputDataset:
+    facets = _make_schema_facets(built.output)
     if built.columns:
-        facets["columnLineage"] = _column_lineage(built)
+        facets["columnLineage"] = _make_column_lineage(built)
     if built.description:
         facets["documentation"] = documentation_dataset.DocumentationDatasetFacet(description=built.description)
     if built.owner:
         facets["ownership"] = ownership_dataset.OwnershipDatasetFacet(owners=[ownership_dataset.Owner(built.owner)])
-    counted: dict[str, Any] = {}
+    output_facets: dict[str, Any] = {}
     if built.rows is not None:
-        statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet
-        counted["outputStatistics"] = statistics(rowCount=built.rows)
-    return OutputDataset(name.namespace, name.name, facets=facets, outputFacets=counted)
+        statistics = output_statistics_output_dataset.OutputStatisticsOutputDatasetFacet(rowCount=built.rows)
+        output_facets["outputStatistics"] = statistics
+    name = built.output.name
+    return OutputDataset(name.namespace, name.name, facets=facets, outputFacets=output_facets)
 
 
-def _schema(dataset: Dataset) -> dict[str, Any]:
-    fields = [schema_dataset.SchemaDatasetFacetFields(name=each.name, type=each.type) for each in dataset.columns]
-    return {"schema": schema_dataset.SchemaDatasetFacet(fields=fields)} if fields else {}
+def _make_schema_facets(dataset: Dataset) -> dict[str, Any]:
+    if not dataset.columns:
+        return {}
+    fields = [schema_dataset.SchemaDatasetFacetFields(name=column.name, type=column.type) for column in dataset.columns]
+    return {"schema": schema_dataset.SchemaDatasetFacet(fields=fields)}
 
 
-def _column_lineage(built: Provenance) -> column_lineage_dataset.ColumnLineageDatasetFacet:
-    return column_lineage_dataset.ColumnLineageDatasetFacet(
-        fields={name: column_lineage_dataset.Fields(inputFields=_fields(read)) for name, read in built.columns.items()},
-        dataset=_fields(built.deciding, column_lineage_dataset.Transformation(type="INDIRECT")),
-    )
+def _make_column_lineage(built: Provenance) -> column_lineage_dataset.ColumnLineageDatasetFacet:
+    fields = {}
+    for name, origins in built.columns.items():
+        fields[name] = column_lineage_dataset.Fields(inputFields=_make_input_fields(origins))
+    deciding = _make_input_fields(built.deciding, column_lineage_dataset.Transformation(type="INDIRECT"))
+    return column_lineage_dataset.ColumnLineageDatasetFacet(fields=fields, dataset=deciding)
 
 
-def _fields(
+def _make_input_fields(
     fields: Sequence[Field], *transformations: column_lineage_dataset.Transformation
 ) -> list[column_lineage_dataset.InputField]:
     return [

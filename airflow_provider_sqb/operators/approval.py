@@ -9,6 +9,8 @@ from airflow.providers.standard.version_compat import get_base_airflow_version_t
 from airflow.sdk.exceptions import AirflowFailException, AirflowSkipException
 
 from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.task import PlanRole
+from airflow_provider_sqb.task_runtime.task_log import format_count
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -23,24 +25,23 @@ class SqbApprovalOperator(ApprovalOperator):
     :param subject: The question. Default: how many models and audits the plan has, and where. Templated.
     """
 
-    holds_plan = True
+    plan_role = PlanRole.APPROVAL
 
     def __init__(self, *, plan_task_id: str = "plan", subject: str = "", **kwargs: Any) -> None:
         super().__init__(subject=subject, **kwargs)
         self.plan_task_id = plan_task_id
 
     def execute(self, context: Context) -> Any:
-        """Templates are rendered by now, so the plan's text never meets Jinja."""
+        """Asks about the plan. Templates are rendered by now, so the plan's text never meets Jinja."""
         from airflow_provider_sqb.reports.markdown import plan_markdown
 
-        plan = plan_xcom.Delivery(context, self.plan_task_id).whole()
+        plan = plan_xcom.Delivery(context, self.plan_task_id).pull_whole()
         if not (plan.models or plan.audits):
             raise AirflowSkipException("The plan has no work to approve.")
-        self.subject = self.subject or _question(plan)
-        self.body = "\n\n".join(
-            str(part) for part in (self.body, plan_markdown(plan), f"Plan `{plan.plan_id}`") if part
-        )
-        if context["ti"].try_number > 1 and plan.plan_id not in self._shown(context):
+        self.subject = self.subject or _write_question(plan)
+        paragraphs = (self.body, plan_markdown(plan), f"Plan `{plan.plan_id}`")
+        self.body = "\n\n".join(str(paragraph) for paragraph in paragraphs if paragraph)
+        if context["ti"].try_number > 1 and plan.plan_id not in self._fetch_shown_body(context):
             raise AirflowFailException(
                 "Airflow would show the plan that this task first asked about, and not the new one. Start a new run."
             )
@@ -48,13 +49,14 @@ class SqbApprovalOperator(ApprovalOperator):
         return super().execute(context)
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
+        """Takes the answer, and notes an approval for the tasks that build."""
         answer = super().execute_complete(context, event)
         if answer["chosen_options"] == [self.APPROVE]:
             plan_xcom.note_approved(context)
         return answer
 
-    def _shown(self, context: Context) -> str:
-        """The body that a person would see. Before 3.4, Airflow keeps a cleared task's first request.
+    def _fetch_shown_body(self, context: Context) -> str:
+        """Returns the body that a person would see. Before 3.4, Airflow keeps a cleared task's first request.
 
         A task can read its request only from the reply to making it, which the SDK's own function drops.
         """
@@ -73,10 +75,14 @@ class SqbApprovalOperator(ApprovalOperator):
             "params": self.serialized_params,
             "assigned_users": self.assigned_users or [],
         }
-        return getattr(SUPERVISOR_COMMS.send(CreateHITLDetailPayload.model_validate(request)), "body", None) or ""
+        reply = SUPERVISOR_COMMS.send(CreateHITLDetailPayload.model_validate(request))
+        return getattr(reply, "body", None) or ""
 
 
-def _question(plan: Plan) -> str:
-    counts = (("build", len(plan.models), "model"), ("run", len(plan.audits), "audit"))
-    work = " and ".join(f"{verb} {count:,} {noun}{'s' * (count != 1)}" for verb, count, noun in counts if count)
-    return f"{work.capitalize()} in {plan.environment}?"
+def _write_question(plan: Plan) -> str:
+    clauses = []
+    if plan.models:
+        clauses.append(f"build {format_count(len(plan.models), 'model')}")
+    if plan.audits:
+        clauses.append(f"run {format_count(len(plan.audits), 'audit')}")
+    return f"{' and '.join(clauses).capitalize()} in {plan.environment}?"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from airflow.sdk.exceptions import AirflowException, AirflowFailException
 from airflow_provider_sqb.errors import SqbError, TransientError
 from airflow_provider_sqb.hooks.sqb import SqbHook
 from airflow_provider_sqb.operators.links import PlanLink
+from airflow_provider_sqb.task_runtime.task import PlanRole
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -21,6 +23,17 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.assets.project import ProjectAssets
     from airflow_provider_sqb.plan.plan import Plan
     from airflow_provider_sqb.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class DeclaredAssets:
+    """What a task's inlets and outlets are made from."""
+
+    project: ProjectAssets
+    models: Collection[str]
+    given_inlets: list[Any]
+    """Those that the task's constructor was given, as are the outlets."""
+    given_outlets: list[Any]
 
 
 class SqbOperator(BaseOperator):
@@ -43,30 +56,36 @@ class SqbOperator(BaseOperator):
     template_fields: Sequence[str] = ("conn_id", "environment")
     ui_color = "#dcefe6"
     operator_extra_links = (PlanLink(),)
+    plan_role = PlanRole.OTHER
 
     _workspace: Workspace | None = None
     _killed = False
-    _declared: tuple[ProjectAssets, Collection[str], list[Any], list[Any]]
+    _declared: DeclaredAssets
 
-    def declare(self, assets: ProjectAssets, models: Collection[str]) -> None:
+    def declare_assets(self, project: ProjectAssets, models: Collection[str]) -> None:
         """Adds these models to the outlets, and what they read to the inlets.
 
         The assets are made when first read. They are slow to make, and a task's parse needs only that task's.
         """
-        self._declared = assets, models, vars(self).pop("inlets"), vars(self).pop("outlets")
+        self._declared = DeclaredAssets(project, models, self.inlets, self.outlets)
+        del self.inlets  # The constructor's values would hide the two properties below.
+        del self.outlets
 
     @cached_property
     def inlets(self) -> list[Any]:  # type: ignore[override]
-        assets, models, given, _ = self._declared
-        return [*given, *assets.inlets(models)]
+        """The given inlets, and what the declared models read."""
+        declared = self._declared
+        return [*declared.given_inlets, *declared.project.list_inlets(declared.models)]
 
     @cached_property
     def outlets(self) -> list[Any]:  # type: ignore[override]
-        assets, models, _, given = self._declared
-        return [*given, *assets.outlets(models)]
+        """The given outlets, and the declared models."""
+        declared = self._declared
+        return [*declared.given_outlets, *declared.project.list_outlets(declared.models)]
 
     @property
     def workspace(self) -> Workspace:
+        """The task's project and warehouse. It raises once the task has been told to stop."""
         if self._killed:  # Airflow calls `on_kill` and lets the task go on, so nothing new may start.
             raise TransientError("The task was told to stop.")
         if self._workspace is None:
@@ -77,25 +96,35 @@ class SqbOperator(BaseOperator):
 
     def follow(self, plan: Plan) -> None:
         """Works in the plan's environment, whatever this worker's variables, checkout or templates say."""
-        self.environment, self._workspace = plan.environment, None
+        self.environment = plan.environment
+        self._workspace = None
 
     def render_template(self, content: Any, context: Context, jinja_env: Any = None, seen_oids: Any = None) -> Any:
-        """Native rendering reads text as Python. "None" must not lift a limit or mean prod, nor "1.10" become 1.1."""
+        """Renders as Airflow does, but keeps an environment's name as text, and never makes None of a text.
+
+        Native rendering reads text as Python. "None" must not lift a limit or mean prod, nor "1.10" become 1.1.
+        """
         value = super().render_template(content, context, jinja_env, seen_oids)
-        if isinstance(content, str) and content is self.environment and value != content:
-            parts = (jinja_env or self.get_template_env()).from_string(content).generate(context)
-            return "".join(str(part) for part in parts if part is not None)
-        return "" if value is None and isinstance(content, str) else value
+        if not isinstance(content, str):
+            return value
+        if content is self.environment and value != content:
+            template = (jinja_env or self.get_template_env()).from_string(content)
+            return "".join(str(part) for part in template.generate(context) if part is not None)
+        if value is None:
+            return ""
+        return value
 
     def execute(self, context: Context) -> Any:
+        """Calls `perform`, and turns its errors into Airflow's."""
         with as_task_failure():
             return self.perform(context)
 
     def perform(self, context: Context) -> Any:
-        """The task's work. It may raise an `SqbError`."""
+        """Does the task's work. It may raise an `SqbError`."""
         raise NotImplementedError
 
     def on_kill(self) -> None:
+        """Cancels the running statements, and lets no more start."""
         self._killed = True
         if self._workspace is not None:
             self._workspace.cancel()
@@ -108,4 +137,6 @@ def as_task_failure() -> Iterator[None]:
         yield
     except SqbError as error:
         # The message is free of secrets. The driver's error behind it may not be.
-        raise (AirflowException if error.retryable else AirflowFailException)(str(error)) from None
+        if error.retryable:
+            raise AirflowException(str(error)) from None
+        raise AirflowFailException(str(error)) from None

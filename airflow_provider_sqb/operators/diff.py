@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb.operators.base import SqbOperator
-from airflow_provider_sqb.task_runtime.selection import Selectors, request
+from airflow_provider_sqb.task_runtime.selection import Selectors, make_request
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -33,14 +33,19 @@ class SqbDiffOperator(SqbOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.project_dir, self.conn_id, self.target, self.environment = project_dir, conn_id, target, environment
+        self.project_dir = project_dir
+        self.conn_id = conn_id
+        self.target = target
+        self.environment = environment
         self.select = select
         self.exclude = exclude
         self.samples = samples
 
     def perform(self, context: Context) -> str:
+        """Compares the selected models, and logs and returns the differences."""
         from airflow_provider_sqb.reports.markdown import diff_markdown
 
-        text = diff_markdown(self.workspace.diff(request("auto", self.select, self.exclude), samples=self.samples))
+        diff = self.workspace.diff(make_request("auto", self.select, self.exclude), samples=self.samples)
+        text = diff_markdown(diff)
         self.log.info("%s", text)
         return text

@@ -10,6 +10,7 @@ from airflow.sdk import TriggerRule
 from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.task import PlanRole
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -23,6 +24,8 @@ class SqbFinishOperator(SqbOperator):
     :param plan_task_id: The full id of the `SqbPlanOperator` upstream.
     """
 
+    plan_role = PlanRole.FINISH
+
     def __init__(
         self,
         *,
@@ -35,21 +38,26 @@ class SqbFinishOperator(SqbOperator):
     ) -> None:
         kwargs.setdefault("trigger_rule", TriggerRule.ALL_DONE)
         super().__init__(**kwargs)
-        self.project_dir, self.conn_id, self.target, self.environment = project_dir, conn_id, target, environment
+        self.project_dir = project_dir
+        self.conn_id = conn_id
+        self.target = target
+        self.environment = environment
         self.plan_task_id = plan_task_id
 
     def perform(self, context: Context) -> None:
+        """Checks the plan against the warehouse's state."""
         plan_xcom.require_planned(context, self.plan_task_id)
-        plan = plan_xcom.Delivery(context, self.plan_task_id).whole()
+        plan = plan_xcom.Delivery(context, self.plan_task_id).pull_whole()
         self.follow(plan)
         if not (plan.models or plan.audits):
             self.log.info("Nothing was stale.")
-        elif unfinished := self.workspace.unfinished(plan):
+            return
+        unfinished = self.workspace.unfinished(plan)
+        if unfinished:
             wanted = "built or passed" if plan.audits else "built"
             raise SqbError(
                 f"Planned but not {wanted}: {', '.join(unfinished)}. Their tasks' logs say why. "
                 "They stay stale, so the next run plans them again."
             )
-        else:
-            audits = f" No planned audit has failed: {len(plan.audits)} in all." if plan.audits else ""
-            self.log.info("Every planned model is built: %s in all.%s", len(plan.models), audits)
+        audits = f" No planned audit has failed: {len(plan.audits)} in all." if plan.audits else ""
+        self.log.info("Every planned model is built: %s in all.%s", len(plan.models), audits)

@@ -1,28 +1,29 @@
-"""Tells Airflow's OpenLineage provider what a task built. Where that is absent or off, it imports and reads nothing."""
+"""The base of the operators that build. Where OpenLineage is absent or off, it imports and reads nothing for it."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.assets.project import ModelAsset
 from airflow_provider_sqb.errors import SqbError
+from airflow_provider_sqb.openlineage.listening import is_listening
 from airflow_provider_sqb.operators.base import SqbOperator
+from airflow_provider_sqb.task_runtime.building import Summaries, build
 
 if TYPE_CHECKING:
     from airflow.providers.openlineage.extractors import OperatorLineage
+    from airflow.sdk import Context
 
+    from airflow_provider_sqb.compiler.graph import Graph
     from airflow_provider_sqb.plan.plan import Plan
     from airflow_provider_sqb.workspace.provenance import Provenance, Written
 
-Summaries = dict[str, dict[str, Any]]
-
 
 class LineageOperator(SqbOperator):
-    """A task that may build.
+    """A task that may build, and tells Airflow's OpenLineage provider what it built.
 
     It gathers the facts before it lets go of the warehouse. The provider asks later, from a fork that has ten
     seconds, which is too little to wait for a file's lock or to analyse many models.
@@ -34,66 +35,77 @@ class LineageOperator(SqbOperator):
     _provenance: Sequence[Provenance] = ()
     _started = False
 
-    def reported(self, plan: Plan, build: Callable[[], Summaries]) -> Summaries:
-        """Calls `build`, and notes the steps that it finished, even if others failed."""
+    def build_with_lineage(
+        self, context: Context, plan: Plan, *, threads: int | None = None, approved: bool = False
+    ) -> Summaries:
+        """Builds the plan, and notes the lineage of the steps that finished, even if others failed."""
         self._started = True
         if not (plan.models and is_listening()):
-            return build()
-        workspace, began = self.workspace, clock.now()
+            return build(self, context, plan, threads, approved=approved)
+        workspace = self.workspace
+        began = clock.now()
 
-        def before_failure() -> Written:
+        def list_written_before_failure() -> Written:
             from airflow_provider_sqb.workspace.provenance import written_since
 
             return written_since(workspace, plan, began)
 
         with workspace.connected():
             try:
-                summaries = build()
+                summaries = build(self, context, plan, threads, approved=approved)
             except Exception:
-                self.report(before_failure)
+                self.note_lineage(list_written_before_failure)
                 raise
-            self.report(lambda: _written(plan, summaries))
+            self.note_lineage(lambda: _list_written(plan, summaries))
         return summaries
 
-    def report(self, written: Callable[[], Written]) -> None:
-        """Notes what these steps read and wrote. A failure to do so is only a warning."""
+    def note_lineage(self, list_written: Callable[[], Written]) -> None:
+        """Notes what the listed steps read and wrote. A failure to do so is only a warning."""
         self._started = True
         if not is_listening():
             return
         try:
             from airflow_provider_sqb.workspace.provenance import provenance
 
-            holder = self._declared[0] if hasattr(self, "_declared") else self.workspace  # The parse has read it.
-            self._provenance = provenance(self.workspace, written(), cache(lambda: holder.graph))
+            self._provenance = provenance(self.workspace, list_written(), cache(self._read_graph))
         except Exception as error:
             cause = str(error) if isinstance(error, SqbError) else type(error).__name__  # Only ours hold no secret.
             self.log.warning("OpenLineage will not hear what this task built: %s", cause)
 
     def get_openlineage_facets_on_start(self) -> None:
-        """Given no datasets, the provider reports the outlets, which until a build are all that might be built."""
+        """Keeps the models out of the task's first event.
+
+        Given no datasets, the provider reports the outlets, which until a build are all that might be built.
+        """
         if not self._started:
             self._drop_model_outlets()
 
     def get_openlineage_facets_on_complete(self, task_instance: object) -> OperatorLineage[Any, Any]:
-        """Also called when the task has failed or skipped itself."""
-        from airflow_provider_sqb.openlineage.facets import operator_lineage
+        """Returns what the task read and wrote. It is also called when the task has failed or skipped itself."""
+        from airflow_provider_sqb.openlineage.facets import make_operator_lineage
 
         self._drop_model_outlets()
         if hasattr(self, "_declared"):
-            self.inlets = self._declared[2]
-        return operator_lineage(self._provenance, self.sql)
+            self.inlets = self._declared.given_inlets
+        return make_operator_lineage(self._provenance, self.sql)
+
+    def _read_graph(self) -> Graph:
+        if hasattr(self, "_declared"):
+            return self._declared.project.graph  # The parse has read it.
+        return self.workspace.graph
 
     def _drop_model_outlets(self) -> None:
-        """No asset event is lost: a build sets these anew, and Airflow takes them before it reports the end."""
+        """Keeps only the given outlets.
+
+        No asset event is lost: a build sets the outlets anew, and Airflow takes them before it reports the end.
+        """
         self.outlets = [outlet for outlet in self.outlets if not isinstance(outlet, ModelAsset)]
 
 
-def is_listening() -> bool:
-    """Airflow loads the provider's plugin before a task starts, if it is installed."""
-    settings = sys.modules.get("airflow.providers.openlineage.conf")
-    return settings is not None and not settings.is_disabled()
-
-
-def _written(plan: Plan, summaries: Mapping[str, Mapping[str, Any]]) -> Written:
-    ended = ((step, summaries[step.name]) for step in plan.models)
-    return [(step, summary["rows"]) for step, summary in ended if summary["status"] == "built"]
+def _list_written(plan: Plan, summaries: Summaries) -> Written:
+    written = []
+    for step in plan.models:
+        summary = summaries[step.name]
+        if summary["status"] == "built":
+            written.append((step, summary["rows"]))
+    return written

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 class PlanLink(BaseOperatorLink):
+    """The button "Plan" on a task in Airflow's UI."""
+
     name = "Plan"
 
     def get_link(self, operator: BaseOperator, *, ti_key: TaskInstanceKey) -> str:
+        """Returns the address of the run's page, with the task's model chosen."""
         return page_url(ti_key.dag_id, ti_key.run_id, ti_key.task_id)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -11,31 +11,28 @@ from airflow.sdk import TriggerRule
 from airflow.sdk.exceptions import AirflowSkipException
 
 from airflow_provider_sqb.assets.project import ModelAsset
-from airflow_provider_sqb.dag_building.docs import model_doc
 from airflow_provider_sqb.operators.lineage import LineageOperator
 from airflow_provider_sqb.task_runtime import plan_xcom
-from airflow_provider_sqb.task_runtime.building import build
+from airflow_provider_sqb.task_runtime.task import PlanRole
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
-
-    from airflow_provider_sqb.compiler.graph import Node
 
 
 class SqbModelOperator(LineageOperator):
     """Runs one model's step and audits, or skips itself if the plan has none. Returns its status, rows and seconds.
 
     :param model: The name of a model or a Python node, or `audit:` and that of an audit of several models.
+        If it is empty, the plan tells the task its model.
     :param plan_task_id: The full id of the `SqbPlanOperator` upstream.
     """
 
     # `sql` is None while Airflow renders templates, so no query meets Jinja or is stored with the DAG.
     template_fields: Sequence[str] = (*LineageOperator.template_fields, "sql")
     template_fields_renderers: ClassVar[dict[str, str]] = {"sql": "sql"}
+    plan_role = PlanRole.MODEL
 
-    model: str
-    plan_task_id: str
-    _documented: tuple[Node, int, str | None]
+    _write_doc: Callable[[], str]
 
     def __init__(
         self,
@@ -50,32 +47,40 @@ class SqbModelOperator(LineageOperator):
     ) -> None:
         kwargs.setdefault("trigger_rule", TriggerRule.NONE_FAILED)  # An idle parent is a skipped one.
         super().__init__(**kwargs)
-        # Past Airflow's `__setattr__`, which is slow, and has nothing to do for a constructor's own arguments.
-        place = {"project_dir": project_dir, "conn_id": conn_id, "target": target, "environment": environment}
-        vars(self).update(place, model=model, plan_task_id=plan_task_id)
+        self.project_dir = project_dir
+        self.conn_id = conn_id
+        self.target = target
+        self.environment = environment
+        self.model = model
+        self.plan_task_id = plan_task_id
 
-    def document(self, node: Node, room: int) -> None:
-        """Makes the model its documentation. That is written when first read, as its assets are."""
-        vars(self)["_documented"] = node, room, vars(self).pop("doc_md")
+    def declare_doc(self, write: Callable[[str | None], str]) -> None:
+        """Has `write` make the documentation from the `doc_md` that the task was given.
+
+        It is written when first read, as the assets are made.
+        """
+        self._write_doc = partial(write, self.doc_md)
+        del self.doc_md  # The constructor's value would hide the property below.
 
     @cached_property
     def doc_md(self) -> str:  # type: ignore[override]
-        return model_doc(*self._documented)
-
-    def share(self, delivery: plan_xcom.Delivery) -> str:
-        """The name of its part of the plan."""
-        return self.model
+        """The declared documentation."""
+        return self._write_doc()
 
     def perform(self, context: Context) -> dict[str, Any]:
+        """Pulls the model's part of the plan, and builds it."""
         delivery = plan_xcom.Delivery(context, self.plan_task_id)
-        plan = delivery.part(self.share(delivery))
+        if not self.model:
+            self.model = delivery.find_share(self.task_id)
+        plan = delivery.pull_part(self.model)
         if not (plan.models or plan.audits):
             raise AirflowSkipException(f"The plan has no work for `{self.model}`.")
         self.follow(plan)
         if plan.models and plan.models[0].work.definition.sql:
-            self.sql, self.overwrite_rtif_after_execution = plan.models[0].work.query, True
+            self.sql = plan.models[0].work.query
+            self.overwrite_rtif_after_execution = True
         approved = delivery.require_approved(plan)
-        summary = self.reported(plan, lambda: build(self, context, plan, approved=approved))[self.model]
+        summary = self.build_with_lineage(context, plan, approved=approved)[self.model]
         # Airflow drops a skipped task's events, and an earlier batch may have earned one.
         if summary["status"] == "skipped" and not any(isinstance(outlet, ModelAsset) for outlet in self.outlets):
             raise AirflowSkipException(f"`{self.model}` skipped itself.")

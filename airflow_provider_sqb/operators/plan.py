@@ -12,11 +12,11 @@ from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.task_runtime import plan_xcom
 from airflow_provider_sqb.task_runtime.building import build
-from airflow_provider_sqb.task_runtime.plan_tasks import Crew, with_prerequisites
+from airflow_provider_sqb.task_runtime.plan_tasks import PlanTasks
 from airflow_provider_sqb.task_runtime.preparing import prepare
-from airflow_provider_sqb.task_runtime.run_conf import Form, for_this_run, read_form
-from airflow_provider_sqb.task_runtime.selection import Selectors, request
-from airflow_provider_sqb.task_runtime.shares import part_of
+from airflow_provider_sqb.task_runtime.run_conf import apply_run_conf, read_form
+from airflow_provider_sqb.task_runtime.selection import Selectors, make_request
+from airflow_provider_sqb.task_runtime.shares import keep_shares
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -57,7 +57,10 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.project_dir, self.conn_id, self.target, self.environment = project_dir, conn_id, target, environment
+        self.project_dir = project_dir
+        self.conn_id = conn_id
+        self.target = target
+        self.environment = environment
         self.scope = scope
         self.select = select
         self.exclude = exclude
@@ -66,56 +69,62 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
         self.catch_up = catch_up
 
     def perform(self, context: Context) -> dict[str, Any]:
-        crew = Crew(self.dag, self.task_id)
+        """Plans, pushes the plan to XCom, and skips the tasks that it gives no work."""
+        tasks = PlanTasks(self.dag, self.task_id)
         try:
-            plan = self._plan(context)
-            document = plan_xcom.publish(context, plan, crew.needed(plan), crew.approvals)
-            self._settle(context, plan, crew)
+            plan = self._make_plan(context)
+            document = plan_xcom.publish(context, plan, tasks.find_needed(plan), tasks.approval_ids)
+            self._cover_stranded_steps(context, plan, tasks)
         except (Exception, AirflowTaskTimeout) as error:
-            self._keep_failure_visible(context, crew, error)
+            self._keep_failure_visible(context, tasks, error)
             raise
-        if idle := crew.idle(plan):
+        idle = tasks.find_idle(plan)
+        if idle:
             # `skip` raises, so Airflow never sees a return value.
             if self.do_xcom_push:
                 context["ti"].xcom_push("return_value", document)
             self.skip(context["ti"], idle)
         return document
 
-    def _plan(self, context: Context) -> Plan:
-        own = request(self.scope, self.select, self.exclude, self.budget)
-        form = Form() if self.form_prefix is None else read_form(context["params"], self.form_prefix)
-        return prepare(self, context, for_this_run(self, context, own, form))
+    def _make_plan(self, context: Context) -> Plan:
+        request = make_request(self.scope, self.select, self.exclude, self.budget)
+        form = read_form(context, self.form_prefix)
+        return prepare(self, context, apply_run_conf(self, context, request, form))
 
-    def _settle(self, context: Context, plan: Plan, crew: Crew) -> None:
-        states = plan_xcom.task_states(context)
-        if (plan.models or plan.audits) and (past := crew.past_asking(states)):
-            raise SqbError(f"This plan needs approval, and `{past[0]}` will not ask again. Start a new run.")
-        if not (stranded := crew.stranded(plan, states)):
+    def _cover_stranded_steps(self, context: Context, plan: Plan, tasks: PlanTasks) -> None:
+        """Builds the steps that no task of this run will, or raises if it may not."""
+        states = plan_xcom.fetch_task_states(context)
+        spent = tasks.find_spent_approvals(states)
+        if spent and (plan.models or plan.audits):
+            raise SqbError(f"This plan needs approval, and `{spent[0]}` will not ask again. Start a new run.")
+        stranded = tasks.find_stranded(plan, states)
+        if not stranded:
             return
         problem = f"No task of this run is left to build: {', '.join(stranded)}."
-        if crew.approvals or not self.catch_up:
+        if tasks.approval_ids or not self.catch_up:
             raise SqbError(f"{problem} Give each a task or narrow `select`, then clear this task with downstream.")
         self.log.info("%s Building here instead.", problem)
-        build(self, context, part_of(plan, with_prerequisites(plan, stranded)))
+        build(self, context, keep_shares(plan, stranded))
 
-    def _keep_failure_visible(self, context: Context, crew: Crew, error: BaseException) -> None:
-        """A run takes its state from its last tasks, so it stays green if this task is cleared alone and fails.
+    def _keep_failure_visible(self, context: Context, tasks: PlanTasks, error: BaseException) -> None:
+        """Clears the run if it would otherwise stay green, or says that it cannot.
 
+        A run takes its state from its last tasks, so it stays green if this task is cleared alone and fails.
         A task cannot clear other tasks, only a whole run. That is safe when every task in it is ours.
         """
-        if not crew.has_signed_off(plan_xcom.task_states(context)):
+        if not tasks.has_finished_green(plan_xcom.fetch_task_states(context)):
             return
-        if not crew.is_whole_dag():
+        if not tasks.is_whole_dag():
             self.log.error("This run may end green though this task failed. Clear this task with downstream.")
             return
         self.log.error("%s", str(error))
         self.log.error("Clearing the whole run, which would otherwise stay green.")
         plan_xcom.note_cleared_run(context)
-        raise _clear_run(context) from None
+        raise _make_clear_signal(context) from None
 
 
-def _clear_run(context: Context) -> DagRunTriggerException:
-    """The signal that `TriggerDagRunOperator(reset_dag_run=True)` raises, aimed at the calling task's own run."""
+def _make_clear_signal(context: Context) -> DagRunTriggerException:
+    """Returns what `TriggerDagRunOperator(reset_dag_run=True)` raises, aimed at the calling task's own run."""
     return DagRunTriggerException(
         trigger_dag_id=context["ti"].dag_id,
         dag_run_id=context["ti"].run_id,

@@ -10,8 +10,9 @@ from msgspec import structs
 from airflow_provider_sqb.assets.events import announce_promotion
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.operators.lineage import LineageOperator
-from airflow_provider_sqb.task_runtime.building import LogListener, raise_any
-from airflow_provider_sqb.task_runtime.progress import reporting, show_plan
+from airflow_provider_sqb.task_runtime.building import raise_any
+from airflow_provider_sqb.task_runtime.progress import report_progress, show_plan
+from airflow_provider_sqb.task_runtime.task_log import LogListener
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -39,21 +40,26 @@ class SqbPromoteOperator(LineageOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.project_dir, self.conn_id, self.target, self.environment = project_dir, conn_id, target, environment
+        self.project_dir = project_dir
+        self.conn_id = conn_id
+        self.target = target
+        self.environment = environment
         self.threads = threads
 
     def perform(self, context: Context) -> dict[str, list[str]]:
-        ti, workspace = context["ti"], self.workspace
+        """Promotes the environment, and emits the events of prod's assets."""
+        ti = context["ti"]
+        workspace = self.workspace
         with workspace.connected():
             # One id for every try, so that state shows what an earlier try promoted and could not announce.
             plan_id = digest(ti.dag_id, ti.run_id, ti.task_id, ti.map_index)
             plan = structs.replace(workspace.promotion(), plan_id=plan_id)
             self._log_promotion(plan)
             show_plan(self, context, plan)
-            with reporting(self, context, plan, LogListener(self.log)) as listener:
+            with report_progress(self, context, plan, LogListener(self.log)) as listener:
                 result = workspace.run(plan, threads=self.threads, listener=listener)
             ended = zip(plan.models, result.outcomes, strict=True)
-            self.report(lambda: [(step, outcome.rows) for step, outcome in ended if outcome.status == "built"])
+            self.note_lineage(lambda: [(step, outcome.rows) for step, outcome in ended if outcome.status == "built"])
         raise_any(result.errors)
         self.follow(plan)
         promoted = announce_promotion(self, context, plan, result.outcomes)

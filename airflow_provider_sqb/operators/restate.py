@@ -13,10 +13,9 @@ from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.operators.lineage import LineageOperator
 from airflow_provider_sqb.plan.request import Restatement
 from airflow_provider_sqb.task_runtime import plan_xcom
-from airflow_provider_sqb.task_runtime.building import build
 from airflow_provider_sqb.task_runtime.preparing import prepare
-from airflow_provider_sqb.task_runtime.run_conf import token
-from airflow_provider_sqb.task_runtime.selection import Selectors, checked_budget, selectors
+from airflow_provider_sqb.task_runtime.run_conf import make_token
+from airflow_provider_sqb.task_runtime.selection import Selectors, read_budget, read_selectors
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -25,7 +24,7 @@ Key = str | int | date
 
 
 class SqbRestateOperator(LineageOperator):
-    """Records rows of models or sources as owed, with all downstream. A retry owes nothing more.
+    """Records rows of models or sources as pending work, with all downstream. A retry adds no more.
 
     Returns the plan document or, with `run`, each built model's status, rows and seconds.
 
@@ -34,7 +33,7 @@ class SqbRestateOperator(LineageOperator):
     :param start: The start of an interval, instead of `partitions`. With neither, it is everything. Templated.
     :param end: The interval's end. A date includes that day. Templated.
     :param run: True also builds the plan here. False leaves it to the project's next run.
-    :param budget: The most compute units that the plan may cost. Over it, nothing is owed and the task fails.
+    :param budget: The most compute units that the plan may cost. Over it, nothing is recorded and the task fails.
     :param threads: How many models to build at once, with `run`.
     """
 
@@ -57,39 +56,50 @@ class SqbRestateOperator(LineageOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.project_dir, self.conn_id, self.target, self.environment = project_dir, conn_id, target, environment
+        self.project_dir = project_dir
+        self.conn_id = conn_id
+        self.target = target
+        self.environment = environment
         self.models = models
         self.partitions = partitions
         self.start = start
         self.end = end
         self.run = run
-        self.budget = checked_budget(budget)
+        self.budget = read_budget(budget)
         self.threads = threads
 
     def perform(self, context: Context) -> dict[str, Any]:
-        request = self.workspace.restating(self._restatement(context))
+        """Records the restatement and, with `run`, builds it."""
+        request = self.workspace.restating(self._make_restatement(context))
         plan = prepare(self, context, structs.replace(request, budget=self.budget))
         if self.run:
-            return self.reported(plan, lambda: build(self, context, plan, self.threads))
+            return self.build_with_lineage(context, plan, threads=self.threads)
         self.log.info("Recorded as owed. The project's next run builds it.")
-        return plan_xcom.summary(plan)
+        return plan_xcom.summarise(plan)
 
-    def _restatement(self, context: Context) -> Restatement:
-        if not (models := selectors(self.models)):
+    def _make_restatement(self, context: Context) -> Restatement:
+        models = read_selectors(self.models)
+        if not models:
             raise UsageError("`models` is empty. Name the models or sources to restate.")
         keys = self.partitions
         if isinstance(keys, list | tuple):
-            keys = ",".join(_text("partitions", key) or "null" for key in keys)
-        start, end = _text("start", self.start), _text("end", self.end)
+            keys = ",".join(_read_limit("partitions", key) or "null" for key in keys)
         return Restatement(
-            models=models, partitions=_text("partitions", keys), start=start, end=end, token=token(context)
+            models=models,
+            start=_read_limit("start", self.start),
+            end=_read_limit("end", self.end),
+            partitions=_read_limit("partitions", keys),
+            token=make_token(context),
         )
 
 
-def _text(name: str, value: object) -> str | None:
-    """A template that gives nothing must not widen the restatement to all history."""
+def _read_limit(name: str, value: object) -> str | None:
+    """Returns a key or a bound as text. A template that gives nothing must not widen the restatement to all history."""
     if value is None:
         return None
-    if text := value.isoformat() if isinstance(value, date) else str(value).strip():
-        return text
-    raise UsageError(f"`{name}` is empty. Check its template, or leave it out to set no such limit.")
+    if isinstance(value, date):
+        return value.isoformat()
+    text = str(value).strip()
+    if not text:
+        raise UsageError(f"`{name}` is empty. Check its template, or leave it out to set no such limit.")
+    return text

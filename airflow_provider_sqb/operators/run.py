@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.operators.lineage import LineageOperator
 from airflow_provider_sqb.task_runtime import plan_xcom
-from airflow_provider_sqb.task_runtime.building import build, log_plan
 from airflow_provider_sqb.task_runtime.preparing import prepare
-from airflow_provider_sqb.task_runtime.run_conf import Form, for_this_run
-from airflow_provider_sqb.task_runtime.selection import Selectors, request
+from airflow_provider_sqb.task_runtime.run_conf import Form, apply_run_conf
+from airflow_provider_sqb.task_runtime.selection import Selectors, make_request
+from airflow_provider_sqb.task_runtime.task import PlanRole
+from airflow_provider_sqb.task_runtime.task_log import log_plan
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
@@ -29,6 +30,8 @@ class SqbRunOperator(LineageOperator):
     :param budget: The most compute units that a plan may cost. Over it, the task fails without retries.
     :param threads: How many models to build at once.
     """
+
+    plan_role = PlanRole.RUN
 
     def __init__(
         self,
@@ -50,7 +53,10 @@ class SqbRunOperator(LineageOperator):
                 f"`{plan_task_id}` decides what is built. Give `scope`, `select`, `exclude` and `budget` to it."
             )
         super().__init__(**kwargs)
-        self.project_dir, self.conn_id, self.target, self.environment = project_dir, conn_id, target, environment
+        self.project_dir = project_dir
+        self.conn_id = conn_id
+        self.target = target
+        self.environment = environment
         self.plan_task_id = plan_task_id
         self.scope = scope
         self.select = select
@@ -59,13 +65,16 @@ class SqbRunOperator(LineageOperator):
         self.threads = threads
 
     def perform(self, context: Context) -> dict[str, dict[str, Any]]:
+        """Builds the plan task's plan, or else one of its own."""
         if not self.plan_task_id:
-            own = request(self.scope, self.select, self.exclude, self.budget)
-            plan = prepare(self, context, for_this_run(self, context, own, Form()))
-            return self.reported(plan, lambda: build(self, context, plan, self.threads))
+            request = make_request(self.scope, self.select, self.exclude, self.budget)
+            plan = prepare(self, context, apply_run_conf(self, context, request, Form()))
+            return self.build_with_lineage(context, plan, threads=self.threads)
         delivery = plan_xcom.Delivery(context, self.plan_task_id)
-        plan = delivery.whole()
+        plan = delivery.pull_whole()
         log_plan(self.log, plan)
         self.follow(plan)
-        approved = bool(plan.models or plan.audits) and delivery.require_approved(plan)
-        return self.reported(plan, lambda: build(self, context, plan, self.threads, approved=approved))
+        approved = False
+        if plan.models or plan.audits:
+            approved = delivery.require_approved(plan)
+        return self.build_with_lineage(context, plan, threads=self.threads, approved=approved)

@@ -58,7 +58,10 @@ class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.project_dir, self.conn_id, self.target, self.environment = project_dir, conn_id, target, environment
+        self.project_dir = project_dir
+        self.conn_id = conn_id
+        self.target = target
+        self.environment = environment
         self.sources = sources
         self.select = select
         self.exclude = exclude
@@ -67,34 +70,39 @@ class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
         self.settle_limit = settle_limit
         self.deferrable = deferrable
         self.plan_task_id = plan_task_id
-        self._watch(None)  # Bad arguments fail the parse. `sources` is not rendered yet.
+        self._make_watch(None)  # Bad arguments fail the parse. `sources` is not rendered yet.
 
     def perform(self, context: Context) -> Any:
+        """Waits in the worker or in the triggerer, unless the run has work of its own."""
         if self._need_not_wait(context):
             self.log.info("This run has work whatever the sources do, so it does not wait.")
             return {}
         if not self.deferrable:
             return BaseSensorOperator.execute(self, context)
-        return self._moved_already() or self._defer()
+        return self._find_moved_already() or self._defer()
 
     def poke(self, context: Context) -> PokeReturnValue:
-        """The settle time passes inside one poke, since a rescheduled task remembers nothing."""
-        watch = self._watch(self.sources)
-        result = self._look(watch)
-        for pause in watch.pauses() if watch.is_met(result, {}) else ():
-            time.sleep(pause)
-            before, result = result, self._look(watch)
-            if result.tokens == before.tokens:
-                break
+        """Observes the sources. The settle time passes inside one poke, since a rescheduled task remembers nothing."""
+        watch = self._make_watch(self.sources)
+        result = self._observe(watch)
+        if watch.is_met(result, {}):
+            for _ in range(watch.settle_rounds):
+                time.sleep(watch.settle)
+                before = result
+                result = self._observe(watch)
+                if result.tokens == before.tokens:
+                    break
         return PokeReturnValue(watch.is_met(result, {}), result.report({}))
 
     def execute_complete(self, context: Context, event: dict[str, Any]) -> Any:
+        """Returns what the trigger saw move, or raises its error."""
         if "error" in event:
             raise SqbError(event["error"])
         self.log.info("Moved: %s.", ", ".join(event["moved"]))
         return event["moved"]
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
+        """Resumes after the trigger, and turns our errors into Airflow's."""
         with as_task_failure():  # Outside the sensor's own handling, where `soft_fail` would make a skip of it.
             return super().resume_execution(next_method, next_kwargs, context)
 
@@ -104,13 +112,13 @@ class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
         form_prefix = getattr(self.dag.get_task(self.plan_task_id), "form_prefix", None)
         return asks_for_work(context, form_prefix) or plan_xcom.has_cleared_run(context, self.plan_task_id)
 
-    def _moved_already(self) -> dict[str, Any] | None:
-        """Saves the trip to the triggerer, if there is no settle time to spend there."""
-        watch = self._watch(self.sources)
+    def _find_moved_already(self) -> dict[str, Any] | None:
+        """Returns what has moved, to save the trip to the triggerer if there is no settle time to spend there."""
+        watch = self._make_watch(self.sources)
         if watch.settle:
             return None
         try:
-            result = self._look(watch)
+            result = self._observe(watch)
         except SqbError as error:
             if not error.retryable:
                 raise
@@ -128,15 +136,22 @@ class SqbSourceSnapshotSensor(SqbOperator, BaseSensorOperator):
             environment=self.workspace.environment,
             poke_interval=self.poke_interval,
             once=True,
-            **structs.asdict(self._watch(self.sources)),
+            **structs.asdict(self._make_watch(self.sources)),
         )
         self.defer(trigger=trigger, method_name="execute_complete", timeout=timedelta(seconds=self.timeout))
 
-    def _watch(self, sources: Selectors) -> Watch:
-        return Watch.of(sources, self.select, self.exclude, self.require, self.settle, self.settle_limit)
+    def _make_watch(self, sources: Selectors) -> Watch:
+        return Watch.from_arguments(
+            sources=sources,
+            select=self.select,
+            exclude=self.exclude,
+            require=self.require,
+            settle=self.settle,
+            settle_limit=self.settle_limit,
+        )
 
-    def _look(self, watch: Watch) -> WatchResult:
-        result = watch.look(self.workspace)
+    def _observe(self, watch: Watch) -> WatchResult:
+        result = watch.observe(self.workspace)
         self.log.info("%s", "; ".join(f"{status.name}: {status.state}" for status in result.statuses))
         for problem in result.problems:
             self.log.warning("%s", problem)

@@ -34,7 +34,7 @@ _CLEARED = "sqb_cleared_run"
 
 
 def publish(context: Context, plan: Plan, tasks: Mapping[str, str], approvals: Collection[str]) -> dict[str, Any]:
-    """Pushes the plan, and gives the document that the task should return.
+    """Pushes the plan, and returns the document that the task should return.
 
     `tasks` are those that will start, each with its share. `approvals` are the tasks that hold the plan.
     """
@@ -44,60 +44,72 @@ def publish(context: Context, plan: Plan, tasks: Mapping[str, str], approvals: C
     count = min(math.ceil(size / SHARD_BYTES), len(plan.models) + len(plan.audits))
     shards: list[dict[str, Any]] = [{"steps": [], "audits": [], "tasks": {}} for _ in range(count)]
     for position, step in enumerate(document["models"]):
-        shards[_shard_of(step["name"], count)]["steps"].append([position, step])
+        shards[_choose_shard(step["name"], count)]["steps"].append([position, step])
     for audit in document["audits"]:
-        shards[_shard_of(audit["task"], count)]["audits"].append(audit)
+        shards[_choose_shard(audit["task"], count)]["audits"].append(audit)
     for task_id, share in tasks.items():
-        shards[_shard_of(_likely_share(task_id), count)]["tasks"][task_id] = share
+        shards[_choose_shard(_guess_share(task_id), count)]["tasks"][task_id] = share
     push = context["ti"].xcom_push
     for number, shard in enumerate(shards):
         push(_SHARD.format(number), {"plan_id": plan.plan_id, **shard})
-    push(_HEAD, _head(document))
+    push(_HEAD, {key: value for key, value in document.items() if key != "models"})
     # Last, so that whoever finds the index finds the rest.
     envelope = plan.only("").to_dict()
     push(_INDEX, {"plan_id": plan.plan_id, "shards": count, "envelope": envelope, "approvals": list(approvals)})
-    return _bounded(document, size)
+    return _bound_document(document, size)
 
 
 def display(context: Context, plan: Plan) -> None:
     """Leaves a refused plan for people to read. Tasks look for the index, so none can run it."""
-    context["ti"].xcom_push("return_value", summary(plan))
+    context["ti"].xcom_push("return_value", summarise(plan))
 
 
-def summary(plan: Plan) -> dict[str, Any]:
-    """The plan's document, at a size that a task may return."""
+def summarise(plan: Plan) -> dict[str, Any]:
+    """Returns the plan's document, at a size that a task may return."""
     document = plan.to_dict()
-    return _bounded(document, len(msgspec.json.encode(document)))
+    return _bound_document(document, len(msgspec.json.encode(document)))
 
 
 class Delivery:
     """A plan as one task receives it. Each key is pulled once."""
 
     def __init__(self, context: Context, plan_task_id: str) -> None:
-        self._context, self._plan_task_id = context, plan_task_id
-        self._index = _index(context, plan_task_id)
+        self._context = context
+        self._plan_task_id = plan_task_id
+        self._index = _pull_index(context, plan_task_id)
         self._pulled: dict[str, dict[str, Any]] = {}
 
-    def whole(self) -> Plan:
-        head = self._get(_HEAD)
-        shards = [self._get(_SHARD.format(number)) for number in range(self._index["shards"])]
-        steps = dict(entry for shard in shards for entry in shard["steps"])
+    def pull_whole(self) -> Plan:
+        """Returns the whole plan."""
+        head = self._pull_key(_HEAD)
+        steps = {}
+        for number in range(self._index["shards"]):
+            for position, step in self._pull_key(_SHARD.format(number))["steps"]:
+                steps[position] = step
         return Plan.from_dict(head | {"models": [steps[position] for position in sorted(steps)]})
 
-    def part(self, share: str) -> Plan:
-        """What one model's task needs. It is empty if the model is idle."""
-        shard = self._shard(share)
+    def pull_part(self, share: str) -> Plan:
+        """Returns what one model's task needs of the plan. It is empty if the model is idle."""
+        shard = self._pull_shard(share)
         steps = [step for _, step in shard.get("steps", ()) if step["name"] == share]
         audits = [audit for audit in shard.get("audits", ()) if audit["task"] == share]
         return Plan.from_dict(self._index["envelope"] | {"models": steps, "audits": audits})
 
-    def share_of(self, task_id: str) -> str | None:
-        """None for a task that the plan did not expect to start."""
-        tasks: dict[str, str] = self._shard(_likely_share(task_id)).get("tasks", {})
-        return tasks.get(task_id)
+    def find_share(self, task_id: str) -> str:
+        """Returns the share of a task that does not know its own. Fails if the plan did not expect it to start."""
+        shares: dict[str, str] = self._pull_shard(_guess_share(task_id)).get("tasks", {})
+        if task_id not in shares:
+            raise AirflowFailException(
+                f"The project cannot be read, and the plan has no work for `{task_id}`. "
+                "Mend the project, then start a new run."
+            )
+        return shares[task_id]
 
     def require_approved(self, plan: Plan) -> bool:
-        """Whether the plan was held. Fails if it still is: task states can be set by hand, so they do not count."""
+        """Returns whether the plan was held, and fails if it still is.
+
+        Task states can be set by hand, so they do not count.
+        """
         approvals = self._index.get("approvals", ())
         for task_id in approvals:
             if _pull(self._context, task_id, _APPROVED) != {"plan_id": plan.plan_id}:
@@ -106,18 +118,25 @@ class Delivery:
                 )
         return bool(approvals)
 
-    def _shard(self, name: str) -> dict[str, Any]:
+    def _pull_shard(self, name: str) -> dict[str, Any]:
         count = self._index["shards"]
-        return self._get(_SHARD.format(_shard_of(name, count))) if count else {}
+        if not count:
+            return {}
+        return self._pull_key(_SHARD.format(_choose_shard(name, count)))
 
-    def _get(self, key: str) -> dict[str, Any]:
+    def _pull_key(self, key: str) -> dict[str, Any]:
         if key not in self._pulled:
-            self._pulled[key] = _part(self._context, self._plan_task_id, key, self._index)
+            value = _pull(self._context, self._plan_task_id, key)
+            if value is None or value["plan_id"] != self._index["plan_id"]:
+                raise AirflowException(
+                    f"`{self._plan_task_id}` ran again while this task read its plan. Try this task again."
+                )
+            self._pulled[key] = value
         return self._pulled[key]
 
 
-def task_states(context: Context, task_ids: Collection[str] = ()) -> dict[str, str | None]:
-    """The states of this run's tasks, or of only those named."""
+def fetch_task_states(context: Context, task_ids: Collection[str] = ()) -> dict[str, str | None]:
+    """Returns the states of this run's tasks, or of only those named."""
     ti = context["ti"]
     runs = ti.get_task_states(dag_id=ti.dag_id, run_ids=[ti.run_id], task_ids=list(task_ids) or None)
     return dict(runs.get(ti.run_id, {}))
@@ -125,7 +144,7 @@ def task_states(context: Context, task_ids: Collection[str] = ()) -> dict[str, s
 
 def require_planned(context: Context, plan_task_id: str) -> None:
     """Ends the calling task as the plan task ended, unless that succeeded."""
-    state = task_states(context, [plan_task_id]).get(plan_task_id)
+    state = fetch_task_states(context, [plan_task_id]).get(plan_task_id)
     if state == TaskInstanceState.SKIPPED:
         raise AirflowSkipException(f"`{plan_task_id}` was skipped.")
     if state in (TaskInstanceState.FAILED, TaskInstanceState.UPSTREAM_FAILED):
@@ -133,11 +152,12 @@ def require_planned(context: Context, plan_task_id: str) -> None:
 
 
 def note_asked(context: Context, plan: Plan) -> None:
+    """Records which plan an approval task is showing."""
     context["ti"].xcom_push(_ASKED, {"plan_id": plan.plan_id})
 
 
 def note_approved(context: Context) -> None:
-    """The approval is of the plan that was shown, though the plan task may have run again since."""
+    """Records the approval of the plan that was shown, though the plan task may have run again since."""
     context["ti"].xcom_push(_APPROVED, _pull(context, context["ti"].task_id, _ASKED))
 
 
@@ -147,14 +167,11 @@ def note_cleared_run(context: Context) -> None:
 
 
 def has_cleared_run(context: Context, plan_task_id: str) -> bool:
+    """Returns whether the plan task's last try cleared this run."""
     return _pull(context, plan_task_id, _CLEARED) is not None
 
 
-def _head(document: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in document.items() if key != "models"}
-
-
-def _bounded(document: dict[str, Any], size: int) -> dict[str, Any]:
+def _bound_document(document: dict[str, Any], size: int) -> dict[str, Any]:
     if size <= DOCUMENT_BYTES:
         return document
     omitted = [key for key in ("models", "audits") if document[key]]
@@ -162,12 +179,12 @@ def _bounded(document: dict[str, Any], size: int) -> dict[str, Any]:
     return kept | {f"{key}_omitted": len(document[key]) for key in omitted}
 
 
-def _shard_of(name: str, count: int) -> int:
+def _choose_shard(name: str, count: int) -> int:
     return zlib.crc32(name.encode()) % count
 
 
-def _likely_share(task_id: str) -> str:
-    """So that a task's entry and its step are nearly always in one shard."""
+def _guess_share(task_id: str) -> str:
+    """Returns the share that the id suggests, so that a task's entry and its step are nearly always in one shard."""
     return task_id.rpartition(".")[2]
 
 
@@ -176,7 +193,7 @@ def _pull(context: Context, plan_task_id: str, key: str) -> dict[str, Any] | Non
     return value
 
 
-def _index(context: Context, plan_task_id: str) -> dict[str, Any]:
+def _pull_index(context: Context, plan_task_id: str) -> dict[str, Any]:
     index = _pull(context, plan_task_id, _INDEX)
     if index is None:
         require_planned(context, plan_task_id)
@@ -185,10 +202,3 @@ def _index(context: Context, plan_task_id: str) -> dict[str, Any]:
             "If it is, clear it with downstream."
         )
     return index
-
-
-def _part(context: Context, plan_task_id: str, key: str, index: dict[str, Any]) -> dict[str, Any]:
-    part = _pull(context, plan_task_id, key)
-    if part is None or part["plan_id"] != index["plan_id"]:
-        raise AirflowException(f"`{plan_task_id}` ran again while this task read its plan. Try this task again.")
-    return part

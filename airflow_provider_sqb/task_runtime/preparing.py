@@ -8,19 +8,20 @@ from msgspec import structs
 
 from airflow_provider_sqb.errors import OverBudgetError
 from airflow_provider_sqb.task_runtime import plan_xcom
-from airflow_provider_sqb.task_runtime.building import log_plan
 from airflow_provider_sqb.task_runtime.progress import show_plan
-from airflow_provider_sqb.task_runtime.workers import unshared_state
+from airflow_provider_sqb.task_runtime.task_log import log_plan
+from airflow_provider_sqb.task_runtime.workers import describe_unshared_state
 
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_sqb.operators.base import SqbOperator
     from airflow_provider_sqb.plan.plan import Plan
     from airflow_provider_sqb.plan.request import Request
+    from airflow_provider_sqb.task_runtime.task import RunningTask
 
 
-def prepare(task: SqbOperator, context: Context, request: Request) -> Plan:
+def prepare(task: RunningTask, context: Context, request: Request) -> Plan:
+    """Returns the request's plan, after showing it in the task's log and on the run's page."""
     try:
         plan = task.workspace.prepare(request)
     except OverBudgetError as error:
@@ -29,7 +30,8 @@ def prepare(task: SqbOperator, context: Context, request: Request) -> Plan:
         if task.do_xcom_push:
             plan_xcom.display(context, error.plan)
         raise
-    if warning := unshared_state(task):
+    warning = describe_unshared_state(task)
+    if warning:
         plan = structs.replace(plan, warnings=(*plan.warnings, warning))
     log_plan(task.log, plan)
     show_plan(task, context, plan)

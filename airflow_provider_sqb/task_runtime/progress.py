@@ -17,31 +17,36 @@ from airflow_provider_sqb.plugins import notes
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_sqb.operators.base import SqbOperator
     from airflow_provider_sqb.plan.audit_work import AuditStep
     from airflow_provider_sqb.plan.plan import Plan, Step
+    from airflow_provider_sqb.task_runtime.task import RunningTask
 
-_SECONDS = 2
-"""Between two reports."""
+_SECONDS_BETWEEN_REPORTS = 2
 _LONGEST_ERROR = 400
-_STATUSES = {"built": "done", "passed": "done", "already_done": "unneeded"}
+_PAGE_STATUSES = {"built": "done", "passed": "done", "already_done": "unneeded"}
 
 
-def show_plan(task: SqbOperator, context: Context, plan: Plan, *, refused: bool = False) -> None:
+def show_plan(task: RunningTask, context: Context, plan: Plan, *, refused: bool = False) -> None:
+    """Pushes the plan to XCom as the page draws it. A `refused` plan is one that no task will run."""
     from airflow_provider_sqb.reports.page import outline, section
 
-    crew = [each for each in task.dag.tasks if getattr(each, "plan_task_id", None) == task.task_id]
-    with _at_no_risk(task):
+    plan_tasks = [other for other in task.dag.tasks if getattr(other, "plan_task_id", None) == task.task_id]
+    with _warn_on_failure(task):
         parts = notes.packed(section(plan.to_dict(), outline(task.workspace.graph), task.task_id))
-        for at, text in enumerate(parts):
-            context["ti"].xcom_push(notes.PART.format(at), {"plan_id": plan.plan_id, "text": text})
+        for number, text in enumerate(parts):
+            context["ti"].xcom_push(notes.PART.format(number), {"plan_id": plan.plan_id, "text": text})
+        model_tasks = {}
+        for other in plan_tasks:
+            if model := getattr(other, "model", None):
+                model_tasks[model] = other.task_id
+        run_tasks = [other.task_id for other in plan_tasks if hasattr(other, "threads")]
         head = notes.PageHead(
             plan_id=plan.plan_id,
             parts=len(parts),
             steps=tuple(step.name for step in plan.models),
             audits={audit.name: audit.task for audit in plan.audits},
-            tasks={name: each.task_id for each in crew if (name := getattr(each, "model", None))},
-            builder=next((each.task_id for each in crew if hasattr(each, "threads")), task.task_id),
+            tasks=model_tasks,
+            builder=run_tasks[0] if run_tasks else task.task_id,
             refused=refused,
         )
         context["ti"].xcom_push(notes.HEAD, msgspec.json.decode(msgspec.json.encode(head)))
@@ -51,58 +56,68 @@ class Reporter(Listener):
     """Passes everything on to another listener, and keeps an entry for each step and audit."""
 
     def __init__(self, inner: Listener, *, retried: bool) -> None:
-        self._inner, self._retried = inner, retried
+        self._inner = inner
+        self._retried = retried
         self.entries: dict[str, dict[str, dict[str, Any]]] = {"models": {}, "audits": {}}
 
     def started(self, step: Step) -> None:
+        """Notes that the step is running."""
         self.entries["models"][step.name] = {"status": "running"}
         self._inner.started(step)
 
     def statement(self, step: Step, sql: str) -> None:
+        """Passes the statement on. The page does not show it."""
         self._inner.statement(step, sql)
 
     def batch(self, step: Step, done: int, total: int) -> None:
+        """Notes how many of the step's batches are committed."""
         self.entries["models"][step.name] = {"status": "running", "batch": [done, total]}
         self._inner.batch(step, done, total)
 
     def finished(self, step: Step, outcome: Outcome) -> None:
+        """Notes how the step ended."""
         self.note("models", outcome)
         self._inner.finished(step, outcome)
 
     def audited(self, audit: AuditStep, outcome: Outcome) -> None:
+        """Notes how the audit ended."""
         self.note("audits", outcome)
         self._inner.audited(audit, outcome)
 
     def note(self, kind: str, outcome: Outcome) -> None:
-        """Samples of rows, and what Python said, stay in the log."""
-        status = "done" if self._retried and outcome.status == "already_done" else outcome.status
-        audits = [{"name": a.name, "status": a.status, "rows": a.rows, "unit": a.unit} for a in outcome.audits]
-        entry = {
-            "status": _STATUSES.get(status, status),
-            "rows": outcome.rows,
-            "seconds": outcome.seconds,
-            "audits": audits,
-        }
-        if error := outcome.error:
-            first = str(error).partition("\n")[0].replace("\0", "")[:_LONGEST_ERROR]
-            entry["error"] = "Its Python raised an error." if isinstance(error, PythonError) else first
+        """Keeps an outcome among the "models" or the "audits". Samples of rows and Python's errors stay in the log."""
+        status = _PAGE_STATUSES.get(outcome.status, outcome.status)
+        if self._retried and outcome.status == "already_done":
+            status = "done"
+        audits = [
+            {"name": audit.name, "status": audit.status, "rows": audit.rows, "unit": audit.unit}
+            for audit in outcome.audits
+        ]
+        entry = {"status": status, "rows": outcome.rows, "seconds": outcome.seconds, "audits": audits}
+        if isinstance(outcome.error, PythonError):
+            entry["error"] = "Its Python raised an error."
+        elif outcome.error:
+            first_line = str(outcome.error).partition("\n")[0]
+            entry["error"] = first_line.replace("\0", "")[:_LONGEST_ERROR]
         self.entries[kind][outcome.name] = entry
 
 
 @contextmanager
-def reporting(task: SqbOperator, context: Context, plan: Plan, inner: Listener) -> Iterator[Reporter]:
-    reporter, ended = Reporter(inner, retried=context["ti"].try_number > 1), threading.Event()
+def report_progress(task: RunningTask, context: Context, plan: Plan, inner: Listener) -> Iterator[Reporter]:
+    """Yields a listener whose entries a thread pushes to XCom whenever they have changed, and at the end."""
+    reporter = Reporter(inner, retried=context["ti"].try_number > 1)
+    ended = threading.Event()
     sent: dict[str, Any] = {"models": {}, "audits": {}}
 
     def send() -> None:
-        entries = {kind: each.copy() for kind, each in reporter.entries.items()}
+        entries = {kind: by_name.copy() for kind, by_name in reporter.entries.items()}
         if entries != sent:
-            with _at_no_risk(task):
+            with _warn_on_failure(task):
                 context["ti"].xcom_push(notes.PROGRESS, {"plan_id": plan.plan_id, **entries})
                 sent.update(entries)
 
     def keep_sending() -> None:
-        while not ended.wait(_SECONDS):
+        while not ended.wait(_SECONDS_BETWEEN_REPORTS):
             send()
 
     thread = threading.Thread(target=copy_context().run, args=(keep_sending,), name="sqb-progress", daemon=True)
@@ -116,7 +131,7 @@ def reporting(task: SqbOperator, context: Context, plan: Plan, inner: Listener) 
 
 
 @contextmanager
-def _at_no_risk(task: SqbOperator) -> Iterator[None]:
+def _warn_on_failure(task: RunningTask) -> Iterator[None]:
     try:
         yield
     except Exception as error:

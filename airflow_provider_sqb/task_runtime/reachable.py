@@ -6,12 +6,12 @@ from typing import TypeVar
 T = TypeVar("T", bound=Hashable)
 
 
-def reach(start: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
-    """`start` and all that it leads to."""
-    found = set(start)
-    pending = list(found)
+def find_reachable(start: Iterable[T], neighbours: Callable[[T], Iterable[T]]) -> set[T]:
+    """Returns `start` and all that it leads to."""
+    reached = set(start)
+    pending = list(reached)
     while pending:
-        new = set(neighbours(pending.pop())) - found
-        found |= new
+        new = set(neighbours(pending.pop())) - reached
+        reached |= new
         pending.extend(new)
-    return found
+    return reached

@@ -16,39 +16,43 @@ if TYPE_CHECKING:
 Selectors = str | Sequence[str] | None
 
 
-def request(scope: Scope, select: Selectors, exclude: Selectors, budget: float | None = None) -> Request:
-    # What lies outside the selection is another DAG's business, and looking at its sources costs scans.
+def make_request(scope: Scope, select: Selectors, exclude: Selectors, budget: float | None = None) -> Request:
+    """Returns the request that a task's arguments stand for, or raises if one of them is bad."""
+    # What lies outside the selection is another DAG's business, and observing its sources costs scans.
     return Request(
         scope=scope,
-        select=selectors(select),
-        exclude=selectors(exclude),
-        budget=checked_budget(budget),
+        select=read_selectors(select),
+        exclude=read_selectors(exclude),
+        budget=read_budget(budget),
         observe_upstream=False,
     )
 
 
-def narrowed(own: Request, graph: Graph, asked: Selectors) -> Request:
-    """The request for only those of its models that `asked` names too."""
-    wanted = set(graph.select(selectors(asked)))
-    names = tuple(name for name in graph.select(own.select, own.exclude) if name in wanted)
+def narrow_request(request: Request, graph: Graph, asked: Selectors) -> Request:
+    """Returns the request for only those of its models that `asked` names too."""
+    wanted = set(graph.select(read_selectors(asked)))
+    names = tuple(name for name in graph.select(request.select, request.exclude) if name in wanted)
     if not names:
-        shown = " ".join(selectors(asked))
+        shown = " ".join(read_selectors(asked))
         raise UsageError(f"This run's selection, {shown!r}, names none of this DAG's models. It cannot add models.")
-    return msgspec.structs.replace(own, select=names, exclude=())
+    return msgspec.structs.replace(request, select=names, exclude=())
 
 
-def checked_budget(value: float | None) -> float | None:
-    if value is not None and (isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0):
-        raise UsageError(f"{value!r} is not a budget. Give a number of compute units, such as 0, 2.5 or 40.")
-    return value
+def read_budget(value: float | None) -> float | None:
+    """Returns the budget, or raises unless it is None or a number from 0 up."""
+    if value is None:
+        return None
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if is_number and value >= 0:
+        return value
+    raise UsageError(f"{value!r} is not a budget. Give a number of compute units, such as 0, 2.5 or 40.")
 
 
-def is_template(text: str) -> bool:
-    return "{{" in text or "{%" in text
-
-
-def selectors(value: Selectors) -> tuple[str, ...]:
-    items = [value] if isinstance(value, str) else value or ()
+def read_selectors(value: Selectors) -> tuple[str, ...]:
+    """Returns one text, or a list of texts, as a tuple without the blank ones."""
+    items = value or ()
+    if isinstance(items, str):
+        items = [items]
     if not isinstance(items, Sequence) or not all(isinstance(item, str) for item in items):
         raise UsageError(f'{value!r} is not a selector. Give text such as "orders+", or a list of such texts.')
     return tuple(item for item in items if item.strip())

@@ -7,22 +7,27 @@ from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from airflow_provider_sqb.task_runtime.reachable import find_reachable
+
 if TYPE_CHECKING:
     from airflow_provider_sqb.plan.plan import Plan
 
 
-def shares(plan: Plan) -> dict[str, set[str]]:
-    """The name of each share that has work, and those that it waits for."""
+def list_shares(plan: Plan) -> dict[str, set[str]]:
+    """Returns the name of each share that has work, with the shares that it waits for."""
     audited = {audit.task for audit in plan.audits}
-    found = {step.name: {*step.depends_on, *audited.intersection(step.work.inputs)} for step in plan.models}
+    shares = {}
+    for step in plan.models:
+        shares[step.name] = {*step.depends_on, *audited.intersection(step.work.inputs)}
     for audit in plan.audits:
-        found.setdefault(audit.task, set()).update(audit.depends_on)
-    return found
+        shares.setdefault(audit.task, set()).update(audit.depends_on)
+    return shares
 
 
-def part_of(plan: Plan, names: Iterable[str]) -> Plan:
-    """The plan with only the named shares."""
-    kept = set(names)
+def keep_shares(plan: Plan, names: Iterable[str]) -> Plan:
+    """Returns the plan with only the named shares, and those that they wait for."""
+    shares = list_shares(plan)
+    kept = find_reachable(names, lambda name: shares[name])
     return structs.replace(
         plan,
         models=tuple(step for step in plan.models if step.name in kept),

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from airflow.triggers.base import BaseEventTrigger, TriggerEvent
 
-from airflow_provider_sqb.dag_file import dag_file
+from airflow_provider_sqb.dag_file import find_dag_file, is_template
 from airflow_provider_sqb.errors import SqbError, UsageError
 from airflow_provider_sqb.hooks.sqb import SqbHook
-from airflow_provider_sqb.task_runtime.selection import Selectors, is_template
+from airflow_provider_sqb.task_runtime.selection import Selectors
 from airflow_provider_sqb.triggers.threads import off_loop
-from airflow_provider_sqb.triggers.watch import Duration, Require, Watch, WatchResult, seconds
+from airflow_provider_sqb.triggers.watch import Duration, Require, Watch, WatchResult, read_seconds
 from airflow_provider_sqb.triggers.watermark import Watermark
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ class SqbSourceSnapshotTrigger(BaseEventTrigger):
     :param require: Whether `any` of the sources must have moved, or `all`.
     :param settle: How long the sources must then stay unchanged.
     :param settle_limit: The longest wait for that. Default: ten times `settle`.
-    :param poke_interval: The time between looks.
+    :param poke_interval: The time between observations.
     :param once: For a deferred task: end after one event, which is `{"error": ...}` if waiting cannot help.
     """
 
@@ -64,37 +64,43 @@ class SqbSourceSnapshotTrigger(BaseEventTrigger):
             raise UsageError("A watcher belongs to no run, so its `conn_id` cannot be a template. Give the id itself.")
         if environment and not once and is_template(environment):
             raise UsageError("A watcher belongs to no run, so its `environment` cannot be a template. Give the name.")
-        self.project_dir, self.conn_id, self.target = str(dag_file().parent / project_dir), conn_id, target
+        self.project_dir = str(find_dag_file().parent / project_dir)
+        self.conn_id = conn_id
+        self.target = target
         self.environment = environment
-        self.watch = Watch.of(sources, select, exclude, require, settle, settle_limit)
-        self.poke_interval = seconds("poke_interval", poke_interval)
+        self.watch = Watch.from_arguments(
+            sources=sources, select=select, exclude=exclude, require=require, settle=settle, settle_limit=settle_limit
+        )
+        self.poke_interval = read_seconds("poke_interval", poke_interval)
         self.once = once
         self._workspace: Workspace | None = None
         self._problems: list[str] = []
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
+        """Returns the class's path and its arguments, which Airflow stores."""
         timing = {"poke_interval": self.poke_interval, "once": self.once}
-        return f"{type(self).__module__}.{type(self).__qualname__}", self._subject() | timing
+        return f"{type(self).__module__}.{type(self).__qualname__}", self._describe_subject() | timing
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
-        mark = self._watermark()
-        await mark.load()
+        """Yields an event for each change, once the sources have come to rest."""
+        watermark = self._make_watermark()
+        await watermark.load()
         while True:
             try:
-                result = await self._settled(mark)
+                result = await self._observe_settled(watermark)
             except Exception as error:
                 if self.once and not (isinstance(error, SqbError) and error.retryable):
-                    yield _event(error=_safe_message(error))
+                    yield _make_event(error=_describe_error(error))
                     return
-                self._warn([f"{_safe_message(error)} Still watching."])
+                self._warn([f"{_describe_error(error)} Still watching."])
                 result = None
             if result:
-                yield _event(moved=result.report(mark.tokens))
+                yield _make_event(moved=result.report(watermark.tokens))
                 if self.once:
                     return
-                mark.advance(result)
+                watermark.advance(result)
                 await asyncio.sleep(DELIVERY_SECONDS)
-            await mark.save()
+            await watermark.save()
             await asyncio.sleep(self.poke_interval)
 
     async def cleanup(self) -> None:
@@ -102,54 +108,55 @@ class SqbSourceSnapshotTrigger(BaseEventTrigger):
         if self._workspace is not None:
             await off_loop(self._workspace.cancel)
 
-    async def _settled(self, mark: Watermark) -> WatchResult | None:
-        """The sources once they have moved and come to rest. None if they have not moved."""
-        result = await self._look(mark)
-        if not self.watch.is_met(result, mark.tokens):
+    async def _observe_settled(self, watermark: Watermark) -> WatchResult | None:
+        """Returns the sources once they have moved and come to rest, or None if they have not moved."""
+        result = await self._observe(watermark)
+        if not self.watch.is_met(result, watermark.tokens):
             return None
-        for pause in self.watch.pauses():
-            await asyncio.sleep(pause)
-            before, result = result, await self._look(mark)
+        for _ in range(self.watch.settle_rounds):
+            await asyncio.sleep(self.watch.settle)
+            before = result
+            result = await self._observe(watermark)
             if result.tokens == before.tokens:
                 break
-        return result if self.watch.is_met(result, mark.tokens) else None
+        return result if self.watch.is_met(result, watermark.tokens) else None
 
-    async def _look(self, mark: Watermark) -> WatchResult:
-        result = await off_loop(self._look_blocking, slow=True)
+    async def _observe(self, watermark: Watermark) -> WatchResult:
+        result = await off_loop(self._observe_blocking, slow=True)
         self._warn(result.problems)
-        mark.forget_current(result)
+        watermark.forget_current(result)
         return result
 
-    def _look_blocking(self) -> WatchResult:
+    def _observe_blocking(self) -> WatchResult:
         """Reads the project and the connection anew, since a watcher outlives deploys and passwords."""
         hook = SqbHook(self.project_dir, conn_id=self.conn_id, target=self.target, environment=self.environment)
         self._workspace = hook.workspace()
-        return self.watch.look(self._workspace)
+        return self.watch.observe(self._workspace)
 
     def _warn(self, problems: list[str]) -> None:
-        """Each when it starts, and not at every look."""
+        """Logs each problem when it starts, and not at every observation."""
         for problem in problems:
             if problem not in self._problems:
                 self.log.warning("%s", problem)
         self._problems = problems
 
-    def _subject(self) -> dict[str, Any]:
-        """What is watched, in JSON's types."""
+    def _describe_subject(self) -> dict[str, Any]:
+        """Returns what is watched, in JSON's types."""
         watch: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.watch))
         # Left out unless given, so that a watermark stored without one keeps its key.
         named = {} if self.environment is None else {"environment": self.environment}
         return {"project_dir": self.project_dir, "conn_id": self.conn_id, "target": self.target} | named | watch
 
-    def _watermark(self) -> Watermark:
-        """Under a key of its own, as an asset may have several watchers. Airflow 3.2 has no store."""
-        key = f"sqb.{hashlib.sha256(msgspec.json.encode(self._subject())).hexdigest()[:16]}"
+    def _make_watermark(self) -> Watermark:
+        """Returns a watermark with its own key, as an asset may have several watchers. Airflow 3.2 has no store."""
+        key = f"sqb.{hashlib.sha256(msgspec.json.encode(self._describe_subject())).hexdigest()[:16]}"
         return Watermark(getattr(self, "asset_state_store", None), key, self.log)
 
 
-def _event(**payload: Any) -> TriggerEvent:
+def _make_event(**payload: Any) -> TriggerEvent:
     return TriggerEvent(payload)  # type: ignore[no-untyped-call]
 
 
-def _safe_message(error: Exception) -> str:
-    """Only our own errors are known to hold no secret."""
+def _describe_error(error: Exception) -> str:
+    """Returns a message that is safe to show. Only our own errors are known to hold no secret."""
     return str(error) if isinstance(error, SqbError) else f"Observing the sources raised {type(error).__name__}."

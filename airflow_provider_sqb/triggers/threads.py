@@ -13,5 +13,5 @@ _SCANS = ThreadPoolExecutor(16, "sqb-watch")
 
 
 async def off_loop(call: Callable[[], T], *, slow: bool = False) -> T:
-    """Through asgiref, by which Airflow's look-ups find their way back to the loop."""
+    """Makes the call on a thread, through asgiref, by which Airflow's look-ups find their way back to the loop."""
     return await sync_to_async(call, thread_sensitive=False, executor=_SCANS if slow else None)()

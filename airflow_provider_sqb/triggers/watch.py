@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import timedelta
-from itertools import repeat
 from typing import TYPE_CHECKING, Any, Literal, Self, get_args
 
 from msgspec import Struct
 
-from airflow_provider_sqb.dag_building.layout import filled_by
+from airflow_provider_sqb.assets.project import find_loaded_sources
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.project.environments import PROD
-from airflow_provider_sqb.task_runtime.selection import Selectors, request, selectors
+from airflow_provider_sqb.task_runtime.selection import Selectors, make_request, read_selectors
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.planning.staleness.freshness import SourceStatus
@@ -33,34 +32,39 @@ class WatchResult(Struct, frozen=True):
 
     @property
     def tokens(self) -> Tokens:
+        """The token of each source's present snapshot."""
         return {status.name: status.token for status in self.statuses}
 
     @property
     def observable(self) -> list[SourceStatus]:
-        """The others count as moved in every plan, which is nothing to wait for."""
+        """The sources that can be observed. The others count as moved in every plan, which is nothing to wait for."""
         return [status for status in self.statuses if status.state != "unobservable"]
 
     @property
     def problems(self) -> list[str]:
+        """A warning for each source that could not be observed."""
         return [
             f"`{status.name}` cannot be observed, so it does not count as moved. {status.error or ''}".strip()
             for status in self.statuses
             if status.state in ("failed", "unobservable")
         ]
 
-    def moved(self, announced: Tokens) -> list[SourceStatus]:
-        """The sources that a model has yet to consume, but for the changes already announced."""
+    def list_moved(self, announced: Tokens) -> list[SourceStatus]:
+        """Returns the sources that a model has yet to consume, but for the changes already announced."""
         moved = (status for status in self.statuses if status.state == "moved")
         return [status for status in moved if (status.name, status.token) not in announced.items()]
 
     def report(self, announced: Tokens) -> dict[str, Any]:
+        """Returns the token, partitions and readers of each source that has moved."""
         return {
             status.name: {"token": status.token, "partitions": list(status.partitions), "readers": list(status.readers)}
-            for status in self.moved(announced)
+            for status in self.list_moved(announced)
         }
 
 
 class Watch(Struct, frozen=True, kw_only=True):
+    """Which sources to wait for, and how long they must rest. Its fields are stored as the trigger's arguments."""
+
     sources: tuple[str, ...]
     select: tuple[str, ...]
     exclude: tuple[str, ...]
@@ -69,8 +73,9 @@ class Watch(Struct, frozen=True, kw_only=True):
     settle_limit: float
 
     @classmethod
-    def of(
+    def from_arguments(
         cls,
+        *,
         sources: Selectors,
         select: Selectors,
         exclude: Selectors,
@@ -78,47 +83,59 @@ class Watch(Struct, frozen=True, kw_only=True):
         settle: Duration,
         settle_limit: Duration | None,
     ) -> Self:
+        """Returns the watch that a sensor's or a trigger's arguments stand for, or raises if one of them is bad."""
         if require not in get_args(Require):
             raise UsageError(f"`{require}` is not a value of `require`. Use one of: {', '.join(get_args(Require))}.")
-        quiet = seconds("settle", settle)
-        limit = quiet * _SETTLE_ROUNDS if settle_limit is None else seconds("settle_limit", settle_limit)
+        quiet = read_seconds("settle", settle)
+        limit = quiet * _SETTLE_ROUNDS
+        if settle_limit is not None:
+            limit = read_seconds("settle_limit", settle_limit)
         if limit < quiet:
             raise UsageError("`settle_limit` is shorter than `settle`. Raise it, or leave it out.")
         return cls(
-            sources=selectors(sources),
-            select=selectors(select),
-            exclude=selectors(exclude),
+            sources=read_selectors(sources),
+            select=read_selectors(select),
+            exclude=read_selectors(exclude),
             require=require,
             settle=quiet,
             settle_limit=limit,
         )
 
-    def look(self, workspace: Workspace) -> WatchResult:
-        """It blocks, and has released the warehouse when it returns."""
-        wanted = request("auto", self.select, self.exclude)
-        statuses, own = workspace.freshness(self.sources, wanted, remember=True), self._loaded(workspace)
-        result = WatchResult(tuple(status for status in statuses if status.name.lower() not in own))
+    def observe(self, workspace: Workspace) -> WatchResult:
+        """Returns the sources as they are now. It blocks, and has released the warehouse when it returns."""
+        request = make_request("auto", self.select, self.exclude)
+        statuses = workspace.freshness(self.sources, request, remember=True)
+        loaded = self._find_loaded(workspace)
+        result = WatchResult(tuple(status for status in statuses if status.name.lower() not in loaded))
         if statuses and not result.statuses:
             raise UsageError("There is no source to wait for: the run's own loaders fill them. Use a `schedule`.")
         if not result.observable:
             raise UsageError("There is no source to wait for: these models read none that can be observed.")
         return result
 
-    def _loaded(self, workspace: Workspace) -> set[str]:
-        """The sources that the run itself fills. To wait for them is to wait for ever, or to start run after run."""
+    def _find_loaded(self, workspace: Workspace) -> set[str]:
+        """Returns the sources that the run fills. To wait for them is to wait for ever, or to start run after run."""
         graph = workspace.graph
-        selected = graph.select(self.select, self.exclude) if workspace.environment == PROD else ()
-        return {source.lower() for source in filled_by(graph, selected).values()}
+        if workspace.environment != PROD:
+            return set()
+        selected = graph.select(self.select, self.exclude)
+        return {source.lower() for source in find_loaded_sources(graph, selected).values()}
 
     def is_met(self, result: WatchResult, announced: Tokens) -> bool:
-        return len(result.moved(announced)) >= (len(result.observable) if self.require == "all" else 1)
+        """Returns whether as many sources have moved as `require` asks for."""
+        needed = len(result.observable) if self.require == "all" else 1
+        return len(result.list_moved(announced)) >= needed
 
-    def pauses(self) -> Iterator[float]:
-        """The waits between looks, until two agree. They end, so that a steady stream of rows is refreshed too."""
-        return repeat(self.settle, round(self.settle_limit / self.settle) if self.settle else 0)
+    @property
+    def settle_rounds(self) -> int:
+        """How often to wait `settle` for two observations to agree. It ends, so that a steady stream is refreshed."""
+        if not self.settle:
+            return 0
+        return round(self.settle_limit / self.settle)
 
 
-def seconds(name: str, value: Duration) -> float:
+def read_seconds(name: str, value: Duration) -> float:
+    """Returns the named argument's duration in seconds, or raises if it is no duration."""
     number = value.total_seconds() if isinstance(value, timedelta) else value
     if isinstance(number, bool) or not isinstance(number, int | float) or not 0 <= number < math.inf:
         raise UsageError(f"`{name}` cannot be {value!r}. Give seconds, 0 or more, or a timedelta.")

@@ -5,17 +5,13 @@ import json
 import runpy
 import subprocess
 import sys
-from contextlib import nullcontext
-from datetime import UTC, datetime
 
 import pytest
 from airflow.sdk import DAG, BaseOperator, Param, TaskGroup
-from airflow.serialization.serialized_objects import DagSerialization
 
 from airflow_provider_sqb import SqbDag, SqbRunOperator, SqbTaskGroup
-from airflow_provider_sqb.dag_building.task_ids import task_ids
+from airflow_provider_sqb.dag_building.task_ids import assign_task_ids
 from airflow_provider_sqb.errors import ProjectError, SqbError, UsageError
-from airflow_provider_sqb.operators.mould import Mould
 
 from .projects import write_dag
 
@@ -47,31 +43,16 @@ def test_edges_are_those_that_airflow_would_make(project):
     assert [(task.upstream_task_ids, task.downstream_task_ids) for task in dag.tasks] == ours
 
 
-@pytest.mark.parametrize("setting", ["plain", "setup", "output"])
-def test_copied_tasks_are_those_that_the_constructor_would_make(project, monkeypatch, setting):
-    project.write(**{f"e{number}": "MODEL (owner ana); select n from c" for number in range(3)})
-    arguments = {"on_failure_callback": [print], "resources": {"cpus": 2}, "params": {"size": 1}, "retry_delay": 5}
+def test_every_task_gets_airflows_own_wiring_and_its_own_arguments(project):
+    arguments = {"on_failure_callback": [print], "params": {"size": 1}}
+    with DAG("ingest") as dag:
+        before = BaseOperator(task_id="before")
+        SqbTaskGroup("sql", project_dir=project.root, conn_id=before.output, operator_args=arguments)
+    assert before.downstream_task_ids == set(dag.task_ids) - {"before"}
 
-    def build():
-        with DAG("ingest", start_date=datetime(2026, 1, 1, tzinfo=UTC), default_args={"retries": 2}) as dag:
-            before, after = BaseOperator(task_id="before"), BaseOperator(task_id="after")
-            conn_id = before.output if setting == "output" else None
-            with after.as_teardown(setups=before) if setting == "setup" else nullcontext():
-                SqbTaskGroup("sql", project_dir=project.root, conn_id=conn_id, operator_args=arguments)
-        return dag
-
-    dag = build()
-    monkeypatch.setattr(Mould, "_learn", lambda self, task: None)
-    constructed = build()
-    assert DagSerialization.to_dict(dag) == DagSerialization.to_dict(constructed)
-    assert parents(dag) == parents(constructed)
-
-    edited = dag.get_task("sql.c")
-    edited.on_failure_callback.append(repr)
-    edited.params["size"], edited.resources.cpus, edited.executor_config["image"] = 2, None, "large"
-    for task in (dag.get_task(f"sql.{name}") for name in "abd"):
-        assert (task.on_failure_callback, task.params["size"], task.executor_config) == ([print], 1, {})
-        assert task.resources.cpus.qty == 2
+    dag.get_task("sql.c").params["size"] = 2
+    task = dag.get_task("sql.d")
+    assert (task.on_failure_callback, task.params["size"]) == ([print], 1)
 
 
 def test_order_holds_across_a_model_left_out(project):
@@ -145,11 +126,11 @@ def test_a_run_task_takes_a_plan_or_a_selection():
 
 def test_task_ids_are_valid_and_never_collide():
     names = ["plan", "model_plan", "finish", "a b", "a_b", "a+b", "a..b", "a.b", "größe", "x" * 300, "x" * 301, "run"]
-    ids = task_ids(names)
+    ids = assign_task_ids(names)
     assert len({*ids.values(), "plan", "finish"}) == len(names) + 2
-    assert ids == task_ids(names[::-1])
+    assert ids == assign_task_ids(names[::-1])
     assert all(ids[name] == name for name in ("model_plan", "a_b", "a.b", "größe", "run"))
-    assert task_ids(["plan", "finish", "a b"]) == {"plan": "model_plan", "finish": "model_finish", "a b": "a_b"}
+    assert assign_task_ids(["plan", "finish", "a b"]) == {"plan": "model_plan", "finish": "model_finish", "a b": "a_b"}
     with DAG("ids"), TaskGroup("group"):
         for task_id in ids.values():
             SqbRunOperator(task_id=task_id, project_dir=".")

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_provider_sqb.errors import TransientError
-from airflow_provider_sqb.task_runtime import building, plan_xcom
+from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.task_log import LogListener
 
 pytestmark = pytest.mark.airflow
 
@@ -122,7 +123,7 @@ def test_a_backfill_of_plain_tables_and_a_run_with_no_date_build_what_is_stale(r
 )
 def test_a_task_that_dies_at_a_batch_resumes_there(runner, each_project, monkeypatch, body, task, form):
     project = prepared(each_project)
-    fail_once(monkeypatch, building.LogListener, "batch", lambda listener, step, done, total: done == 2)
+    fail_once(monkeypatch, LogListener, "batch", lambda listener, step, done, total: done == 2)
     run = runner.run(runner.load(ZEROING + body, project), **form)
     assert (run.state, run.tries[task]) == ("success", 2)
     assert values(project, "events") == [0, 0, 3, 4, 5]
@@ -131,7 +132,7 @@ def test_a_task_that_dies_at_a_batch_resumes_there(runner, each_project, monkeyp
     assert not project.workspace().plan().models
 
 
-def test_a_retry_of_plan_owes_nothing_more(runner, project, monkeypatch):
+def test_a_retry_of_plan_adds_no_pending_work(runner, project, monkeypatch):
     settle = f"""
     def settle(context):
         workspace = Workspace(PROJECT)
@@ -147,7 +148,7 @@ def test_a_retry_of_plan_owes_nothing_more(runner, project, monkeypatch):
     assert (values(project), values(project, "events")) == ([0, 2, 0, 0, 0], [0] * 5)
 
 
-def test_a_restate_task_owes_its_templated_days_to_the_next_run(runner, project):
+def test_a_restate_task_leaves_its_templated_days_to_the_next_run(runner, project):
     dag = runner.load(
         RESTATE.format("models=['events'], partitions=['{{ params.day }}', '2026-06-04']"), prepared(project)
     )

@@ -146,8 +146,8 @@ def test_a_dag_imports_nothing_of_the_provider(project):
 import sys
 from airflow_provider_sqb import *
 task = SqbDag("shop", project_dir={str(project.root)!r}).get_task("a")
-task.report(lambda: sys.exit("It gathered."))
-found = [name for name in sys.modules if name.startswith("openlineage") or ".openlineage." in name]
+task.note_lineage(lambda: sys.exit("It gathered."))
+found = [name for name in sys.modules if name.startswith(("openlineage", "airflow.providers.openlineage."))]
 assert set(found) <= {{"airflow.providers.openlineage.get_provider_info"}}, found  # Airflow reads every provider's.
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,9 +4,8 @@ import textwrap
 
 import pytest
 
-from airflow_provider_sqb import SqbDag, sqb_asset
+from airflow_provider_sqb import SqbDag, SqbSourceSnapshotTrigger, sqb_asset
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.triggers.watch import Watch
 
 from .people import answering
 from .projects import CHAIN
@@ -154,7 +153,8 @@ def test_actions_have_no_table_and_a_dag_never_waits_for_its_own_loader(project)
     assert tables(other.timetable.asset_condition.objects) == ["raw.pages"]
 
     def watched(select):
-        return list(Watch.of(None, select, None, "all", 0, None).look(project.workspace()).tokens)
+        watch = SqbSourceSnapshotTrigger(project_dir=project.root, select=select, require="all").watch
+        return list(watch.observe(project.workspace()).tokens)
 
     project.sql("create table raw.pages as select 1 as n")
     assert (watched(None), watched("total")) == (["raw.a", "raw.d"], ["raw.pages"])

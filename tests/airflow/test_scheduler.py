@@ -73,7 +73,7 @@ def test_a_failure_passes_through_an_idle_task(cluster, project):
     assert (project.rows("c"), project.rows("d")) == ([11], [5])
 
 
-def test_tasks_need_no_models_file_so_a_broken_deploy_spares_the_run(cluster, project):
+def test_a_broken_deploy_spares_the_run(cluster, project):
     project.write(a=f"select n + {ZERO_AT_GATE} as n from raw.a", plan="select n + 1 as n from a")
     with closed_gate(project) as held:
         run = cluster.trigger(deploy(cluster, project), select="+plan")

@@ -18,7 +18,7 @@ with DAG(ID) as dag:
 IMPATIENT = "dag = SqbDag(ID, project_dir=PROJECT, wait_for_sources={'timeout': 0, 'soft_fail': True})"
 
 
-def after_each_look(monkeypatch, project, statements):
+def after_each_observation(monkeypatch, project, statements):
     """Runs the next statement, if any is left, each time that the sources have been observed."""
     freshness, pending = Workspace.freshness, list(statements)
 
@@ -39,7 +39,7 @@ def late_rows(*days):
 @MODES
 def test_it_waits_out_a_load_of_several_commits_and_returns_what_moved(runner, project, monkeypatch, mode):
     with_events(project).build()
-    after_each_look(monkeypatch, project, late_rows(1, 3, 5))
+    after_each_observation(monkeypatch, project, late_rows(1, 3, 5))
     moved = runner.run(runner.load(SENSOR.format(f"settle=0.01, {mode}"), project)).returned("wait")
     assert list(moved) == ["raw.events"]
     assert moved["raw.events"]["partitions"] == ["2026-06-01", "2026-06-03", "2026-06-05"]
@@ -49,13 +49,15 @@ def test_it_waits_out_a_load_of_several_commits_and_returns_what_moved(runner, p
 @MODES
 def test_all_waits_for_the_last_source(runner, project, monkeypatch, mode):
     project.build()
-    after_each_look(monkeypatch, project, ["insert into raw.a values (2)", "select 1", "insert into raw.d values (2)"])
+    after_each_observation(
+        monkeypatch, project, ["insert into raw.a values (2)", "select 1", "insert into raw.d values (2)"]
+    )
     run = runner.run(runner.load(SENSOR.format(f"sources='raw.*', require='all', {mode}"), project))
     assert set(run.returned("wait")) == {"raw.a", "raw.d"}
 
 
 def test_a_source_that_never_rests_is_reported_at_the_settle_limit(runner, project, monkeypatch):
-    pending = after_each_look(monkeypatch, project, ["insert into raw.a values (2)"] * 9)
+    pending = after_each_observation(monkeypatch, project, ["insert into raw.a values (2)"] * 9)
     run = runner.run(runner.load(SENSOR.format("sources='raw.a', settle=0.01, settle_limit=0.03"), project))
     assert (list(run.returned("wait")), len(pending)) == (["raw.a"], 5)
 

@@ -25,19 +25,19 @@ class Store(dict):
 
 
 class Watcher(SqbSourceSnapshotTrigger):
-    looks = 0
+    observations = 0
 
-    def _look_blocking(self):
+    def _observe_blocking(self):
         try:
-            return super()._look_blocking()
+            return super()._observe_blocking()
         finally:
-            self.looks += 1
+            self.observations += 1
 
     async def heard(self):
         """The sources of each event since the last call, once it has had time for more."""
-        enough = self.looks + 4
+        enough = self.observations + 4
         async with asyncio.timeout(PATIENCE_SECONDS):
-            while self.looks < enough:
+            while self.observations < enough:
                 await asyncio.sleep(0.01)
         events, self.payloads = self.payloads, []
         return [sorted(payload["moved"]) for payload in events]

@@ -1,0 +1,173 @@
+"""Adds a project's tasks to a group: any sensor, `plan`, any approval, the tasks that build, then `finish`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+from airflow.sdk import BaseOperator, Param, TaskGroup, TriggerRule, get_parsing_context
+
+from airflow_provider_sqb.dag_building.model_tasks import ModelTasks, wire
+from airflow_provider_sqb.dag_building.project_part import ProjectPart
+from airflow_provider_sqb.dag_building.task_ids import APPROVAL, FINISH, PLAN, RUN, WAIT
+from airflow_provider_sqb.dag_file import is_template
+from airflow_provider_sqb.errors import SqbError, UsageError
+from airflow_provider_sqb.operators.finish import SqbFinishOperator
+from airflow_provider_sqb.operators.model import SqbModelOperator
+from airflow_provider_sqb.operators.plan import SqbPlanOperator
+from airflow_provider_sqb.operators.run import SqbRunOperator
+from airflow_provider_sqb.project.environments import checked
+from airflow_provider_sqb.task_runtime.selection import make_request
+
+Tasks = Literal["model", "project"]
+
+_FORM = {
+    "select": "Build only the stale models that also match these selectors, such as: orders+ +revenue",
+    "full_refresh": "Build the selection from nothing, stale or not. Protected models are passed by",
+    "restate": "Compute these models or sources again, with all downstream, such as: events raw.orders",
+    "start": "A date, time or number. It bounds restate or, without that, the selection is built again from here",
+    "end": "The end of that interval. A date includes that day",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupBuilder:
+    """Fills a DAG's root group, or an `SqbTaskGroup`. The fields after `part` are `SqbDag`'s arguments."""
+
+    group: TaskGroup
+    part: ProjectPart
+    budget: float | None
+    tasks: Tasks
+    wait_for_sources: bool | Mapping[str, Any]
+    approval: bool | Mapping[str, Any]
+    assets: bool
+    group_by_folder: bool
+    operator_args: Mapping[str, Any] | None
+
+    def build(self) -> None:
+        """Checks the arguments, then adds the tasks and the fields of the trigger form."""
+        self._check_arguments()
+        shared = {**(self.operator_args or {}), "dag": self.group.dag, "task_group": self.group, **self.part.location}
+
+        sensors = []
+        if self.wait_for_sources is not False:
+            sensors.append(self._add_sensor(shared))
+            shared.pop("trigger_rule", None)  # The user's rule is for the first task alone.
+        plan = self._add_plan_task(shared)
+        wire(sensors, plan)
+        shared.pop("trigger_rule", None)
+        shared["plan_task_id"] = plan.task_id
+
+        gates = [plan]
+        if self.approval is not False:
+            gates.append(self._add_approval_task(plan, shared))
+        if self.tasks == "model":
+            building_tasks = self._add_model_tasks(gates, shared)
+        else:
+            building_tasks = [self._add_run_task(gates, shared)]
+        finish = SqbFinishOperator(task_id=FINISH, **shared)
+        wire([*gates, *building_tasks], finish)
+        self._add_form()  # Last, since every new task takes a deep copy of the DAG's params.
+
+    def _check_arguments(self) -> None:
+        if self.tasks not in get_args(Tasks):
+            raise UsageError(f"`{self.tasks}` is not a value of `tasks`. Use one of: {', '.join(get_args(Tasks))}.")
+        if not isinstance(self.wait_for_sources, bool | Mapping):
+            raise UsageError("`wait_for_sources` is True, False or the sensor's arguments: {'sources': 'raw.orders'}.")
+        if not isinstance(self.approval, bool | Mapping):
+            raise UsageError("`approval` is True, False or the approval task's arguments: {'fail_on_reject': True}.")
+        if self.group_by_folder and self.tasks == "project":
+            raise UsageError(
+                '`group_by_folder` groups the tasks of models, and `tasks="project"` has none. Leave one out.'
+            )
+        if self.part.environment is not None and not is_template(self.part.environment):
+            checked(self.part.environment)
+        make_request(self.part.scope, self.part.select, self.part.exclude, self.budget)
+
+    def _add_sensor(self, shared: dict[str, Any]) -> BaseOperator:
+        from airflow_provider_sqb.sensors.source_snapshot import SqbSourceSnapshotSensor
+
+        self.part.require_data_in_scope("wait_for_sources")
+        arguments = {"task_id": WAIT, **shared, **self.part.selection}
+        if isinstance(self.wait_for_sources, Mapping):
+            arguments.update(self.wait_for_sources)
+        plan_task_id = self.group.child_id(PLAN)  # type: ignore[no-untyped-call]
+        return SqbSourceSnapshotSensor(plan_task_id=plan_task_id, **arguments)
+
+    def _add_plan_task(self, shared: dict[str, Any]) -> BaseOperator:
+        return SqbPlanOperator(
+            task_id=PLAN,
+            scope=self.part.scope,
+            budget=self.budget,
+            form_prefix=self._form_prefix,
+            catch_up=True,
+            **self.part.selection,
+            **shared,
+        )
+
+    def _add_approval_task(self, plan: BaseOperator, shared: dict[str, Any]) -> BaseOperator:
+        from airflow_provider_sqb.operators.approval import SqbApprovalOperator
+
+        arguments = {key: value for key, value in shared.items() if key not in self.part.location}
+        # A time limit meant for SQL would become the person's, and a retry would ask again after a rejection.
+        arguments.update(task_id=APPROVAL, execution_timeout=None, retries=0)
+        if isinstance(self.approval, Mapping):
+            arguments.update(self.approval)
+        task: BaseOperator = SqbApprovalOperator(**arguments)
+        wire([plan], task)
+        return task
+
+    def _add_model_tasks(self, gates: list[BaseOperator], shared: dict[str, Any]) -> list[BaseOperator]:
+        """Adds a task for each model. If the project is broken, a worker gets only the task that it is to run."""
+        models = ModelTasks(
+            group=self.group,
+            assets=self.part.assets,
+            gates=gates,
+            shared_arguments=shared,
+            declare_assets=self.assets,
+            group_by_folder=self.group_by_folder,
+        )
+        try:
+            return models.add_all()
+        except SqbError:
+            dag_id, task_id = get_parsing_context()
+            if dag_id is None or task_id is None:  # This is not a worker's parse.
+                raise
+            # The plan holds the SQL, so a broken model that is deployed during a run need not stop the run's tasks.
+            finish_id = self.group.child_id(FINISH)  # type: ignore[no-untyped-call]
+            if dag_id != self.group.dag.dag_id or task_id == finish_id:
+                return []
+            task = self.group.dag.task_dict.get(task_id)
+            if task is None:
+                return models.add_from_id(task_id)
+            if isinstance(task, SqbModelOperator | SqbFinishOperator):  # It is an earlier group's.
+                return []
+            raise  # Any other task may have to skip the models' tasks, as `plan` does.
+
+    def _add_run_task(self, gates: list[BaseOperator], shared: dict[str, Any]) -> BaseOperator:
+        task = SqbRunOperator(task_id=RUN, trigger_rule=TriggerRule.ALL_SUCCESS, **shared)
+        wire(gates, task)
+        if self.assets:
+            with suppress(SqbError):  # `plan` reports a mistake in the project.
+                task.declare_assets(self.part.assets, self.part.assets.selected)
+        return task
+
+    @property
+    def _form_prefix(self) -> str:
+        """The start of this group's fields in the trigger form. Groups may hold different projects."""
+        if not self.group.group_id:
+            return ""
+        return self.group.group_id.replace(".", "_") + "_"
+
+    def _add_form(self) -> None:
+        params = self.group.dag.params
+        for field, description in _FORM.items():
+            name = self._form_prefix + field
+            if name in params:
+                continue
+            if field == "full_refresh":
+                params[name] = Param(False, type="boolean", description=description)
+            else:
+                params[name] = Param(None, type=["null", "string"], description=description)

@@ -1,0 +1,52 @@
+"""The part of a project that a DAG or a group builds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from airflow_provider_sqb.assets.project import ProjectAssets
+from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.hooks.sqb import SqbHook
+from airflow_provider_sqb.plan.request import Scope
+from airflow_provider_sqb.task_runtime.selection import Selectors, read_selectors
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProjectPart:
+    """A project, where it is built, and which of its models. The fields are `SqbDag`'s arguments."""
+
+    project_dir: Path
+    conn_id: str | None
+    target: str | None
+    environment: str | None
+    scope: Scope
+    select: Selectors
+    exclude: Selectors
+
+    @property
+    def location(self) -> dict[str, Any]:
+        """The arguments that lead a task, a hook or a trigger to the project and its warehouse."""
+        return {
+            "project_dir": self.project_dir,
+            "conn_id": self.conn_id,
+            "target": self.target,
+            "environment": self.environment,
+        }
+
+    @property
+    def selection(self) -> dict[str, Any]:
+        """The arguments that choose the models."""
+        return {"select": self.select, "exclude": self.exclude}
+
+    @cached_property
+    def assets(self) -> ProjectAssets:
+        """The project's graph, and the assets of the selected models."""
+        return ProjectAssets(SqbHook(**self.location), read_selectors(self.select), read_selectors(self.exclude))
+
+    def require_data_in_scope(self, argument: str) -> None:
+        """Raises if the scope ignores new data, which the named argument waits for."""
+        if self.scope == "changed":
+            raise UsageError(f'`{argument}` waits for data, which `scope="changed"` ignores. Leave one of them out.')
