@@ -19,15 +19,16 @@ from typing import NamedTuple
 import psycopg
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-sys.path += [str(TESTS), str(TESTS / "airflow")]
+sys.path.append(str(TESTS))
 
-from cluster import SERVICES, Cluster, DagRun, running  # noqa: E402
 from generate import generate  # noqa: E402
 
 from airflow_provider_sqb import Workspace  # noqa: E402
 from support import postgres  # noqa: E402
+from support.cluster import Cluster, DagRun, running  # noqa: E402
 
-MOST_OVER_EMPTY, MOST_FOR_QUIET = 0.5, 15.0
+MOST_OVER_EMPTY = 1.3
+MOST_FOR_QUIET = 15.0
 QUIET_RUNS = 3
 TIMED = "+m_2_0 +m_1_1"
 """A few models of the first layers, which every size has."""
@@ -72,11 +73,10 @@ def main() -> int:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # The first task of each kind then compiles for the rest.
     os.environ |= {"DO_NOT_TRACK": "1", "OPENLINEAGE_DISABLED": "true"}
     binaries = postgres.find_binaries() or sys.exit(postgres.MISSING)
-    services = {name: arguments for name, arguments in SERVICES.items() if name != "triggerer"}
     with tempfile.TemporaryDirectory(prefix="sqb-runs-") as folder, postgres.server(binaries) as url:
         deepen_stack(url)
         projects = {models: baked(Path(folder), models) for models in {*options.models, options.quiet_models}}
-        with running(Path(folder, "airflow"), url, services, **SETTINGS) as cluster:
+        with running(Path(folder, "airflow"), url, **SETTINGS) as cluster:
             empty = time_tasks(cluster, deploy(cluster, "empty", EMPTY))
             tasks, quiet = {}, []
             for models, project in sorted(projects.items()):

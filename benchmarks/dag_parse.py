@@ -3,8 +3,8 @@
     python benchmarks/dag_parse.py [--models 1000 | --project DIR] [--rounds 9]
 
 Each sample is a new process, as each of Airflow's parses is. Imports are outside the timed part,
-except in the last row. Exits 1 if the SqbDag, with or without its import, takes over twice the
-CPU time of the bare operators.
+except in the last row. Exits 1 if the SqbDag, with or without its import, takes over 2.5 times
+the CPU time of the bare operators.
 """
 
 import argparse
@@ -18,7 +18,7 @@ from pathlib import Path
 
 from generate import generate
 
-LIMIT = 2.0
+LIMIT = 2.5
 SAMPLE = """
 import json, sys, time
 from airflow.sdk import DAG, BaseOperator

@@ -15,6 +15,8 @@ from support.cli import Folder, Sqb
 from support.site import SOURCES, Site
 from support.sketch import Sketch
 
+pytest_plugins = ["support.dag_runs"]
+
 
 def pytest_configure(config: pytest.Config) -> None:
     """Runs before collection, since Airflow reads its home and settings when it is first imported."""

@@ -6,8 +6,7 @@ from importlib import import_module
 import pytest
 
 from airflow_provider_sqb.provider_info import get_provider_info
-
-from .projects import CHAIN, connection_json
+from support.dag_projects import CHAIN, connection_json
 
 pytestmark = pytest.mark.airflow
 

@@ -29,7 +29,6 @@ class EmittingTask(Protocol):
     conn_id: str | None
     target: str | None
     retries: int | None
-    outlets: list[Any]
 
     @property
     def dag(self) -> DAG:
@@ -38,6 +37,9 @@ class EmittingTask(Protocol):
     @property
     def workspace(self) -> Workspace:
         """The task's project and warehouse."""
+
+    def replace_model_outlets(self, assets: Sequence[ModelAsset]) -> None:
+        """Makes these the only models among the task's outlets."""
 
 
 def announce(task: EmittingTask, context: Context, plan_id: str, ended: Ended, unfinished: bool) -> None:
@@ -75,13 +77,13 @@ def _emit(task: EmittingTask, context: Context, events: Events) -> None:
     """Sets the task's outlets, since Airflow emits an event for every outlet that a task has when it succeeds."""
     unrendered_conn_id = getattr(task.dag.task_dict.get(task.task_id), "conn_id", task.conn_id)
     prefix = make_prefix(task.workspace.config, task.target, unrendered_conn_id)
-    outlets = [outlet for outlet in task.outlets if not isinstance(outlet, ModelAsset)]
+    assets = []
     for place, extra in events.items():
         uri = place if isinstance(place, str) else make_uri(prefix, place)
         asset = ModelAsset(uri=uri)
         context["outlet_events"][asset].extra = extra
-        outlets.append(asset)
-    task.outlets = outlets
+        assets.append(asset)
+    task.replace_model_outlets(assets)
 
 
 def _make_model_events(plan_id: str, ended: Ended) -> Events:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
 
+from airflow_provider_sqb.assets.project import ModelAsset, ProjectAssets
 from airflow_provider_sqb.errors import SqbError, TransientError
 from airflow_provider_sqb.hooks.sqb import SqbHook
 from airflow_provider_sqb.operators.links import PlanLink
@@ -20,7 +21,6 @@ from airflow_provider_sqb.task_runtime.task import PlanRole
 if TYPE_CHECKING:
     from airflow.sdk import Context
 
-    from airflow_provider_sqb.assets.project import ProjectAssets
     from airflow_provider_sqb.plan.plan import Plan
     from airflow_provider_sqb.workspace import Workspace
 
@@ -82,6 +82,11 @@ class SqbOperator(BaseOperator):
         """The given outlets, and the declared models."""
         declared = self._declared
         return [*declared.given_outlets, *declared.project.list_outlets(declared.models)]
+
+    def replace_model_outlets(self, assets: Sequence[ModelAsset]) -> None:
+        """Makes these the only models among the outlets. Outlets of other kinds stay."""
+        others = [outlet for outlet in self.outlets if not isinstance(outlet, ModelAsset)]
+        self.outlets = [*others, *assets]
 
     @property
     def workspace(self) -> Workspace:

@@ -7,7 +7,6 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb import clock
-from airflow_provider_sqb.assets.project import ModelAsset
 from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.openlineage.listening import is_listening
 from airflow_provider_sqb.operators.base import SqbOperator
@@ -99,7 +98,7 @@ class LineageOperator(SqbOperator):
 
         No asset event is lost: a build sets the outlets anew, and Airflow takes them before it reports the end.
         """
-        self.outlets = [outlet for outlet in self.outlets if not isinstance(outlet, ModelAsset)]
+        self.replace_model_outlets([])
 
 
 def _list_written(plan: Plan, summaries: Summaries) -> Written:

@@ -11,15 +11,8 @@ from airflow.sdk import Asset
 from airflow_provider_sqb import SqbDag, sqb_asset
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.task_runtime import building, plan_tasks
-
-from .projects import connection_json, with_events
-from .test_incremental import fail_once
-
-LAYOUTS = pytest.mark.parametrize("tasks", ["model", "project"])
-
-
-def tables(assets):
-    return [".".join(asset.uri.split("/")[-2:]) for asset in assets]
+from support.dag_projects import connection_json, with_events
+from support.dag_runs import LAYOUTS, fail_once, tables
 
 
 def serialized(dag):

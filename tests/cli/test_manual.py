@@ -1,4 +1,4 @@
-"""The manual's reference pages against the product. tests/airflow/test_guides.py follows the guides."""
+"""The manual's reference pages against the product. tests/dags/test_guides.py follows the guides."""
 
 import json
 import re

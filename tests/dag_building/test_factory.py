@@ -12,8 +12,7 @@ from airflow.sdk import DAG, BaseOperator, Param, TaskGroup
 from airflow_provider_sqb import SqbDag, SqbRunOperator, SqbTaskGroup
 from airflow_provider_sqb.dag_building.task_ids import assign_task_ids
 from airflow_provider_sqb.errors import ProjectError, SqbError, UsageError
-
-from .projects import write_dag
+from support.dag_projects import write_dag
 
 
 def parents(dag):

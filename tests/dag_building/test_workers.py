@@ -3,7 +3,7 @@
 import pytest
 from airflow.dag_processing.dagbag import DagBag
 
-from .projects import write_dag
+from support.dag_projects import write_dag
 
 PLAIN = "dag = SqbDag(ID, project_dir=PROJECT)"
 GROUPS = """

@@ -9,8 +9,7 @@ import pytest
 from airflow.sdk import DAG
 
 from airflow_provider_sqb import Workspace
-
-from .people import answering
+from support.approvals import answering
 
 pytestmark = pytest.mark.airflow
 

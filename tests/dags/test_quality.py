@@ -6,10 +6,9 @@ import pytest
 
 from airflow_provider_sqb import SqbDag, SqbSourceSnapshotTrigger, sqb_asset
 from airflow_provider_sqb.errors import UsageError
-
-from .people import answering
-from .projects import CHAIN
-from .test_assets import LAYOUTS, tables
+from support.approvals import answering
+from support.dag_projects import CHAIN
+from support.dag_runs import LAYOUTS, tables
 
 LOADER = """
 @loader(source="raw.pages", mode="append")

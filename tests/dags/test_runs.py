@@ -6,8 +6,7 @@ import pytest
 
 from airflow_provider_sqb import Plan
 from airflow_provider_sqb.task_runtime import plan_xcom
-
-from .projects import CHAIN, Project, connection_json
+from support.dag_projects import CHAIN, Project, connection_json
 
 pytestmark = pytest.mark.airflow
 

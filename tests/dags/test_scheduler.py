@@ -12,9 +12,8 @@ import pytest
 
 from support import postgres
 from support.browser import chromium, new_page
-
-from .cluster import PATIENCE_SECONDS, Cluster, running
-from .projects import CHAIN, Project, connection_fields, with_events, write_dag
+from support.cluster import PATIENCE_SECONDS, Cluster, running
+from support.dag_projects import CHAIN, Project, connection_fields, with_events, write_dag
 
 pytestmark = [pytest.mark.airflow, pytest.mark.scheduler, pytest.mark.xdist_group("scheduler")]
 
@@ -40,6 +39,11 @@ def cluster(tmp_path_factory, postgres_server) -> Iterator[Cluster]:
         yield cluster
 
 
+@pytest.fixture(scope="module")
+def triggerer(cluster) -> None:
+    cluster.start("triggerer")
+
+
 @pytest.fixture
 def project(tmp_path, postgres_url) -> Project:
     return Project(tmp_path / "project", postgres_url).create(**CHAIN)
@@ -58,6 +62,7 @@ def deploy(cluster, project, body=PLAIN):
     return write_dag(cluster.dags, body, project).stem
 
 
+@pytest.mark.thorough
 def test_a_failure_passes_through_an_idle_task(cluster, project):
     project.build()
     project.write(a=f"select n / {ZERO_AT_GATE} as n from raw.a", c="select n + 2 as n from b", d="select 5 as n")
@@ -73,7 +78,8 @@ def test_a_failure_passes_through_an_idle_task(cluster, project):
     assert (project.rows("c"), project.rows("d")) == ([11], [5])
 
 
-def test_a_broken_deploy_spares_the_run(cluster, project):
+def test_a_broken_deploy_spares_the_run_and_every_route_of_its_page_is_guarded(cluster, project):
+    """The one test of the scheduler that `make test` runs."""
     project.write(a=f"select n + {ZERO_AT_GATE} as n from raw.a", plan="select n + 1 as n from a")
     with closed_gate(project) as held:
         run = cluster.trigger(deploy(cluster, project), select="+plan")
@@ -85,7 +91,20 @@ def test_a_broken_deploy_spares_the_run(cluster, project):
     events = cluster.api("GET", f"/assets/events?source_dag_id={run.dag_id}")["asset_events"]
     assert sorted(event["extra"]["model"] for event in events) == ["a", "plan"]
 
+    def answers(headers, dag_id=run.dag_id):
+        with httpx.Client(
+            base_url=cluster.url, params={"run_id": run.run_id}, headers=headers, trust_env=False
+        ) as client:
+            return [client.get(f"/sqb/dags/{dag_id}/{route}").status_code for route in ("page", "data", "progress")]
 
+    reader, outsider = ({"Authorization": f"Bearer {cluster.token(user)}"} for user in ("reader", "outsider"))
+    assert answers(reader) == [200] * 3
+    assert answers({}) == [401] * 3
+    assert answers(outsider) == [403] * 3
+    assert answers(outsider, "theirs") == answers(outsider, "~") == [200, 404, 404]
+
+
+@pytest.mark.thorough
 def test_a_killed_worker_is_retried_and_leaves_no_duplicate(cluster, project):
     project.write(a=f"select n + {ZERO_AT_GATE} as n from raw.a")
     dag_id = deploy(cluster, project, "dag = SqbDag(ID, project_dir=PROJECT, select='+b', operator_args=RETRY)")
@@ -100,6 +119,7 @@ def test_a_killed_worker_is_retried_and_leaves_no_duplicate(cluster, project):
     assert (project.builds("a"), project.built()) == (1, {"a", "b"})
 
 
+@pytest.mark.thorough
 def test_a_quiet_run_starts_two_tasks_and_clearing_only_plan_builds_an_edit_or_ends_red(cluster, project):
     project.build()
     run = cluster.trigger(deploy(cluster, project))
@@ -120,6 +140,7 @@ def test_a_quiet_run_starts_two_tasks_and_clearing_only_plan_builds_an_edit_or_e
     assert project.rows("c") == [21]
 
 
+@pytest.mark.thorough
 def test_a_groups_failing_plan_never_clears_other_tasks(cluster, project):
     project.build()
     body = """
@@ -137,6 +158,7 @@ def test_a_groups_failing_plan_never_clears_other_tasks(cluster, project):
     assert "This run may end green" in run.log("sql.plan")
 
 
+@pytest.mark.thorough
 def test_a_cleared_model_is_not_built_twice_and_no_log_holds_the_password(cluster, project):
     project.configure('conn_id = "warehouse"')
     fields = {"connection_id": "warehouse", **connection_fields(project.url), "password": "swordfish-1234"}
@@ -153,7 +175,8 @@ def test_a_cleared_model_is_not_built_twice_and_no_log_holds_the_password(cluste
     assert "swordfish" not in run.log()
 
 
-def test_a_deferred_sensor_waits_once_even_if_plan_clears_the_run(cluster, project):
+@pytest.mark.thorough
+def test_a_deferred_sensor_waits_once_even_if_plan_clears_the_run(cluster, triggerer, project):
     project.build()
     body = "dag = SqbDag(ID, project_dir=PROJECT, select='d', wait_for_sources=dict(deferrable=True, poke_interval=1))"
     run = cluster.trigger(deploy(cluster, project, body))
@@ -175,7 +198,8 @@ with DAG(f"{ID}_reader", schedule=sqb_asset("daily", **place)):
 """
 
 
-def test_a_late_row_starts_one_run_and_a_row_that_lands_during_it_the_next(cluster, project):
+@pytest.mark.thorough
+def test_a_late_row_starts_one_run_and_a_row_that_lands_during_it_the_next(cluster, triggerer, project):
     def land(day):
         project.sql(f"insert into raw.events values ('2026-06-0{day}', 10)")
 
@@ -209,6 +233,7 @@ def test_a_late_row_starts_one_run_and_a_row_that_lands_during_it_the_next(clust
     cluster.api("PATCH", f"/dags/{dag_id}", is_paused=True)
 
 
+@pytest.mark.thorough
 def test_parallel_tasks_share_a_duckdb_file(cluster, tmp_path, duckdb_url):
     models = {f"m{number}": f"select sum(n + i) as n from raw.a, range({number}000000) t(i)" for number in (1, 2, 3, 4)}
     project = Project(tmp_path / "project", duckdb_url).create(**models)
@@ -217,7 +242,8 @@ def test_parallel_tasks_share_a_duckdb_file(cluster, tmp_path, duckdb_url):
     assert project.rows("m1") == [500_000_500_000]
 
 
-def test_only_the_plan_that_a_person_saw_and_approved_is_built(cluster, project):
+@pytest.mark.thorough
+def test_only_the_plan_that_a_person_saw_and_approved_is_built(cluster, triggerer, project):
     def answer(run, option):
         path = f"/dags/{run.dag_id}/dagRuns/{run.run_id}/taskInstances/approval/-1/hitlDetails"
         cluster.wait_for("the question", lambda: run.states().get("approval") in ("awaiting_input", "deferred"))
@@ -256,6 +282,7 @@ def drawn(where, model, status):
     return where.locator(f'[data-model="{model}"][data-status="{status}"]').first
 
 
+@pytest.mark.thorough
 def test_the_page_follows_a_run_in_one_task_and_keeps_text_as_text(cluster, project):
     project.build()
     project.write(
@@ -280,7 +307,8 @@ def test_the_page_follows_a_run_in_one_task_and_keeps_text_as_text(cluster, proj
     assert run.wait() == "failed"
 
 
-def test_a_task_links_to_its_model_on_the_page_and_every_route_is_guarded(cluster, project):
+@pytest.mark.thorough
+def test_a_task_links_to_its_model_on_the_page(cluster, project):
     project.build()
     project.write(c="select n + 2 as n from b")
     run = cluster.trigger(deploy(cluster, project))
@@ -290,15 +318,3 @@ def test_a_task_links_to_its_model_on_the_page_and_every_route_is_guarded(cluste
         page.goto(link)
         drawn(page, "c", "done").wait_for()
         assert "select n + 2 as n from b" in page.locator("#detail").inner_text()
-
-    def answers(headers, dag_id=run.dag_id):
-        with httpx.Client(
-            base_url=cluster.url, params={"run_id": run.run_id}, headers=headers, trust_env=False
-        ) as client:
-            return [client.get(f"/sqb/dags/{dag_id}/{route}").status_code for route in ("page", "data", "progress")]
-
-    reader, outsider = ({"Authorization": f"Bearer {cluster.token(user)}"} for user in ("reader", "outsider"))
-    assert answers(reader) == [200] * 3
-    assert answers({}) == [401] * 3
-    assert answers(outsider) == [403] * 3
-    assert answers(outsider, "theirs") == answers(outsider, "~") == [200, 404, 404]

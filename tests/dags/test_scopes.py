@@ -4,8 +4,7 @@ import pytest
 
 from airflow_provider_sqb import SqbDag, SqbRunOperator
 from airflow_provider_sqb.errors import UsageError
-
-from .projects import CHAIN
+from support.dag_projects import CHAIN
 
 REGARDLESS = """
 with DAG(ID, default_args={"project_dir": PROJECT, **RETRY}) as dag:

@@ -5,8 +5,7 @@ import json
 from sqlalchemy import make_url
 
 from support import trino
-
-from .projects import Project
+from support.dag_projects import Project
 
 
 def test_a_dag_builds_on_trino_with_state_in_postgres(runner, tmp_path, trino_url, postgres_url, monkeypatch):

@@ -13,8 +13,7 @@ from sqlalchemy import make_url
 from airflow_provider_sqb import SqbHook
 from airflow_provider_sqb.errors import UnreachableError, UsageError
 from airflow_provider_sqb.hooks.sqb import connector
-
-from .projects import CHAIN, Project, connection_json, write_dag
+from support.dag_projects import CHAIN, Project, connection_json, write_dag
 
 pytestmark = pytest.mark.airflow
 

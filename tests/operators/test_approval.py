@@ -3,9 +3,8 @@
 import pytest
 
 from airflow_provider_sqb.errors import UsageError
-
-from .people import answering
-from .projects import with_events
+from support.approvals import answering
+from support.dag_projects import with_events
 
 pytestmark = pytest.mark.airflow
 

@@ -6,8 +6,7 @@ from airflow_provider_sqb import Request, SqbHook, SqbSourceSnapshotTrigger
 from airflow_provider_sqb.errors import TransientError, UsageError
 from airflow_provider_sqb.execution import runner as steps
 from airflow_provider_sqb.execution.results import Outcome
-
-from .projects import with_events
+from support.dag_projects import with_events
 
 pytestmark = pytest.mark.airflow
 

@@ -13,8 +13,7 @@ from airflow_provider_sqb.compiler.analyst import Analyst
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.datasets import DatasetName, file_name, naming
 from airflow_provider_sqb.workspace.provenance import provenance
-
-from .projects import CHAIN, Project, write_dag
+from support.dag_projects import CHAIN, Project, write_dag
 
 STORY = """
 from pathlib import Path

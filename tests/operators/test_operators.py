@@ -8,7 +8,7 @@ from datetime import timedelta
 
 import pytest
 
-from .projects import CHAIN
+from support.dag_projects import CHAIN
 
 pytestmark = pytest.mark.airflow
 

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from airflow_provider_sqb import SqbDag, Workspace
-
-from .projects import with_events
+from support.dag_projects import with_events
 
 pytestmark = pytest.mark.airflow
 

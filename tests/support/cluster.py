@@ -167,10 +167,8 @@ class DagRun:
 
 
 @contextmanager
-def running(
-    home: Path, database_url: str, services: Mapping[str, Sequence[str]] = SERVICES, **settings: object
-) -> Iterator[Cluster]:
-    """Migrates an empty database and runs `services`: Airflow's commands, each with its arguments.
+def running(home: Path, database_url: str, **settings: object) -> Iterator[Cluster]:
+    """Migrates an empty database and runs Airflow's services, but for the triggerer, which `Cluster.start` can add.
 
     Each of `settings` is named `section__key`.
     """
@@ -184,9 +182,9 @@ def running(
         client = stack.enter_context(httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60, trust_env=False))
         database = stack.enter_context(psycopg.connect(database_url, autocommit=True))
         cluster = Cluster(
-            home, client, database, lambda name: stack.enter_context(_process(home, environment, name, *services[name]))
+            home, client, database, lambda name: stack.enter_context(_process(home, environment, name, *SERVICES[name]))
         )
-        for name in services:
+        for name in ("api-server", "dag-processor", "scheduler"):
             cluster.start(name)
         cluster.sign_in()
         yield cluster

@@ -1,4 +1,7 @@
-"""Runs DAGs with `dag.test()` in this process, on one Airflow database that all such tests share."""
+"""Runs DAGs with `dag.test()` in this process, on one Airflow database that all such tests share.
+
+tests/conftest.py loads this module for its fixtures, before Airflow may be imported.
+"""
 
 import os
 import runpy
@@ -17,7 +20,10 @@ from typing import Any
 import pytest
 import structlog
 
-from .projects import CHAIN, Project, write_dag
+from airflow_provider_sqb.errors import TransientError
+from support.dag_projects import CHAIN, Project, write_dag
+
+LAYOUTS = pytest.mark.parametrize("tasks", ["model", "project"])
 
 
 @dataclass(frozen=True)
@@ -121,6 +127,25 @@ def _events(run: Any) -> list[tuple[str, dict[str, Any]]]:
     with create_session() as session:
         rows = session.scalars(select(AssetEvent).filter_by(source_dag_id=run.dag_id, source_run_id=run.run_id))
         return [(row.asset.uri, row.extra) for row in rows]
+
+
+def tables(assets):
+    """Returns the last two parts of each asset's URI, such as "raw.a"."""
+    return [".".join(asset.uri.split("/")[-2:]) for asset in assets]
+
+
+def fail_once(monkeypatch, owner, name, when=lambda *arguments: True):
+    """Makes one call of the function do its work, and then raise as if the connection were lost."""
+    real, failed = getattr(owner, name), []
+
+    def failing(*arguments):
+        answer = real(*arguments)
+        if not failed and when(*arguments):
+            failed.append(True)
+            raise TransientError("The connection was lost.")
+        return answer
+
+    monkeypatch.setattr(owner, name, failing)
 
 
 @pytest.fixture(scope="session")

@@ -3,10 +3,9 @@
 import pytest
 from markdown_it import MarkdownIt
 
+from support.approvals import answering
 from support.awkward import CANARY, TEXTS
-
-from .people import answering
-from .projects import with_events
+from support.dag_projects import with_events
 
 pytestmark = pytest.mark.airflow
 

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 
 import pytest
 
-from airflow_provider_sqb.errors import TransientError
 from airflow_provider_sqb.task_runtime import plan_xcom
 from airflow_provider_sqb.task_runtime.task_log import LogListener
+from support.dag_runs import fail_once
 
 pytestmark = pytest.mark.airflow
 
@@ -42,20 +42,6 @@ def prepared(project, header=""):
 
 def values(project, model="daily"):
     return [n for (n,) in project.sql(f"select n from analytics.{model} order by dt")]
-
-
-def fail_once(monkeypatch, owner, name, when=lambda *arguments: True):
-    """The call does its work, and then the connection seems lost."""
-    real, failed = getattr(owner, name), []
-
-    def failing(*arguments):
-        answer = real(*arguments)
-        if not failed and when(*arguments):
-            failed.append(True)
-            raise TransientError("The connection was lost.")
-        return answer
-
-    monkeypatch.setattr(owner, name, failing)
 
 
 @pytest.mark.parametrize(

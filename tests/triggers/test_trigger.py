@@ -12,14 +12,13 @@ import pytest
 from airflow_provider_sqb import SqbSourceSnapshotTrigger
 from airflow_provider_sqb.hooks import sqb
 from airflow_provider_sqb.triggers import source_snapshot
-
-from .projects import CHAIN, Project, connection_json
+from support.dag_projects import CHAIN, Project, connection_json
 
 PATIENCE_SECONDS = 120
 
 
 class Store(dict):
-    """What the trigger uses of Airflow's asset state store. test_scheduler.py has the real one."""
+    """What the trigger uses of Airflow's asset state store. tests/dags/test_scheduler.py has the real one."""
 
     set = dict.__setitem__
 
