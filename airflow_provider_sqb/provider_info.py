@@ -17,6 +17,7 @@ _OPERATORS = ("plan", "model", "restate", "run", "finish", "approval", "diff", "
 
 
 def get_provider_info() -> dict[str, Any]:
+    """Returns the provider's description, as Airflow's entry point expects it."""
     return {
         "package-name": "airflow-provider-sqb",
         "name": "sqb",
@@ -35,7 +36,7 @@ def get_provider_info() -> dict[str, Any]:
 
 
 def get_cli_commands() -> list[CLICommand]:
-    """`airflow sqb ...`, which is `sqb ...`."""
+    """Returns the command `airflow sqb ...`, which is `sqb ...`."""
     from airflow.cli.cli_config import ActionCommand, Arg
 
     class EveryArgument(Arg):

@@ -41,14 +41,14 @@ class SqbHook(BaseHook):
         self.environment = environment
 
     def workspace(self) -> Workspace:
-        """The Python API. The connection is looked up only when a call needs the warehouse."""
+        """Returns the Python API. The connection is looked up only when a call needs the warehouse."""
         return Workspace(
             self.project_dir, target=self.target, conn_id=self.conn_id, connect=connector, environment=self.environment
         )
 
 
 def connector(conn_id: str) -> Connector:
-    """The way into the warehouse that an Airflow connection names. Nothing is opened yet."""
+    """Returns the way into the warehouse that an Airflow connection names. Nothing is opened yet."""
     from airflow_provider_sqb.hooks.engines import engine_for
 
     connection = _look_up(conn_id)
