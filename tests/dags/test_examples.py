@@ -56,6 +56,7 @@ def test_a_load_refreshes_the_shop_by_its_asset_or_by_a_watcher(runner, dags):
     assert shop.query("select orders from analytics.daily_revenue where ordered_on = '2026-06-01'")[1] == [(3,)]
 
 
+@pytest.mark.thorough
 def test_the_shop_is_ingested_and_then_quiet(runner, dags):
     shop = Workspace(runner.folder / "shop")
 

@@ -81,6 +81,9 @@ def test_a_failure_passes_through_an_idle_task(cluster, project):
 def test_a_broken_deploy_spares_the_run_and_every_route_of_its_page_is_guarded(cluster, project):
     """The one test of the scheduler that `make test` runs."""
     project.write(a=f"select n + {ZERO_AT_GATE} as n from raw.a", plan="select n + 1 as n from a")
+    project.configure('conn_id = "smoke"')
+    fields = {"connection_id": "smoke", **connection_fields(project.url), "password": "swordfish-5678"}
+    cluster.api("POST", "/connections", **fields)
     with closed_gate(project) as held:
         run = cluster.trigger(deploy(cluster, project), select="+plan")
         cluster.wait_for("a to reach the gate", held)
@@ -90,6 +93,8 @@ def test_a_broken_deploy_spares_the_run_and_every_route_of_its_page_is_guarded(c
     assert (run.started(), project.rows("plan")) == ({"plan", "a", "model_plan", "finish"}, [2])
     events = cluster.api("GET", f"/assets/events?source_dag_id={run.dag_id}")["asset_events"]
     assert sorted(event["extra"]["model"] for event in events) == ["a", "plan"]
+    assert "built 1 row in" in run.log("model_plan")
+    assert "swordfish" not in run.log()
 
     def answers(headers, dag_id=run.dag_id):
         with httpx.Client(

@@ -8,6 +8,7 @@ from support import trino
 from support.dag_projects import Project
 
 
+@pytest.mark.thorough
 def test_a_dag_builds_on_trino_with_state_in_postgres(runner, tmp_path, trino_url, postgres_url, monkeypatch):
     url = make_url(trino_url)
     extra = {"catalog": url.database, "timezone": "Asia/Tokyo"}

@@ -80,6 +80,7 @@ def test_unusable_connections(connect, fields, message):
         connector("warehouse")
 
 
+@pytest.mark.thorough
 def test_no_password_reaches_a_log_an_xcom_or_the_state(runner, airflow_cli, tmp_path, postgres_url, monkeypatch):
     def url(user, name):
         """Each has a password of its own, since Airflow masks those that it has seen in a connection."""

@@ -49,6 +49,7 @@ def origins(dataset):
     }
 
 
+@pytest.mark.thorough
 def test_the_provider_hears_what_each_task_built(tmp_path, postgres_url, runner):
     url = make_url(postgres_url)
     url = url.set(password=url.password or "hunter2-secret")

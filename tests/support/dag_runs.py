@@ -10,12 +10,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import pytest
 import structlog
@@ -90,7 +92,8 @@ class Runner:
         processors = structlog.get_config()["processors"]  # Task logs bypass `logging`, and so `caplog`.
         processors.insert(0, self._hear)
         try:
-            run = dag.test(**arguments)
+            with mock.patch("time.sleep", _sleep_briefly):
+                run = dag.test(**arguments)
         finally:
             processors.remove(self._hear)
         tasks = run.get_task_instances()
@@ -107,6 +110,11 @@ class Runner:
     def _hear(self, logger: object, level: str, entry: dict[str, Any]) -> dict[str, Any]:
         self.messages.append(f"{entry.get('event')} {sys.exception() if entry.get('exc_info') else ''}")
         return entry
+
+
+def _sleep_briefly(seconds: float, sleep: Callable[[float], None] = time.sleep) -> None:
+    """Shortens the pause of one second that `dag.test()` makes whenever a pass finds no task to start."""
+    sleep(0.02 if seconds == 1 else seconds)
 
 
 def _xcoms(run: Any) -> dict[tuple[str, str], Any]:
