@@ -46,6 +46,7 @@ def test_first_build_then_a_quiet_run_then_new_rows(runner, each_project, monkey
     assert (project.rows("c"), project.builds("d")) == ([11, 21], 1)
 
 
+@pytest.mark.any_engine
 def test_one_task_for_the_project(runner, each_project):
     dag = runner.load("dag = SqbDag(ID, project_dir=PROJECT, tasks='project')", each_project)
     assert set(runner.run(dag).returned("run")) == set(CHAIN)

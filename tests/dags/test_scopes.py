@@ -57,6 +57,7 @@ def test_the_factory_speaks_the_selector_language(project):
 
 
 @pytest.mark.airflow
+@pytest.mark.any_engine
 def test_two_dags_that_share_a_project_stay_coherent(runner, each_project):
     project = each_project
     project.write(c="MODEL (tags [late]); select b.n + d.n as n from b, d")
@@ -83,6 +84,7 @@ def test_two_dags_that_share_a_project_stay_coherent(runner, each_project):
 
 
 @pytest.mark.airflow
+@pytest.mark.any_engine
 def test_seeds_and_functions_have_tasks(runner, each_project):
     project = each_project
     seed, function = project.root / "seeds/rates.csv", project.root / "functions/bump.sql"

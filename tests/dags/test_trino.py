@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from sqlalchemy import make_url
 
 from support import trino

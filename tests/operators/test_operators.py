@@ -60,6 +60,7 @@ def test_a_model_task_with_no_plan_fails_at_once(runner, project):
     assert "has left no plan" in run.log
 
 
+@pytest.mark.any_engine
 def test_bad_sql_fails_at_once_and_stops_only_its_readers(runner, each_project):
     each_project.write(b="select missing from a")
     run = runner.run(runner.load(RETRYING, each_project))
@@ -83,6 +84,7 @@ def test_an_unreachable_warehouse_is_retried(runner, project):
     assert "Airflow has no connection `nowhere`" in run.log
 
 
+@pytest.mark.any_engine
 def test_a_retry_after_the_commit_does_not_build_again(runner, each_project):
     body = """
     def fail_once(context, result):
@@ -102,6 +104,7 @@ def test_finish_goes_by_state_not_by_task_colours(runner, project):
     assert run.state == "failed"
 
 
+@pytest.mark.any_engine
 def test_a_step_plans_itself_again_when_another_run_built_it(runner, each_project):
     project = each_project
     project.build()
@@ -120,6 +123,7 @@ def test_a_step_plans_itself_again_when_another_run_built_it(runner, each_projec
     assert project.rows("c") == [11, 21]
 
 
+@pytest.mark.any_engine
 def test_an_old_plan_never_overwrites_a_newer_definition(runner, each_project):
     project = each_project
 
@@ -151,6 +155,7 @@ def assert_cancelled(run, project):
     assert project.rows("d") == [2]
 
 
+@pytest.mark.any_engine
 def test_a_timeout_cancels_the_statement(runner, each_project):
     make_endless(each_project)
     dag = runner.load("dag = SqbDag(ID, project_dir=PROJECT, select='d')", each_project)

@@ -84,6 +84,7 @@ def test_the_sensor_stands_before_plan_and_takes_the_trigger_rule(project):
     assert dag.get_task("model_wait_for_sources").upstream_task_ids == {"plan"}
 
 
+@pytest.mark.any_engine
 def test_a_run_builds_after_a_move_and_is_skipped_without_one(runner, each_project):
     each_project.build()
     dag = runner.load(IMPATIENT, each_project)

@@ -107,6 +107,7 @@ def test_a_backfill_of_plain_tables_and_a_run_with_no_date_build_what_is_stale(r
     ],
     ids=["model task", "restate task"],
 )
+@pytest.mark.any_engine
 def test_a_task_that_dies_at_a_batch_resumes_there(runner, each_project, monkeypatch, body, task, form):
     project = prepared(each_project)
     fail_once(monkeypatch, LogListener, "batch", lambda listener, step, done, total: done == 2)

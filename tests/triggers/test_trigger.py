@@ -66,6 +66,7 @@ def prompt_delivery(monkeypatch):
     monkeypatch.setattr(source_snapshot, "DELIVERY_SECONDS", 0)
 
 
+@pytest.mark.any_engine
 def test_one_event_a_change_and_none_while_it_stands_or_is_consumed(each_project):
     async def story():
         async with watching(each_project) as watcher:
