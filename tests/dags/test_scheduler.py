@@ -96,14 +96,17 @@ def test_a_broken_deploy_spares_the_run_and_every_route_of_its_page_is_guarded(c
     assert "built 1 row in" in run.log("model_plan")
     assert "swordfish" not in run.log()
 
+    def get(route, headers, dag_id=run.dag_id):
+        url = f"{cluster.url.rstrip('/')}/sqb/dags/{dag_id}/{route}"
+        return httpx.get(url, params={"run_id": run.run_id}, headers=headers, trust_env=False, timeout=60)
+
     def answers(headers, dag_id=run.dag_id):
-        with httpx.Client(
-            base_url=cluster.url, params={"run_id": run.run_id}, headers=headers, trust_env=False
-        ) as client:
-            return [client.get(f"/sqb/dags/{dag_id}/{route}").status_code for route in ("page", "data", "progress")]
+        return [get(route, headers, dag_id).status_code for route in ("page", "data", "progress")]
 
     reader, outsider = ({"Authorization": f"Bearer {cluster.token(user)}"} for user in ("reader", "outsider"))
     assert answers(reader) == [200] * 3
+    steps = get("progress", reader).json()["sections"]["plan"]["models"]
+    assert {name: step["status"] for name, step in steps.items()} == {"a": "done", "plan": "done"}
     assert answers({}) == [401] * 3
     assert answers(outsider) == [403] * 3
     assert answers(outsider, "theirs") == answers(outsider, "~") == [200, 404, 404]
