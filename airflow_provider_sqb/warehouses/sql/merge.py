@@ -9,41 +9,51 @@ from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
 
 def in_one_merge(sql: Statements, upsert: Upsert) -> str:
-    """It needs the upsert's columns."""
+    """Return the MERGE statement that carries out an upsert. The upsert's columns must be known."""
     names = [sql.name(column) for column in upsert.columns or ()]
-    values = [f"sqb_new.sqb_{at}" for at in range(len(names))]
-    numbered = ", ".join(f"{name} AS sqb_{at}" for at, name in enumerate(names))
-    source = [f"SELECT 0 AS sqb_gone, {numbered} FROM {upsert.source(sql)} AS sqb_staged"]
-    source += [_markers(sql, upsert)] if upsert.clear else []
-    clauses = ["WHEN MATCHED AND sqb_new.sqb_gone = 1 THEN DELETE"] if upsert.clear else []
+    values = [f"sqb_new.sqb_{position}" for position in range(len(names))]
+    numbered = ", ".join(f"{name} AS sqb_{position}" for position, name in enumerate(names))
+
+    lines = [
+        f"MERGE INTO {sql.relation(upsert.table)} AS sqb_old USING (",
+        f"SELECT 0 AS sqb_gone, {numbered} FROM {upsert.source(sql)} AS sqb_staged",
+    ]
+    if upsert.clear:
+        lines.append("UNION ALL")
+        lines.append(_select_markers(sql, upsert))
+    lines.append(f") AS sqb_new ON {_write_match(sql, upsert)}")
+    if upsert.clear:
+        lines.append("WHEN MATCHED AND sqb_new.sqb_gone = 1 THEN DELETE")
     if upsert.key:
-        settings = [f"{name} = {value}" for name, value in zip(names, values, strict=True)]
-        settings += () if upsert.merge else (f"{sql.name(other)} = NULL" for other in upsert.others)
-        clauses.append(f"WHEN MATCHED THEN UPDATE SET {', '.join(settings)}")
+        assignments = [f"{name} = {value}" for name, value in zip(names, values, strict=True)]
+        if not upsert.merge:
+            assignments.extend(f"{sql.name(other)} = NULL" for other in upsert.others)
+        lines.append(f"WHEN MATCHED THEN UPDATE SET {', '.join(assignments)}")
     insert = f"INSERT ({', '.join(names)}) VALUES ({', '.join(values)})"
-    return "\n".join(
-        [
-            f"MERGE INTO {sql.relation(upsert.table)} AS sqb_old USING (",
-            "\nUNION ALL\n".join(source),
-            f") AS sqb_new ON {_match(sql, upsert)}",
-            *clauses,
-            f"WHEN NOT MATCHED AND sqb_new.sqb_gone = 0 THEN {insert}",
-        ]
-    )
+    lines.append(f"WHEN NOT MATCHED AND sqb_new.sqb_gone = 0 THEN {insert}")
+    return "\n".join(lines)
 
 
-def _markers(sql: Statements, upsert: Upsert) -> str:
-    """One for each key that is cleared and not staged again. With no key, one for all that is cleared."""
-    values = ", ".join(sql.name(column) if column in upsert.key else "NULL" for column in upsert.columns or ())
+def _select_markers(sql: Statements, upsert: Upsert) -> str:
+    """Select a marker for each key that is cleared and not staged again. With no key, one marker stands for all."""
+    columns = upsert.columns or ()
+    values = ", ".join(sql.name(column) if column in upsert.key else "NULL" for column in columns)
     if not upsert.key:
         return f"SELECT 1, {values}"
-    cleared = f"({upsert.clear}) AND NOT {upsert.is_staged(sql)}"
-    return f"SELECT 1, {values} FROM {sql.relation(upsert.table)} AS sqb_old WHERE {cleared}"
+    is_gone = f"({upsert.clear}) AND NOT {upsert.is_staged(sql)}"
+    return f"SELECT 1, {values} FROM {sql.relation(upsert.table)} AS sqb_old WHERE {is_gone}"
 
 
-def _match(sql: Statements, upsert: Upsert) -> str:
+def _write_match(sql: Statements, upsert: Upsert) -> str:
+    """Write the ON condition, which pairs a row of the table with a staged row or a marker."""
     if not upsert.key:
         # The equality makes it a hash join, and the bare test lets the engine skip other partitions.
-        return f"sqb_new.sqb_gone = CASE WHEN {upsert.clear or 'FALSE'} THEN 1 END AND ({upsert.clear or 'TRUE'})"
-    places = {column: at for at, column in enumerate(upsert.columns or ())}
-    return " AND ".join(upsert.equal(sql, n, f"sqb_old.{sql.name(n)}", f"sqb_new.sqb_{places[n]}") for n in upsert.key)
+        equality = f"sqb_new.sqb_gone = CASE WHEN {upsert.clear or 'FALSE'} THEN 1 END"
+        return f"{equality} AND ({upsert.clear or 'TRUE'})"
+    positions = {column: position for position, column in enumerate(upsert.columns or ())}
+    equalities = []
+    for column in upsert.key:
+        old_value = f"sqb_old.{sql.name(column)}"
+        new_value = f"sqb_new.sqb_{positions[column]}"
+        equalities.append(upsert.equal(sql, column, old_value, new_value))
+    return " AND ".join(equalities)

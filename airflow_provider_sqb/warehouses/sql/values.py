@@ -8,32 +8,41 @@ from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _MOST_CHARACTERS = 200_000
 _MOST_ROWS = 5_000
-"""Of one statement: well inside every engine's limits."""
+"""The limits of one statement, which are well inside every engine's own."""
 
 
 def stage_for(sql: Statements, relation: Relation) -> Relation:
-    """Where the texts wait."""
+    """Return the table in which rows of text wait on their way into a relation."""
     stage = sql.stage_for(relation)
     return Relation(stage.schema, f"{stage.name}_text", stage.catalog)
 
 
 def filling(sql: Statements, table: Relation, width: int, rows: Iterable[tuple[str | None, ...]]) -> Iterator[str]:
-    """Makes a table of texts, and fills it. An empty text is NULL."""
-    blanks = ", ".join(f"CAST(NULL AS {sql.types['text']}) AS c{at}" for at in range(width))
+    """Yield the statements that make a table of `width` text columns and fill it. An empty text becomes NULL."""
+    names = [f"c{position}" for position in range(width)]
+    blanks = ", ".join(f"CAST(NULL AS {sql.types['text']}) AS {name}" for name in names)
     yield sql.stage(table, f"SELECT {blanks} LIMIT 0")
-    insert = f"INSERT INTO {sql.relation(table)} ({', '.join(f'c{at}' for at in range(width))}) VALUES\n"
-    waiting, size = list[str](), 0
+
+    insert = f"INSERT INTO {sql.relation(table)} ({', '.join(names)}) VALUES\n"
+    batch: list[str] = []
+    characters = 0
     for row in rows:
-        waiting.append(f"({', '.join(sql.literal(cell) if cell else 'NULL' for cell in row)})")
-        size += len(waiting[-1])
-        if size > _MOST_CHARACTERS or len(waiting) == _MOST_ROWS:
-            yield insert + ",\n".join(waiting)
-            waiting, size = [], 0
-    if waiting:
-        yield insert + ",\n".join(waiting)
+        cells = ", ".join(sql.literal(cell) if cell else "NULL" for cell in row)
+        line = f"({cells})"
+        batch.append(line)
+        characters += len(line)
+        if characters > _MOST_CHARACTERS or len(batch) == _MOST_ROWS:
+            yield insert + ",\n".join(batch)
+            batch = []
+            characters = 0
+    if batch:
+        yield insert + ",\n".join(batch)
 
 
 def reading(sql: Statements, table: Relation, columns: Sequence[Column]) -> str:
-    """A query of such a table's rows, with a seed's names and types."""
-    cells = (f"{sql.cell(f'c{at}', parse_type(c.type))} AS {sql.name(c.name)}" for at, c in enumerate(columns))
+    """Return a query that reads a table of texts with a seed's column names and types."""
+    cells = []
+    for position, column in enumerate(columns):
+        typed = sql.cell(f"c{position}", parse_type(column.type))
+        cells.append(f"{typed} AS {sql.name(column.name)}")
     return f"SELECT {', '.join(cells)} FROM {sql.relation(table)}"
