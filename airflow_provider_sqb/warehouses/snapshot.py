@@ -1,8 +1,8 @@
-"""What a look at a source finds, and how that is kept small."""
+"""The snapshot that observing a source gives, and the compact form in which its tallies are stored."""
 
 import struct
 import zlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import datetime
 from itertools import accumulate, pairwise
 
@@ -20,7 +20,7 @@ _WORD = 2**64
 
 
 class SnapshotMethod(Struct, frozen=True, omit_defaults=True):
-    """How a step looks at a source again: a relation, or the files that a pattern names."""
+    """How a step observes a source again: by a relation, or by the files that a pattern names."""
 
     relation: Relation | None = None
     stored: bool = True
@@ -28,31 +28,33 @@ class SnapshotMethod(Struct, frozen=True, omit_defaults=True):
     margin: int | None = None
     """How far beyond the range that it writes the step reads this source. None if it may read all."""
     from_metadata: bool = False
-    """Metadata tells, with no scan."""
+    """Whether metadata tells if the source has changed, with no scan."""
     pinned: str | None = None
     """The token of the snapshot that the step's query is pinned to. It then reads nothing else."""
 
 
 class Snapshot(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A summary of a source's contents at one time. Comparing two of them tells what has changed."""
+
     token: str
     """Differs whenever the contents do. Empty while the source cannot be observed."""
     columns: tuple[Column, ...] = ()
     axis: Axis | None = None
     packed: bytes | None = None
-    """The tally of each partition."""
+    """The tally of each partition, as `pack` writes them."""
     scanned: Spans = EVERYTHING
     ends: tuple[int, int] | None = None
-    """Where its oldest and its latest partition start."""
+    """Where the source's oldest and latest partitions start."""
     high: str | None = None
     """The highest value, in a snapshot by column."""
     waiting: datetime | None = None
     """When a move inside the tolerance was first seen."""
     gone: Spans = NOTHING
-    """Partitions that expired here, and that its readers keep."""
+    """Partitions that expired here, and that the source's readers keep."""
     stamp: str = ""
-    """Chains all its moves, so unlike the token it never comes back."""
+    """Chains all of the source's moves, so unlike the token it never returns to an earlier value."""
     version: str = ""
-    """What a query can be pinned to, to read just these contents. Empty if nothing."""
+    """What a query can be pinned to, to read just these contents. Empty if it cannot be pinned."""
     memo: bytes | None = None
     """What a reader of metadata needs for its next comparison."""
     shrunk: Spans = NOTHING
@@ -60,28 +62,47 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
 
     @property
     def tallies(self) -> dict[int, Tally]:
-        """By the start of each partition."""
-        data = zlib.decompress(self.packed) if self.packed else b""
-        words, size = struct.unpack(f"<{len(data) // 8}Q", data), len(data) // 24
-        starts = (total % _WORD - OPEN for total in accumulate(words[:size]))
-        return dict(zip(starts, zip(words[size : 2 * size], words[2 * size :], strict=True), strict=True))
+        """The tally of each partition, by the partition's start."""
+        return unpack(self.packed)
 
 
 class MetadataSnapshot(Struct, frozen=True):
-    """A snapshot from metadata."""
+    """A snapshot that was taken from metadata, with the partitions that the metadata shows to have changed."""
 
     snapshot: Snapshot
     reached: Spans | None = None
-    """The partitions that changed since the last one. With None, their tokens and tallies tell."""
+    """The partitions that changed since the last snapshot. If None, the two snapshots' tokens and tallies tell."""
 
 
 def pack(tallies: Mapping[int, Tally]) -> bytes:
-    """Starts go in as their differences, which compress to almost nothing."""
+    """Compress tallies into three runs of 64-bit words: the partitions' starts, their counts and their hashes.
+
+    Each start is stored as its distance from the one before, since those compress to almost nothing.
+    """
     starts = sorted(tallies)
-    words = [after - before for before, after in pairwise([-OPEN, *starts])]
-    words += (tallies[start][part] % _WORD for part in (0, 1) for start in starts)
+    distances = [after - before for before, after in pairwise([-OPEN, *starts])]
+    counts = [tallies[start][0] % _WORD for start in starts]
+    hashes = [tallies[start][1] % _WORD for start in starts]
+    words = distances + counts + hashes
     return zlib.compress(struct.pack(f"<{len(words)}Q", *words))
 
 
-def total(tallies: list[Tally]) -> str:
-    return f"{sum(count for count, _ in tallies)}:{sum(hashes for _, hashes in tallies) % _WORD:x}"
+def unpack(packed: bytes | None) -> dict[int, Tally]:
+    """Read back the tallies that `pack` wrote."""
+    if not packed:
+        return {}
+    data = zlib.decompress(packed)
+    words = struct.unpack(f"<{len(data) // 8}Q", data)
+    size = len(words) // 3
+    distances = words[:size]
+    counts = words[size : 2 * size]
+    hashes = words[2 * size :]
+    starts = (offset % _WORD - OPEN for offset in accumulate(distances))
+    return dict(zip(starts, zip(counts, hashes, strict=True), strict=True))
+
+
+def make_token(tallies: Collection[Tally]) -> str:
+    """Add tallies up into a snapshot's token."""
+    rows = sum(count for count, _ in tallies)
+    hash_sum = sum(hashes for _, hashes in tallies) % _WORD
+    return f"{rows}:{hash_sum:x}"

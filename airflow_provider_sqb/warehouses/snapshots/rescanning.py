@@ -13,9 +13,14 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 def rescanned(
     warehouse: Warehouse, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None, seen: Snapshot
 ) -> Snapshot:
-    """What metadata has `seen`, with a tally of each partition. The table is scanned only if it has moved."""
+    """Add a tally of each partition to `seen`, the snapshot that metadata gave.
+
+    The table is scanned only if it has moved since the last snapshot.
+    """
     if axis is None:
         return seen
-    if last is None or (last.token, last.axis) != (seen.token, axis):
-        last = Observer(warehouse, tx, entry.relation, version=seen.version).contents(axis)
-    return structs.replace(seen, axis=axis, packed=last.packed, ends=last.ends)
+    if last is not None and last.token == seen.token and last.axis == axis:
+        tallied = last
+    else:
+        tallied = Observer(warehouse, tx, entry.relation, version=seen.version).contents(axis)
+    return structs.replace(seen, axis=axis, packed=tallied.packed, ends=tallied.ends)

@@ -1,6 +1,7 @@
-"""The ways to take a source's snapshot."""
+"""Takes a source's snapshot by reading it: its rows, one of its columns, a query or its files."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec import structs
@@ -12,127 +13,215 @@ from airflow_provider_sqb.partitions.axis import Axis, kind_of
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NULL, OPEN, Spans
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import Warehouse
-from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot, Tally, pack, total
+from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot, Tally, make_token, pack
 from airflow_provider_sqb.warehouses.sql import ranges
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
+_YEAR_IN_SECONDS = 366 * 86400
+
 
 class Observer:
-    """Looks at one relation."""
+    """Takes snapshots of one relation by querying it. Given a `version`, it scans that version of the relation."""
 
     def __init__(
         self, warehouse: Warehouse, tx: Transaction, relation: Relation, *, stored: bool = True, version: str = ""
     ) -> None:
-        """With a version, it scans that one."""
-        self.tx, self.sql, self.relation = tx, warehouse.sql, relation
+        self.tx = tx
+        self.sql = warehouse.sql
+        self.relation = relation
         self.columns = warehouse.columns(tx, relation)
         table = self.sql.relation(relation)
-        self._source = f"{self.sql.pinned(table, version) if version else table} AS sqb_row"
-        self._from = f"FROM {self._source}"
-        self._tally = ("count(*)", f"sum({warehouse.row_hash(self.columns, stored)})")
+        if version:
+            table = self.sql.pinned(table, version)
+        self._source = f"{table} AS sqb_row"
+        self._aggregates = ("count(*)", f"sum({warehouse.row_hash(self.columns, stored)})")
 
     def contents(self, axis: Axis | None = None, spans: Spans = EVERYTHING) -> Snapshot:
-        """One scan: by partition if there is an axis, and then only of these spans."""
+        """Count and hash the rows in one scan. With an axis, do so by partition, and only within `spans`."""
         if axis is None:
-            count, hashes = self.tx.rows(f"SELECT {', '.join(self._tally)} {self._from}")[0]
-            return Snapshot(total([(count, int(hashes or 0))]), self.columns)
+            count, hashes = self.tx.rows(f"SELECT {', '.join(self._aggregates)} FROM {self._source}")[0]
+            return Snapshot(make_token([(count, int(hashes or 0))]), self.columns)
+
         test = None if spans == EVERYTHING else ranges.within(self.sql, axis, spans)
-        rows = self.tx.rows(ranges.by_partition(self.sql, axis, self._source, test, *self._tally))
-        token, tallies = total([(count, int(hashes)) for _, count, hashes in rows]), dict[int, Tally]()
-        for text, count, hashes in rows:
-            if (start := _start_of(text, axis)) is not None:
-                before = tallies.get(start, (0, 0))
-                tallies[start] = (before[0] + count, before[1] + int(hashes))
-        keyed = total(list(tallies.values())) == token  # a value that is no key leaves only the token to compare
-        if not keyed and spans != EVERYTHING:
+        rows = self.tx.rows(ranges.by_partition(self.sql, axis, self._source, test, *self._aggregates))
+        buckets = [(bucket, (count, int(hashes))) for bucket, count, hashes in rows]
+        token = make_token([tally for _, tally in buckets])
+        tallies = _tally_partitions(buckets, axis)
+
+        # A value that is no key is in no partition, which leaves only the token of the whole relation to compare.
+        all_have_keys = make_token(tallies.values()) == token
+        if not all_have_keys and spans != EVERYTHING:
             return self.contents(axis)
-        far, starts = far_future(axis), [start for start in tallies if abs(start) != OPEN]
-        starts = [start for start in starts if start < far] or starts
-        ends = (min(starts), max(starts)) if starts else None
-        return Snapshot(token, self.columns, axis, pack(tallies) if keyed else None, spans, ends)
+        return Snapshot(
+            token=token,
+            columns=self.columns,
+            axis=axis,
+            packed=pack(tallies) if all_have_keys else None,
+            scanned=spans,
+            ends=_find_ends(tallies, axis),
+        )
 
     def recent(self, axis: Axis, window: int, last: Snapshot | None) -> Snapshot:
-        """The window reaches back from where the last snapshot ended too, so that a long pause skips nothing."""
+        """Count and hash only the partitions within `window` of the latest one, and the NULL partition.
+
+        The window reaches back from where the last snapshot ended too, so that a long pause skips nothing.
+        """
         ends = self.ends(axis)
-        latest = [each[1] for each in (ends, last.ends if last and last.axis == axis else None) if each]
-        if not latest:
+        latest_starts = []
+        if ends:
+            latest_starts.append(ends[1])
+        if last and last.axis == axis and last.ends:
+            latest_starts.append(last.ends[1])
+        if not latest_starts:
             return self.contents(axis)
-        found = self.contents(axis, axis.cover(Spans.between(axis.earlier(min(latest), window))) | NULL)
-        return structs.replace(found, ends=ends) if found.packed else found
+
+        window_start = axis.earlier(min(latest_starts), window)
+        snapshot = self.contents(axis, axis.cover(Spans.between(window_start)) | NULL)
+        if snapshot.packed:
+            return structs.replace(snapshot, ends=ends)
+        return snapshot
 
     def highest(self, column: Column, axis: Axis | None, last: Snapshot | None) -> tuple[Snapshot, Spans | None]:
-        """A snapshot by column, and the partitions of the rows past the last one, if they can be told.
+        """Take a snapshot by a column's highest value, and find the partitions of the rows past the last snapshot.
 
-        The rows at the highest value are counted too, so that a later one with the same value is seen.
+        The partitions are None if they cannot be told.
         """
-        name, kind = self.sql.name(column.name), kind_of(column.type)
+        highest_as_text = self.sql.text(f"max({self.sql.name(column.name)})", kind_of(column.type))
+        high = self.tx.value(f"SELECT {highest_as_text} FROM {self._source}")
+        token = self._make_column_token(column, high)
+        ends = self.ends(axis) if axis else None
+        snapshot = Snapshot(token, self.columns, axis, ends=ends, high=high)
 
-        def literal(text: str) -> str:
-            return self.sql.from_text(text, kind, column.type)
-
-        def token(text: str | None) -> str:
-            tied = self.tx.value(f"SELECT count(*) {self._from} WHERE {name} = {literal(text)}") if text else 0
-            return digest(column.name, text, tied)
-
-        high = self.tx.value(f"SELECT {self.sql.text(f'max({name})', kind)} {self._from}")
-        found = Snapshot(token(high), self.columns, axis, ends=self.ends(axis) if axis else None, high=high)
-        if not (axis and last and last.high and high) or last.token == found.token or last.columns != self.columns:
-            return found, None
-        if self.tx.value(f"SELECT {literal(high)} < {literal(last.high)}"):
-            return found, None
-        past = f"{name} {'>' if token(last.high) == last.token else '>='} {literal(last.high)}"
-        rows = self.tx.rows(ranges.by_partition(self.sql, axis, self._source, past))
-        known = rows and all(_start_of(text, axis) is not None for (text,) in rows)
-        return found, ranges.partitions_at((text for (text,) in rows), axis) if known else None
+        if axis is None or last is None or not last.high or not high:
+            return snapshot, None
+        if last.token == token or last.columns != self.columns:
+            return snapshot, None
+        has_fallen = self.tx.value(f"SELECT {self._literal(column, high)} < {self._literal(column, last.high)}")
+        if has_fallen:
+            return snapshot, None
+        return snapshot, self._find_partitions_past(column, axis, last.high, last.token)
 
     def ends(self, axis: Axis) -> tuple[int, int] | None:
-        found = extent(self.tx, self.sql, self.relation, axis)
-        return found and (axis.floor(found[0]), axis.floor(found[1]))
+        """Return where the oldest and the latest partition start, or None if no row has a place on the axis."""
+        places = extent(self.tx, self.sql, self.relation, axis)
+        if places is None:
+            return None
+        lowest, highest = places
+        return axis.floor(lowest), axis.floor(highest)
+
+    def _literal(self, column: Column, text: str) -> str:
+        return self.sql.from_text(text, kind_of(column.type), column.type)
+
+    def _make_column_token(self, column: Column, high: str | None) -> str:
+        """Digest a highest value and the number of rows that have it, so that a later row with that value is seen."""
+        ties = 0
+        if high:
+            is_tied = f"{self.sql.name(column.name)} = {self._literal(column, high)}"
+            ties = self.tx.value(f"SELECT count(*) FROM {self._source} WHERE {is_tied}")
+        return digest(column.name, high, ties)
+
+    def _find_partitions_past(self, column: Column, axis: Axis, last_high: str, last_token: str) -> Spans | None:
+        """Find the partitions of the rows above the last highest value, and of those at it if their number changed."""
+        has_same_ties = self._make_column_token(column, last_high) == last_token
+        operator = ">" if has_same_ties else ">="
+        is_past = f"{self.sql.name(column.name)} {operator} {self._literal(column, last_high)}"
+        rows = self.tx.rows(ranges.by_partition(self.sql, axis, self._source, is_past))
+        buckets = [bucket for (bucket,) in rows]
+        if not buckets or any(_find_start(bucket, axis) is None for bucket in buckets):
+            return None
+        return ranges.partitions_at(buckets, axis)
 
 
 def extent(tx: Transaction, sql: Statements, relation: Relation, axis: Axis) -> tuple[int, int] | None:
-    """A relation's lowest and highest places. Outliers in the far future count only if there is nothing else."""
-    ends = ", ".join(sql.text(f"{end}({sql.name(axis.column)})", axis.kind) for end in ("min", "max"))
-    query = f"SELECT {ends} FROM {sql.relation(relation)}"
+    """Return a relation's lowest and highest places on an axis, or None if it has none.
+
+    Outliers in the far future count only if there is nothing else.
+    """
+    column = sql.name(axis.column)
+    minimum = sql.text(f"min({column})", axis.kind)
+    maximum = sql.text(f"max({column})", axis.kind)
+    query = f"SELECT {minimum}, {maximum} FROM {sql.relation(relation)}"
     lowest, highest = map(axis.read, tx.rows(query)[0])
     if lowest is None or highest is None:
         return None
-    if lowest < (far := far_future(axis)) <= highest:
-        highest = axis.read(tx.rows(f"{query} WHERE {ranges.within(sql, axis, Spans.between(end=far))}")[0][1])
-    return lowest, lowest if highest is None else highest
+
+    far = far_future(axis)
+    if lowest < far <= highest:
+        is_near = ranges.within(sql, axis, Spans.between(end=far))
+        _, highest_text = tx.rows(f"{query} WHERE {is_near}")[0]
+        highest = axis.read(highest_text)
+        if highest is None:
+            return lowest, lowest
+    return lowest, highest
 
 
 def far_future(axis: Axis) -> int:
-    """One mistyped or sentinel date must not become the latest partition, from which everything counts back."""
-    return axis.floor(int(clock.now().timestamp()) + 366 * 86400) if axis.line == "time" else OPEN
+    """Return the place, about a year from now, from which a date is taken for an outlier.
+
+    One mistyped or sentinel date must not become the latest partition, from which everything counts back.
+    """
+    if axis.line != "time":
+        return OPEN
+    return axis.floor(int(clock.now().timestamp()) + _YEAR_IN_SECONDS)
 
 
-def _start_of(bucket: str | None, axis: Axis) -> int | None:
-    """None for a value that is no key of the axis."""
+def _tally_partitions(buckets: Iterable[tuple[str | None, Tally]], axis: Axis) -> dict[int, Tally]:
+    """Add up the buckets of each partition. A bucket that is no key of the axis is left out."""
+    tallies: dict[int, Tally] = {}
+    for bucket, (count, hashes) in buckets:
+        start = _find_start(bucket, axis)
+        if start is not None:
+            count_so_far, hashes_so_far = tallies.get(start, (0, 0))
+            tallies[start] = (count_so_far + count, hashes_so_far + hashes)
+    return tallies
+
+
+def _find_ends(partition_starts: Iterable[int], axis: Axis) -> tuple[int, int] | None:
+    """Return the oldest and the latest start. Those in the far future count only if there are no others."""
+    far = far_future(axis)
+    starts = [start for start in partition_starts if abs(start) != OPEN]
+    if not starts:
+        return None
+    near_starts = [start for start in starts if start < far]
+    return min(starts), max(near_starts or starts)
+
+
+def _find_start(bucket: str | None, axis: Axis) -> int | None:
+    """Return the start of a bucket's partition, or None for a value that is no key of the axis."""
     if bucket is None:
         return NULL_PARTITION
     place = ranges.place_of(bucket, axis)
-    return None if place is None or (axis.kind == "text" and axis.key(place) != bucket) else axis.floor(place)
+    if place is None:
+        return None
+    if axis.kind == "text" and axis.key(place) != bucket:
+        return None
+    return axis.floor(place)
 
 
 def by_query(tx: Transaction, query: str) -> Snapshot:
-    return Snapshot(digest(query, sorted(repr(tuple(row)) for row in tx.rows(query))))
+    """Take a snapshot from the rows of a user's query, in whatever order they come."""
+    rows = sorted(repr(tuple(row)) for row in tx.rows(query))
+    return Snapshot(digest(query, rows))
 
 
 def of_files(warehouse: Warehouse, tx: Transaction, pattern: str) -> Snapshot | None:
-    """By content, since a file's size and time differ between workers and can survive an edit."""
+    """Take a snapshot of the files that a pattern names. Return None if they are not local.
+
+    It hashes their content, since a file's size and time differ between workers and can survive an edit.
+    """
     paths = warehouse.files(tx, pattern)
     if paths is None:
         return None
     if not paths:
         raise WarehouseError("No file has this name. A relative path starts at the project's folder.")
     try:
-        return Snapshot(digest(sorted((path.removeprefix(f"{warehouse.root}/"), _hash(path)) for path in paths)))
+        hashes = [(path.removeprefix(f"{warehouse.root}/"), _hash_file(path)) for path in paths]
     except OSError as error:
         raise WarehouseError(f"{error.filename} cannot be read: {error.strerror}.") from None
+    return Snapshot(digest(sorted(hashes)))
 
 
-def _hash(path: str) -> str:
+def _hash_file(path: str) -> str:
     with Path(path).open("rb") as file:
         return hashlib.file_digest(file, "blake2b").hexdigest()

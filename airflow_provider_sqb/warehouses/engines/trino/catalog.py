@@ -11,36 +11,62 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 _MOST_NAMES = 100
 """Trino looks up so many names one by one. For more, it lists their schemas."""
 
-
-def entries(tx: Transaction, sql: TrinoStatements, relations: Collection[Relation]) -> dict[Relation, Entry]:
-    """Two queries for each catalog that is named."""
-    home, default = tx.driver.catalog.lower(), (tx.driver.schema or "").lower()
-    asked: dict[str, dict[tuple[str, str], list[Relation]]] = defaultdict(lambda: defaultdict(list))
-    for each in relations:
-        asked[each.catalog.lower() or home][each.schema.lower() or default, each.name.lower()].append(each)
-    present = {name for (name,) in tx.rows("SHOW CATALOGS")} if asked.keys() - {home} else {home}
-    return {
-        relation: Entry(Relation(*place, "" if catalog == home else catalog), "view" if is_view else "table", columns)
-        for catalog in present & asked.keys()
-        for place, (is_view, columns) in _read(tx, sql, catalog, asked[catalog]).items()
-        for relation in asked[catalog].get(place, ())
-    }
+_SchemaAndName = tuple[str, str]
 
 
-def _read(
-    tx: Transaction, sql: TrinoStatements, catalog: str, places: Collection[tuple[str, str]]
-) -> dict[tuple[str, str], tuple[bool, tuple[Column, ...]]]:
-    schemas, names = (", ".join(map(sql.literal, sorted(set(part)))) for part in zip(*places, strict=True))
-    test = f"table_schema IN ({schemas})" + f" AND table_name IN ({names})" * (len(places) <= _MOST_NAMES)
+def read_entries(tx: Transaction, sql: TrinoStatements, relations: Collection[Relation]) -> dict[Relation, Entry]:
+    """Return an entry for each of the relations that exists. It takes two queries for each catalog that is named."""
+    home_catalog = tx.driver.catalog.lower()
+    default_schema = (tx.driver.schema or "").lower()
 
-    def query(table: str, columns: str) -> str:
-        source = f"{sql.name(catalog)}.information_schema.{table}"
-        return f"SELECT table_schema, table_name, {columns} FROM {source} WHERE {test}"
+    # Several relations can name one table: in another case, or with its catalog or its schema left out.
+    requested: dict[str, dict[_SchemaAndName, list[Relation]]] = defaultdict(dict)
+    for relation in relations:
+        catalog = relation.catalog.lower() or home_catalog
+        schema = relation.schema.lower() or default_schema
+        requested[catalog].setdefault((schema, relation.name.lower()), []).append(relation)
 
-    views = {(schema, name) for schema, name, kind in tx.rows(query("tables", "table_type")) if kind == "VIEW"}
-    found = defaultdict(list)
-    for schema, name, _, *column in sorted(
-        tx.rows(query("columns", "ordinal_position, column_name, data_type")), key=tuple
-    ):
-        found[schema, name].append(Column(*column))
-    return {place: (place in views, tuple(columns)) for place, columns in found.items()}
+    existing_catalogs = {home_catalog}
+    if requested.keys() - {home_catalog}:
+        existing_catalogs = {name for (name,) in tx.rows("SHOW CATALOGS")}
+
+    entries = {}
+    for catalog in existing_catalogs & requested.keys():
+        tables = requested[catalog]
+        views, columns = _read_information_schema(tx, sql, catalog, tables)
+        for (schema, name), table_columns in columns.items():
+            for relation in tables.get((schema, name), ()):
+                entries[relation] = Entry(
+                    relation=Relation(schema, name, "" if catalog == home_catalog else catalog),
+                    kind="view" if (schema, name) in views else "table",
+                    columns=tuple(table_columns),
+                )
+    return entries
+
+
+def _read_information_schema(
+    tx: Transaction, sql: TrinoStatements, catalog: str, tables: Collection[_SchemaAndName]
+) -> tuple[set[_SchemaAndName], dict[_SchemaAndName, list[Column]]]:
+    """Return which of a catalog's relations are views, and their columns. Both may include others than `tables`."""
+    schemas = _list_literals(sql, {schema for schema, _ in tables})
+    test = f"table_schema IN ({schemas})"
+    if len(tables) <= _MOST_NAMES:
+        names = _list_literals(sql, {name for _, name in tables})
+        test += f" AND table_name IN ({names})"
+    information_schema = f"{sql.name(catalog)}.information_schema"
+
+    rows = tx.rows(f"SELECT table_schema, table_name, table_type FROM {information_schema}.tables WHERE {test}")
+    views = {(schema, name) for schema, name, table_type in rows if table_type == "VIEW"}
+
+    rows = tx.rows(
+        "SELECT table_schema, table_name, ordinal_position, column_name, data_type"
+        f" FROM {information_schema}.columns WHERE {test}"
+    )
+    columns = defaultdict(list)
+    for schema, name, _, column_name, column_type in sorted(rows, key=tuple):
+        columns[schema, name].append(Column(column_name, column_type))
+    return views, columns
+
+
+def _list_literals(sql: TrinoStatements, texts: set[str]) -> str:
+    return ", ".join(sql.literal(text) for text in sorted(texts))

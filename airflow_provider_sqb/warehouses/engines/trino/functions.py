@@ -1,6 +1,7 @@
 """How Trino's functions behave. SHOW FUNCTIONS takes it seconds, so those of release 434 are listed here."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
@@ -10,7 +11,7 @@ from airflow_provider_sqb.warehouses.engines.trino.statements import TrinoStatem
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _VOLATILE = "rand random shuffle uuid"
-"""Trino also counts those that take a lambda, whose body analysis reads for itself."""
+"""Trino also calls the functions that take a lambda volatile, but analysis reads a lambda's body for itself."""
 _AGGREGATE = """
     any_value approx_distinct approx_most_frequent approx_percentile approx_set arbitrary array_agg avg
     bitwise_and_agg bitwise_or_agg bool_and bool_or checksum corr count count_if covar_pop covar_samp every
@@ -49,27 +50,49 @@ _SCALAR = """
 """
 _LISTS: dict[Behaviour, str] = {"volatile": _VOLATILE, "aggregate": _AGGREGATE, "scalar": _SCALAR}
 BUILT_IN = {name: behaviour for behaviour, names in _LISTS.items() for name in names.split()}
+_OTHER_KEYWORDS = ("BY", "GROUP", "SETS", "GROUPING")
+"""Words that stand before a bracket, and that sqlglot's tables do not list on their own."""
 
 
-def functions(tx: Transaction, sql: TrinoStatements, names: Collection[str]) -> dict[str, Function]:
-    """The server lists its functions only for one of a plugin, or of a later release."""
-    known = BUILT_IN
-    if any(
-        _may_exist(tx, sql, name) for name in sorted(names) if name not in known and not _is_known_to_analysis(name)
-    ):
-        known = dict(reported(tx)) | known
-    return {name: Function(known[name], False, None) for name in names if name in known}
+def describe_functions(tx: Transaction, sql: TrinoStatements, names: Collection[str]) -> dict[str, Function]:
+    """Describe those of the names that are functions.
+
+    The server is asked for its list only if a name may be a function of a plugin, or of a later release.
+    """
+    behaviours = BUILT_IN
+    for name in sorted(names):
+        if name in BUILT_IN or _is_known_to_analysis(name):
+            continue
+        if _may_exist(tx, sql, name):
+            behaviours = dict(reported(tx)) | BUILT_IN
+            break
+    return {name: Function(behaviours[name], defined=False, body=None) for name in names if name in behaviours}
 
 
 def reported(tx: Transaction) -> Iterator[tuple[str, Behaviour]]:
-    """Of a name's overloads, the plain ones come first."""
-    rows = sorted(tx.rows("SHOW FUNCTIONS"), key=lambda row: (row[3] == "aggregate", not row[4]))
-    for name, _, _, kind, deterministic, *_ in rows:
-        yield name.lower(), "aggregate" if kind == "aggregate" else "scalar" if deterministic else "volatile"
+    """Yield the name and the behaviour of each overload that the server lists.
+
+    Of a name's overloads the plain ones come first, so that in a dict a volatile or an aggregate one wins.
+    """
+    for name, _, _, kind, deterministic, *_ in sorted(tx.rows("SHOW FUNCTIONS"), key=_rank_overload):
+        if kind == "aggregate":
+            yield name.lower(), "aggregate"
+        elif deterministic:
+            yield name.lower(), "scalar"
+        else:
+            yield name.lower(), "volatile"
+
+
+def _rank_overload(row: Sequence[Any]) -> tuple[bool, bool]:
+    _, _, _, kind, deterministic, *_ = row
+    return kind == "aggregate", not deterministic
 
 
 def _may_exist(tx: Transaction, sql: TrinoStatements, name: str) -> bool:
-    """An alias with a list of columns looks like a call too. Only the message tells no function from no overload."""
+    """Ask the server whether a name may be a function, since an alias with a list of columns looks like a call too.
+
+    Only the error's message tells a missing function from a missing overload.
+    """
     try:
         tx.rows(f"EXPLAIN (TYPE VALIDATE) SELECT {sql.name(name)}()")
     except DBAPIError as error:
@@ -78,15 +101,16 @@ def _may_exist(tx: Transaction, sql: TrinoStatements, name: str) -> bool:
 
 
 def _is_known_to_analysis(name: str) -> bool:
-    """As a word of SQL that stands before a bracket, such as CAST or OVER."""
+    """Whether sqlglot knows a name as a word of SQL that stands before a bracket, such as CAST or OVER."""
     from sqlglot.dialects import Trino
 
-    dialect, word = Trino(), name.upper()
+    dialect = Trino()
     parser = dialect.parser_class
     tables = (
+        _OTHER_KEYWORDS,
         dialect.tokenizer_class.KEYWORDS,
         parser.FUNCTIONS,
         parser.FUNCTION_PARSERS,
         parser.NO_PAREN_FUNCTION_PARSERS,
     )
-    return word in ("BY", "GROUP", "SETS", "GROUPING") or any(word in table for table in tables)
+    return any(name.upper() in table for table in tables)

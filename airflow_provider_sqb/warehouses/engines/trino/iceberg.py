@@ -4,16 +4,15 @@ Its metadata tables show only the current files, and of delete files only their 
 and those ids appear nowhere but in a query's plan.
 """
 
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
-from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.catalog import Entry
+from airflow_provider_sqb.warehouses.engines.trino.explain import Scan, explain_scan
 from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.snapshots.iceberg import bounds, metadata
 from airflow_provider_sqb.warehouses.snapshots.iceberg.history import Commit, History, Path
@@ -27,203 +26,250 @@ _ATTEMPTS = 3
 _FILE_HASH = (
     "from_big_endian_64(substr(sha256(to_utf8(CAST(file_size_in_bytes AS VARCHAR) || ':' || file_path)), 1, 8))"
 )
+"""What `hash_file` computes, in SQL."""
 
 
 def observe_metadata(
     tx: Transaction, sql: Statements, entry: Entry, axis: Axis | None, last: Snapshot | None
 ) -> MetadataSnapshot | None:
-    """None for what is no Iceberg table. Each query sees the table anew, so a commit between them means another try."""
-    for attempt in reversed(range(_ATTEMPTS)):
-        scan = _scan(tx, entry, sql.relation(entry.relation)) if entry.kind == "table" else None
+    """Take a snapshot from a table's metadata. Return None for what is no Iceberg table.
+
+    Each query sees the table anew, so a commit between two of them means another attempt. The last attempt does
+    without the list of files if the table moves again.
+    """
+    if entry.kind != "table":
+        return None
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        scan = explain_scan(tx, entry, sql.relation(entry.relation))
         if scan is None:
             return None
+        table = _Table(tx, sql, entry, scan, can_retry=attempts_left > 0)
         try:
-            return metadata.observe_metadata(_Table(tx, sql, entry, scan, insists=attempt > 0), axis, last)
-        except _Moved:
+            return metadata.observe_metadata(table, axis, last)
+        except _TableMovedError:
             continue
     raise AssertionError("The last attempt does not insist.")
 
 
-class _Moved(Exception):
-    pass
-
-
-class _Scan(NamedTuple):
-    head: int | None
-    fields: tuple[int, ...]
-    columns: tuple[Column, ...]
+class _TableMovedError(Exception):
+    """The table got another commit while its metadata was being read."""
 
 
 class _Manifest(NamedTuple):
+    """One of the manifests that the table has now."""
+
     commit: int
-    added: int
-    removed: int
+    """The commit that wrote it."""
+    added_files: int
+    removed_files: int
     spans: Spans
+    """Where the rows of its files may lie."""
 
 
-def _scan(tx: Transaction, entry: Entry, source: str) -> _Scan | None:
-    """None unless the plan is a bare scan of this table. A view, a column mask or a row filter adds to it."""
-    fragments = json.loads(tx.value(f"EXPLAIN (FORMAT JSON) SELECT * FROM {source}"))
-    nodes = [
-        node for root in fragments.values() for node in _nodes(root) if node["name"] not in ("Output", "RemoteSource")
-    ]
-    if len(nodes) != 1 or nodes[0]["name"] != "TableScan":
-        return None
-    name = re.escape(f"{entry.relation.schema}.{entry.relation.name}")
-    table = re.search(
-        rf"(?:^|:){name}\$data(?:@(-?\d+))?(?: |$)", nodes[0]["descriptor"].get("table", ""), re.IGNORECASE
-    )
-    if table is None:
-        return None
-    if table[1] is None:
-        return _Scan(None, (), entry.columns)
-    details = "\n".join(nodes[0]["details"])
-    found = [re.search(rf" := (\d+):{re.escape(each)}:(.*)", details, re.IGNORECASE) for each in entry.names]
-    columns = [column for column in found if column]
-    if not len(columns) == len(found) == len(nodes[0]["outputs"]):
-        return None
-    typed = tuple(Column(name, column[2]) for name, column in zip(entry.names, columns, strict=True))
-    return _Scan(int(table[1]), tuple(int(column[1]) for column in columns), typed)
-
-
-def _nodes(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield node
-    for child in node["children"]:
-        yield from _nodes(child)
+class _PartitionField(NamedTuple):
+    column: str
+    transform: str
+    """As Iceberg names it, such as `day`, `identity` or `truncate[10]`."""
 
 
 class _Table:
-    def __init__(self, tx: Transaction, sql: Statements, entry: Entry, scan: _Scan, *, insists: bool) -> None:
-        self._tx, self._sql, self._entry, self._scan, self._insists = tx, sql, entry, scan, insists
-        self.head, self.fields, self.columns = scan.head, scan.fields, scan.columns
+    """One state of a table, as Trino's metadata tables show it. It follows the protocol `Table`."""
+
+    def __init__(self, tx: Transaction, sql: Statements, entry: Entry, scan: Scan, *, can_retry: bool) -> None:
+        self._tx = tx
+        self._sql = sql
+        self._entry = entry
+        self._scan = scan
+        self._can_retry = can_retry
         self._name = sql.relation(entry.relation)
+        self.head = scan.head
+        self.fields = scan.fields
+        self.columns = scan.columns
 
     def can_be_pinned(self) -> bool:
+        """Whether a scan that is pinned to `head` has the columns that the table has today."""
         return self._can_be_pinned
 
-    def history(self) -> History:
-        rows = self._tx.rows(f"SELECT snapshot_id, parent_id, operation, summary FROM {self._metadata('snapshots')}")
-        return {each: Commit.of(each, parent, operation, summary or {}) for each, parent, operation, summary in rows}
+    def read_history(self) -> History:
+        """Read the commits that have not expired."""
+        query = f"SELECT snapshot_id, parent_id, operation, summary FROM {self._name_metadata_table('snapshots')}"
+        history = {}
+        for commit_id, parent, operation, summary in self._tx.rows(query):
+            history[commit_id] = Commit.from_summary(commit_id, parent, operation, summary or {})
+        return history
 
-    def files(self, axis: Axis) -> list[Files] | None:
+    def list_files(self, axis: Axis) -> list[Files] | None:
+        """List the live data files, grouped by their bounds.
+
+        If the table has moved meanwhile, ask for another attempt, or return None if this is the last.
+        """
         if self.head is None:
             return []
-        field = self.fields[self._entry.names.index(axis.column)]
-        low, high, nulls = (
-            f"element_at({name}, {field})" for name in ("lower_bounds", "upper_bounds", "null_value_counts")
-        )
-        if axis.kind in ("timestamp", "zoned"):  # they are in UTC, and minutes are enough
-            low, high = f"substr({low}, 1, 16)", f"substr({high}, 1, 16)"
-        rows = self._tx.rows(
-            f"SELECT {low}, {high}, coalesce({nulls} > 0, TRUE), coalesce({nulls} = record_count, FALSE),"
-            f" sum(record_count), sum(CAST({_FILE_HASH} AS DECIMAL(38, 0)))"
-            f" FROM {self._metadata('files')} WHERE content = 0 AND record_count <> 0 GROUP BY 1, 2, 3, 4"
-        )
+        rows = self._tx.rows(self._write_files_query(axis))
         if self._has_moved():
-            if self._insists:
-                raise _Moved
+            if self._can_retry:
+                raise _TableMovedError
             return None
-        return [
-            Files(bounds.of_column(axis, low, high, some_null=some, all_null=every), count, int(hashes))
-            for low, high, some, every, count, hashes in rows
-        ]
+        files = []
+        for low, high, some_null, all_null, count, hashes in rows:
+            spans = bounds.locate_by_column(axis, low, high, some_null=some_null, all_null=all_null)
+            files.append(Files(spans, count, int(hashes)))
+        return files
 
-    def touches(self, axis: Axis, path: Path) -> Mapping[int, Touch]:
-        manifests = self._manifests(axis)
-        found = {commit.id: Touch(EVERYTHING, EVERYTHING if commit.adds_deletes else NOTHING) for commit in path.undone}
-        fell_back = any(_lost(commit, manifests) for commit in path.made if commit.adds_deletes)
-        since = EVERYTHING if fell_back and self._has_moved() else NOTHING
-        for commit in path.made:
-            own = [manifest for manifest in manifests if manifest.commit == commit.id]
-            since |= Spans.union(manifest.spans for manifest in own)
-            found[commit.id] = _touch(commit, own, since)
-        return {commit.id: found[commit.id] for commit in path.writes}
+    def find_touches(self, axis: Axis, path: Path) -> Mapping[int, Touch]:
+        """Find where each write on a path may have changed rows, from the manifests that the table has now."""
+        manifests = self._read_manifests(axis)
+        touches = {}
+        for commit in path.undone:  # its manifests are no longer the table's
+            touches[commit.id] = Touch(data=EVERYTHING, deletes=EVERYTHING if commit.adds_deletes else NOTHING)
 
-    def occupied(self, axis: Axis, spans: Spans) -> Spans | None:
-        source = self._sql.pinned(self._name, str(self.head)) if self._can_be_pinned else self._name
-        rows = self._tx.rows(ranges.by_partition(self._sql, axis, source, ranges.within(self._sql, axis, spans)))
+        written_since = NOTHING
+        has_moved_deletes = any(_has_lost_files(commit, manifests) for commit in path.made if commit.adds_deletes)
+        if has_moved_deletes and self._has_moved():  # a commit that is not on the path may hold them now
+            written_since = EVERYTHING
+        for commit in path.made:  # newest first
+            own_manifests = [manifest for manifest in manifests if manifest.commit == commit.id]
+            written_since |= Spans.union(manifest.spans for manifest in own_manifests)
+            touches[commit.id] = _find_touch(commit, own_manifests, written_since)
+        return {commit.id: touches[commit.id] for commit in path.writes}
+
+    def find_occupied(self, axis: Axis, spans: Spans) -> Spans | None:
+        """Find those of these partitions that have rows. Return None if the table moved under a read with no pin."""
+        source = self._name
+        if self._can_be_pinned:
+            source = self._sql.pinned(self._name, str(self.head))
+        test = ranges.within(self._sql, axis, spans)
+        rows = self._tx.rows(ranges.by_partition(self._sql, axis, source, test))
         if not self._can_be_pinned and self._has_moved():
             return None
-        return ranges.partitions_at((text for (text,) in rows), axis)
+        return ranges.partitions_at((bucket for (bucket,) in rows), axis)
 
     @cached_property
     def _can_be_pinned(self) -> bool:
         if self.head is None:
             return False
-        return _scan(self._tx, self._entry, self._sql.pinned(self._name, str(self.head))) == self._scan
+        pinned = self._sql.pinned(self._name, str(self.head))
+        return explain_scan(self._tx, self._entry, pinned) == self._scan
 
     def _has_moved(self) -> bool:
-        head = self._tx.value(f"SELECT max(snapshot_id) FROM {self._metadata('refs')} WHERE name = 'main'")
+        head = self._tx.value(f"SELECT max(snapshot_id) FROM {self._name_metadata_table('refs')} WHERE name = 'main'")
         return bool(head != self.head)
 
-    def _manifests(self, axis: Axis) -> list[_Manifest]:
-        rows = self._tx.execute(f"SELECT * FROM {self._metadata('manifests')}").mappings().all()
-        summaries = [row["partitions"] if "partitions" in row else row["partition_summaries"] for row in rows]
-        transforms, only = self._partitioning(axis) if any(summaries) else ([], False)
-        return [
-            _Manifest(
-                row["added_snapshot_id"],
-                row["added_data_files_count"],
-                row["deleted_data_files_count"],
-                _summed_up(axis, transforms, summary) if only or row["partition_spec_id"] == 0 else EVERYTHING,
-            )
-            for row, summary in zip(rows, summaries, strict=True)
-        ]
+    def _write_files_query(self, axis: Axis) -> str:
+        field_id = self.fields[self._entry.names.index(axis.column)]
+        low = f"element_at(lower_bounds, {field_id})"
+        high = f"element_at(upper_bounds, {field_id})"
+        nulls = f"element_at(null_value_counts, {field_id})"
+        if axis.kind in ("timestamp", "zoned"):  # the bounds are in UTC, and minutes are enough
+            low = f"substr({low}, 1, 16)"
+            high = f"substr({high}, 1, 16)"
+        return (
+            f"SELECT {low}, {high}, coalesce({nulls} > 0, TRUE), coalesce({nulls} = record_count, FALSE),"
+            f" sum(record_count), sum(CAST({_FILE_HASH} AS DECIMAL(38, 0)))"
+            f" FROM {self._name_metadata_table('files')} WHERE content = 0 AND record_count <> 0 GROUP BY 1, 2, 3, 4"
+        )
 
-    def _partitioning(self, axis: Axis) -> tuple[list[str | None], bool]:
-        """For each partition field, its transform if it is of the axis's column. And whether there is only one.
+    def _read_manifests(self, axis: Axis) -> list[_Manifest]:
+        rows = self._tx.execute(f"SELECT * FROM {self._name_metadata_table('manifests')}").mappings().all()
+        summaries = [row["partitions"] if "partitions" in row else row["partition_summaries"] for row in rows]
+        fields = self._read_partition_fields() if any(summaries) else []
+        manifests = []
+        for row, summary in zip(rows, summaries, strict=True):
+            # With several fields, only the table's first partitioning is sure to have had them in this order.
+            spans = EVERYTHING
+            if len(fields) == 1 or row["partition_spec_id"] == 0:
+                spans = _locate_manifest(axis, fields, summary)
+            manifests.append(
+                _Manifest(
+                    commit=row["added_snapshot_id"],
+                    added_files=row["added_data_files_count"],
+                    removed_files=row["deleted_data_files_count"],
+                    spans=spans,
+                )
+            )
+        return manifests
+
+    def _read_partition_fields(self) -> list[_PartitionField]:
+        """Read the table's partition fields. Return none if it has ever had others.
 
         Trino shows today's fields, and the names of all that there ever were. They help only where those are the same.
         """
-        listed = re.search(
-            r"^   partitioning = ARRAY\[(.*)],?$", self._tx.value(f"SHOW CREATE TABLE {self._name}"), re.M
-        )
-        fields = [
-            _field(text.replace("''", "'")) for text in re.findall(r"'((?:[^']|'')*)'", listed[1] if listed else "")
-        ]
-        types = {name: kind for name, kind, *_ in self._tx.rows(f"DESCRIBE {self._metadata('partitions')}")}
-        ever = re.sub(r"\([\d, ]+\)", "", types.get("partition", "")).removeprefix("row(").split(", ")
-        if len(ever) != len(fields) or not all(map(_is_named, fields, ever)):
-            return [], False
-        return [transform if column == axis.column else None for column, transform in fields], len(fields) == 1
+        fields = _parse_partitioning(self._tx.value(f"SHOW CREATE TABLE {self._name}"))
+        described = self._tx.rows(f"DESCRIBE {self._name_metadata_table('partitions')}")
+        types = {name: sql_type for name, sql_type, *_ in described}
+        row_type = re.sub(r"\([\d, ]+\)", "", types.get("partition", ""))  # less precisions, which may hold commas
+        declarations = row_type.removeprefix("row(").split(", ")
+        if len(declarations) == len(fields) and all(map(_has_default_name, fields, declarations)):
+            return fields
+        return []
 
-    def _metadata(self, table: str) -> str:
-        *place, name = self._entry.relation.parts
-        return ".".join(map(self._sql.name, [*place, f"{name}${table}"]))
+    def _name_metadata_table(self, suffix: str) -> str:
+        """Return the quoted name of one of the table's metadata tables, such as "events$files"."""
+        *qualifiers, name = self._entry.relation.parts
+        return ".".join(self._sql.name(part) for part in [*qualifiers, f"{name}${suffix}"])
 
 
-def _touch(commit: Commit, own: list[_Manifest], since: Spans) -> Touch:
-    """A later commit may have rewritten a commit's manifests. Its delete files are then in one written `since`."""
-    whole = 0 < commit.added_files + commit.removed_files == sum(manifest.added + manifest.removed for manifest in own)
-    deletes = since if _lost(commit, own) else Spans.union(manifest.spans for manifest in own if manifest.added)
-    data = Spans.union(manifest.spans for manifest in own) if whole else EVERYTHING
-    return Touch(data, deletes if commit.adds_deletes else NOTHING)
+def _find_touch(commit: Commit, own_manifests: list[_Manifest], written_since: Spans) -> Touch:
+    """Find where a commit may have changed rows, from the manifests that are still its own.
+
+    A later commit may have rewritten them. Its delete files are then in a manifest that was written since.
+    """
+    listed_files = sum(manifest.added_files + manifest.removed_files for manifest in own_manifests)
+    if 0 < commit.added_files + commit.removed_files == listed_files:
+        data = Spans.union(manifest.spans for manifest in own_manifests)
+    else:
+        data = EVERYTHING
+
+    if not commit.adds_deletes:
+        deletes = NOTHING
+    elif _has_lost_files(commit, own_manifests):
+        deletes = written_since
+    else:
+        deletes = Spans.union(manifest.spans for manifest in own_manifests if manifest.added_files)
+    return Touch(data, deletes)
 
 
-def _lost(commit: Commit, manifests: list[_Manifest]) -> bool:
-    """Whether some of the files that a commit added are no longer in its own manifests."""
-    return not 0 < commit.added_files == sum(each.added for each in manifests if each.commit == commit.id)
+def _has_lost_files(commit: Commit, manifests: list[_Manifest]) -> bool:
+    """Whether some of the files that a commit added may no longer be in its own manifests."""
+    listed_files = sum(manifest.added_files for manifest in manifests if manifest.commit == commit.id)
+    return commit.added_files <= 0 or commit.added_files != listed_files
 
 
-def _summed_up(axis: Axis, transforms: list[str | None], summary: Sequence[Sequence[Any]] | None) -> Spans:
-    found = EVERYTHING
-    if summary and len(summary) == len(transforms):
-        for transform, (some_null, _, low, high) in zip(transforms, summary, strict=True):
-            if transform:
-                low, high = (None if text == "null" else text for text in (low, high))
-                found &= bounds.of_partitions(axis, transform, low, high, some_null=some_null)
-    return found
+def _locate_manifest(axis: Axis, fields: list[_PartitionField], summary: Sequence[Sequence[Any]] | None) -> Spans:
+    """Find where the rows of a manifest's files may lie, from its summary of each partition field."""
+    if not summary or len(summary) != len(fields):
+        return EVERYTHING
+    spans = EVERYTHING
+    for field, (some_null, _, low_text, high_text) in zip(fields, summary, strict=True):
+        if field.column == axis.column:
+            low = None if low_text == "null" else low_text
+            high = None if high_text == "null" else high_text
+            spans &= bounds.locate_by_partition(axis, field.transform, low, high, some_null=some_null)
+    return spans
 
 
-def _field(text: str) -> tuple[str, str]:
-    """The column and the transform, as Iceberg names it."""
-    call = re.fullmatch(r'(\w+)\((\w+|".*")(?:, (\d+))?\)', text)
-    column, transform = (call[2], f"{call[1]}[{call[3]}]" if call[3] else call[1]) if call else (text, "identity")
-    return column.removeprefix('"').removesuffix('"').replace('""', '"').lower(), transform
+def _parse_partitioning(create_table: str) -> list[_PartitionField]:
+    """Parse the partition fields out of what SHOW CREATE TABLE prints."""
+    array = re.search(r"^   partitioning = ARRAY\[(.*)],?$", create_table, re.MULTILINE)
+    if array is None:
+        return []
+    literals = re.findall(r"'((?:[^']|'')*)'", array[1])
+    return [_parse_partition_field(literal.replace("''", "'")) for literal in literals]
 
 
-def _is_named(field: tuple[str, str], declared: str) -> bool:
-    """Whether a partition field has the name that it gets by default, as in `seen_at_day`."""
-    column, transform = field
-    ending = '"? ' if transform == "identity" else f"_{transform[:5]}"
-    return re.match(f'"?{re.escape(column)}{ending}', declared.lower()) is not None
+def _parse_partition_field(text: str) -> _PartitionField:
+    """Parse a field as Trino prints it, such as `dt`, `day(seen_at)` or `truncate(id, 10)`."""
+    column = text
+    transform = "identity"
+    if call := re.fullmatch(r'(\w+)\((\w+|".*")(?:, (\d+))?\)', text):
+        transform, column, width = call.groups()
+        if width:
+            transform = f"{transform}[{width}]"
+    unquoted = column.removeprefix('"').removesuffix('"').replace('""', '"')
+    return _PartitionField(unquoted.lower(), transform)
+
+
+def _has_default_name(field: _PartitionField, declaration: str) -> bool:
+    """Whether a partition field is declared with the name that it gets by default, as in `seen_at_day date`."""
+    ending = '"? ' if field.transform == "identity" else f"_{field.transform[:5]}"
+    return re.match(f'"?{re.escape(field.column)}{ending}', declaration.lower()) is not None

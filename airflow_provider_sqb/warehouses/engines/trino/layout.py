@@ -9,69 +9,103 @@ from airflow_provider_sqb.warehouses.engines.trino.statements import TrinoStatem
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _MOST_PARTITIONS = 100
-_FIELD = re.compile(r'(?:^row\(|, )("(?:[^"]|"")+"|[^ ]+) ')
-_STORED = (
+_FIELD_NAME = re.compile(r'(?:^row\(|, )("(?:[^"]|"")+"|[^ ]+) ')
+"""The name of a field in the text of a row type."""
+_STORED_TYPES = (
     (r"(tiny|small)int", "integer"),
     (r"char\(\d+\)|unknown", "varchar"),
     (r"(time|timestamp)\(\d+\)", r"\1(6)"),
 )
+"""The types that Iceberg lacks, and the nearest that it has."""
 
 
-def storable(sql: TrinoStatements, query: str, columns: Sequence[Column]) -> str:
-    """The query with each type that Iceberg lacks cast to the nearest that it has."""
-    if all(_stored(column.type) == column.type for column in columns):
+def make_storable(sql: TrinoStatements, query: str, columns: Sequence[Column]) -> str:
+    """Return the query with each type that Iceberg lacks cast to the nearest that it has."""
+    if all(_find_stored_type(column.type) == column.type for column in columns):
         return query
-    values = (f"{_value(sql, column)} AS {sql.name(column.name)}" for column in columns)
-    return f"SELECT {', '.join(values)} FROM (\n{query}\n) AS sqb_rows"
+    values = ", ".join(f"{_cast_to_stored(sql, column)} AS {sql.name(column.name)}" for column in columns)
+    return f"SELECT {values} FROM (\n{query}\n) AS sqb_rows"
 
 
-def _value(sql: TrinoStatements, column: Column) -> str:
+def _cast_to_stored(sql: TrinoStatements, column: Column) -> str:
     name = sql.name(column.name)
-    return f"json_format({name})" if column.type == "json" else sql.cast(name, _stored(column.type))
+    if column.type == "json":
+        return f"json_format({name})"
+    return sql.cast(name, _find_stored_type(column.type))
 
 
-def _stored(kind: str) -> str:
-    for pattern, stored in _STORED:
-        kind = re.sub(rf"\b(?:{pattern})(?=$|[,)]| with)", stored, kind)
-    return "varchar" if kind == "json" else kind
+def _find_stored_type(sql_type: str) -> str:
+    """Return the type in which Iceberg stores values of this type, following nested types too."""
+    if sql_type == "json":
+        return "varchar"
+    for pattern, stored in _STORED_TYPES:
+        sql_type = re.sub(rf"\b(?:{pattern})(?=$|[,)]| with)", stored, sql_type)
+    return sql_type
 
 
-def choices(sql: TrinoStatements, axis: Axis, columns: Sequence[Column]) -> list[str]:
-    """The transforms that a table can have. Iceberg names each after its column, and no column may have that name."""
-    types, own = {column.name: _stored(column.type) for column in columns}, axis.column.lower()
-    if isinstance(axis.grain, int) and not re.fullmatch(r"integer|bigint|decimal\(\d+,0\)", types[own]):
-        return [""]
-    suffixes = {each: each.partition("(")[0].replace("truncate", "trunc") for each in sql.transforms(axis)}
-    return [each for each, suffix in suffixes.items() if "(" not in each or f"{own}_{suffix}" not in types]
+def _map_stored_types(columns: Sequence[Column]) -> dict[str, str]:
+    return {column.name: _find_stored_type(column.type) for column in columns}
 
 
-def fitting(tx: Transaction, sql: TrinoStatements, axis: Axis, among: Sequence[str], source: str) -> str:
-    """The finest of the choices under which one statement can write the rows of a FROM."""
-    *transforms, none = among
-    if not transforms:
-        return none
-    column = sql.name(axis.column)
-    counts = ", ".join(f"count(DISTINCT {_value_of(transform, column, axis)})" for transform in transforms)
-    found = tx.rows(f"SELECT {counts} FROM {source}")[0]
-    # NULL is one more partition.
-    return next((each for each, count in zip(transforms, found, strict=True) if count < _MOST_PARTITIONS), none)
+def list_transforms(sql: TrinoStatements, axis: Axis, columns: Sequence[Column]) -> list[str]:
+    """List the transforms that a table with these columns can be partitioned by, finest first.
 
-
-def obstacles(partition_type: str, old: Sequence[Column], new: Sequence[Column]) -> list[str]:
-    """The columns whose change Iceberg cannot follow, as it remembers every partitioning that a table has had.
-
-    Those are the ones partitioned by that go or get another type, and new ones with the name of a partition field.
+    The last is empty, for no partitioning. Iceberg names a partition field after its column and its transform, as in
+    `seen_at_day`, and no column may have that name.
     """
-    before, after = ({column.name: _stored(column.type) for column in columns} for columns in (old, new))
-    fields = {name.strip('"').replace('""', '"') for name in _FIELD.findall(partition_type)}
-    sources = {field if field in before else field.rpartition("_")[0] for field in fields} & before.keys()
-    changed = {name for name in sources if before[name] != after.get(name)}
-    return sorted(changed | fields & (after.keys() - before.keys()))
+    types = _map_stored_types(columns)
+    column = axis.column.lower()
+    if isinstance(axis.grain, int) and not re.fullmatch(r"integer|bigint|decimal\(\d+,0\)", types[column]):
+        return [""]
+    transforms = []
+    for transform in sql.transforms(axis):
+        function, bracket, _ = transform.partition("(")
+        field_name = f"{column}_{function.replace('truncate', 'trunc')}"
+        if not bracket or field_name not in types:
+            transforms.append(transform)
+    return transforms
 
 
-def _value_of(transform: str, column: str, axis: Axis) -> str:
+def choose_transform(tx: Transaction, sql: TrinoStatements, axis: Axis, transforms: Sequence[str], source: str) -> str:
+    """Choose the finest transform under which one statement can write the rows of `source`, which stands after FROM."""
+    *candidates, unpartitioned = transforms
+    if not candidates:
+        return unpartitioned
+    column = sql.name(axis.column)
+    aggregates = ", ".join(f"count(DISTINCT {_apply_transform(transform, column, axis)})" for transform in candidates)
+    counts = tx.rows(f"SELECT {aggregates} FROM {source}")[0]
+    for transform, count in zip(candidates, counts, strict=True):
+        if count < _MOST_PARTITIONS:  # NULL is one more partition
+            return transform
+    return unpartitioned
+
+
+def _apply_transform(transform: str, column: str, axis: Axis) -> str:
+    """Return an expression that has one value for each partition that a transform makes."""
     if isinstance(axis.grain, int):
         return f"{column} - ((({column} % {axis.grain}) + {axis.grain}) % {axis.grain})"
     if axis.kind == "text":
         return f"substr({column}, 1, {len(axis.key(0))})"
-    return column if axis.kind == "number" else f"date_trunc('{transform.partition('(')[0]}', {column})"
+    if axis.kind == "number":
+        return column
+    unit = transform.partition("(")[0]
+    return f"date_trunc('{unit}', {column})"
+
+
+def find_obstacles(partition_type: str, old: Sequence[Column], new: Sequence[Column]) -> list[str]:
+    """Find the columns whose change Iceberg cannot follow, as it remembers every partitioning that a table has had.
+
+    Those are the partition columns that go or get another type, and new columns with the name of a partition field.
+    `partition_type` is the row type that holds all of the table's partition fields.
+    """
+    old_types = _map_stored_types(old)
+    new_types = _map_stored_types(new)
+    obstacles = set()
+    for quoted in _FIELD_NAME.findall(partition_type):
+        field = quoted.strip('"').replace('""', '"')
+        column = field if field in old_types else field.rpartition("_")[0]
+        if column in old_types and old_types[column] != new_types.get(column):
+            obstacles.add(column)
+        if field in new_types and field not in old_types:
+            obstacles.add(field)
+    return sorted(obstacles)

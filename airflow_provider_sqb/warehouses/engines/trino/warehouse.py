@@ -27,6 +27,8 @@ _RUNNING = "state NOT IN ('FINISHED', 'FAILED')"
 
 
 class Trino(RemoteWarehouse):
+    """A Trino server that builds in an Iceberg catalog. Each of its statements commits by itself."""
+
     sql: TrinoStatements = TrinoStatements()
     metadata_may_scan = False
 
@@ -36,6 +38,7 @@ class Trino(RemoteWarehouse):
 
     @classmethod
     def make_engine(cls, url: URL, root: Path, **arguments: Any) -> Engine:
+        """Make an engine whose sessions are in UTC. `arguments` go to Trino's client."""
         if not url.database:
             raise UsageError("Trino needs a catalog to build in. Name it, as in trino://user@host:8080/lake.")
         try:
@@ -44,79 +47,99 @@ class Trino(RemoteWarehouse):
             raise UsageError("Trino needs its client. Install this package with its `trino` extra.") from None
 
     def begin(self, tx: Transaction) -> None:
+        """Have the statements that follow carry the transaction's tag."""
         tagging.note_tag(tx)
 
     def driver_errors(self) -> tuple[type[Exception], ...]:
+        """Return the client's HTTP error, which SQLAlchemy does not wrap."""
         from trino.exceptions import HttpError
 
         return (HttpError,)
 
     def classify(self, error: BaseException) -> type[WarehouseError]:
-        """Only a user's error is sure to have changed nothing."""
+        """Sort an error into a conflict, a refusal or a passing fault.
+
+        Only a user's error is sure to have changed nothing.
+        """
         name = getattr(error, "error_name", None)
         if name == "TRANSACTION_CONFLICT":
             return ConflictError
-        refused = getattr(error, "error_type", None) == "USER_ERROR" and name not in _STOPPED
-        return WarehouseError if refused else TransientError
+        if getattr(error, "error_type", None) == "USER_ERROR" and name not in _STOPPED:
+            return WarehouseError
+        return TransientError
 
     def message(self, error: BaseException) -> str:
+        """Return the server's own message if the error has one, and else the error's text."""
         return str(getattr(error, "message", None) or error).strip()
 
     def abort(self, tag: str) -> None:
-        """Trino goes on with a statement for minutes after its client has died."""
-        mark = self.sql.literal(f"%{tagging.comment(tag)}")
-        query = f"SELECT query_id FROM system.runtime.queries WHERE {_RUNNING} AND query LIKE {mark}"
+        """Kill the statements that carry a tag, and wait until they have ended.
+
+        Trino goes on with a statement for minutes after its client has died.
+        """
+        pattern = self.sql.literal(f"%{tagging.comment(tag)}")
+        query = f"SELECT query_id FROM system.runtime.queries WHERE {_RUNNING} AND query LIKE {pattern}"
 
         def kill(tx: Transaction) -> None:
             while running := tx.rows(query):
                 for (query_id,) in running:
+                    call = f"CALL system.runtime.kill_query({self.sql.literal(query_id)}, 'Its worker has died')"
                     with suppress(DBAPIError):  # it may have just ended
-                        tx.execute(
-                            f"CALL system.runtime.kill_query({self.sql.literal(query_id)}, 'Its worker has died')"
-                        )
+                        tx.execute(call)
                 self.pause(0.2)
 
         self.atomically(kill)
 
     def schemas(self, tx: Transaction) -> set[str]:
+        """Return the schemas of the catalog that is built in."""
         return {name for (name,) in tx.rows("SHOW SCHEMAS")}
 
     def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
-        return catalog.entries(tx, self.sql, relations)
+        """Return an entry for each of the relations that exists."""
+        return catalog.read_entries(tx, self.sql, relations)
 
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
-        return _columns_of(tx, f"SELECT * FROM {self.sql.relation(relation)}")
+        """Return the columns of a relation that exists."""
+        return _read_columns(tx, f"SELECT * FROM {self.sql.relation(relation)}")
 
     def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
+        """Return a query's columns, or None if Trino refuses the query."""
         try:
-            return _columns_of(tx, query)
+            return _read_columns(tx, query)
         except DBAPIError as error:
             if self.classify(error.orig or error) is WarehouseError:
                 return None
             raise
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
-        return functions.functions(tx, self.sql, names)
+        """Describe those of the names that are functions."""
+        return functions.describe_functions(tx, self.sql, names)
 
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
-        return set(relations)  # their bodies are in their callers' queries, so none can be missing
+        """Return all the functions: their bodies are in their callers' queries, so none can be missing."""
+        return set(relations)
 
     def observe_metadata(
         self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
     ) -> MetadataSnapshot | None:
-
+        """Take a snapshot from Iceberg's metadata. Return None for what is no Iceberg table."""
         from airflow_provider_sqb.warehouses.engines.trino.iceberg import observe_metadata
 
         return observe_metadata(tx, self.sql, entry, axis, last)
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
-        """Through text, since `checksum` of a row adds its columns up, and so misses values that change rows."""
-        texts = (self.sql.any_text(self.sql.name(column.name), column.type) for column in columns)
-        hashed = f"xxhash64(to_utf8(json_format(CAST(ARRAY[{', '.join(texts)}] AS JSON))))"
+        """Return an expression that hashes a row's values as text.
+
+        `checksum` of a row would not do: it adds the columns up, and so misses values that trade rows.
+        """
+        texts = ", ".join(self.sql.any_text(self.sql.name(column.name), column.type) for column in columns)
+        hashed = f"xxhash64(to_utf8(json_format(CAST(ARRAY[{texts}] AS JSON))))"
         return f"CAST(from_big_endian_64({hashed}) AS DECIMAL(38, 0))"
 
     def stage(self, tx: Transaction, table: Relation, query: str) -> int | None:
-        return super().stage(tx, table, layout.storable(self.sql, query, _columns_of(tx, query)))
+        """Put a query's rows in a staging table, in types that Iceberg has."""
+        storable = layout.make_storable(self.sql, query, _read_columns(tx, query))
+        return super().stage(tx, table, storable)
 
     def replace(
         self,
@@ -128,29 +151,41 @@ class Trino(RemoteWarehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> int | None:
-        """History of more partitions than one statement can write lies in coarser ones.
-
-        A table whose partitioning does not fit the new columns is made anew, and for a moment is missing.
-        """
+        """Make a relation hold a query's result, and return the number of rows written."""
         if kind == "view":
-            _columns_of(tx, query)  # raises before a table is dropped for it
+            _read_columns(tx, query)  # raises before a table is dropped for it
             return super().replace(tx, kind, relation, query, found, own)
         if found == "view":
             rows = super().replace(tx, kind, relation, query, found, own)
-            return (
-                self.replace(tx, kind, relation, f"TABLE {self.sql.relation(relation)}", kind, own, axis)
-                if axis
-                else rows
-            )
-        columns = _columns_of(tx, query)
-        choices = layout.choices(self.sql, axis, columns) if axis else [""]
-        fitting = layout.fitting(tx, self.sql, axis, choices, f"(\n{query}\n) AS sqb_rows") if axis else ""
-        anew = found == "table" and self._obstacles(tx, relation, columns)
-        table = self.sql.stage_for(self.sql.stage_for(relation)) if anew else relation
-        rows = tx.write(self.sql.create_table(table, layout.storable(self.sql, query, columns), fitting))
-        if fitting != choices[0]:
-            tx.write(self.sql.repartition(table, choices[0]))
-        if anew:
+            if axis is None:
+                return rows
+            # The table that took the view's place has no partitions, so it is written again from itself.
+            return self.replace(tx, kind, relation, f"TABLE {self.sql.relation(relation)}", kind, own, axis)
+        return self._replace_table(tx, relation, query, axis, exists=found == "table")
+
+    def _replace_table(
+        self, tx: Transaction, relation: Relation, query: str, axis: Axis | None, *, exists: bool
+    ) -> int | None:
+        """Create or replace a table. A history of more partitions than one statement can write lies in coarser ones.
+
+        A table whose partitioning does not fit the new columns is made anew, and for a moment is missing.
+        """
+        columns = _read_columns(tx, query)
+        finest = ""
+        transform = ""
+        if axis:
+            transforms = layout.list_transforms(self.sql, axis, columns)
+            finest = transforms[0]
+            transform = layout.choose_transform(tx, self.sql, axis, transforms, f"(\n{query}\n) AS sqb_rows")
+
+        must_recreate = exists and bool(self._find_obstacles(tx, relation, columns))
+        table = relation
+        if must_recreate:
+            table = self.sql.stage_for(self.sql.stage_for(relation))
+        rows = tx.write(self.sql.create_table(table, layout.make_storable(self.sql, query, columns), transform))
+        if transform != finest:
+            tx.write(self.sql.repartition(table, finest))
+        if must_recreate:
             tx.write(self.sql.drop("table", relation))
             self.move(tx, "table", table, relation)
         return rows
@@ -165,41 +200,55 @@ class Trino(RemoteWarehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> None:
-        """It never makes the table anew, since a kill in the middle of that would lose its history."""
+        """Change a table's columns in place, or refuse if its partitioning stands in the way.
+
+        It never makes the table anew, since a kill in the middle of that would lose the table's history.
+        """
         replaced = {column.name for column in (*removed, *retyped)}
         kept = [column for column in self.columns(tx, table) if column.name not in replaced]
-        if names := self._obstacles(tx, table, [*kept, *retyped, *added]):
+        obstacles = self._find_obstacles(tx, table, [*kept, *retyped, *added])
+        if obstacles:
+            names = ", ".join(f"`{name}`" for name in obstacles)
             raise WarehouseError(
-                f"Iceberg cannot change {', '.join(f'`{name}`' for name in names)} in place,"
+                f"Iceberg cannot change {names} in place,"
                 " because of how the table is or was partitioned. Refresh it fully."
             )
         super().alter(tx, table, added, removed, retyped, own, axis)
 
-    def _obstacles(self, tx: Transaction, table: Relation, columns: Sequence[Column]) -> list[str]:
-        listing = Relation(table.schema, f"{table.name}$partitions", table.catalog)
-        found = self.describe(tx, f"SELECT * FROM {self.sql.relation(listing)}") or ()
-        kind = next((column.type for column in found if column.name == "partition"), None)
-        return layout.obstacles(kind, self.columns(tx, table), columns) if kind else []
+    def _find_obstacles(self, tx: Transaction, table: Relation, new_columns: Sequence[Column]) -> list[str]:
+        """Find the columns that a table's partitionings, past or present, keep from changing into `new_columns`."""
+        partitions = Relation(table.schema, f"{table.name}$partitions", table.catalog)
+        metadata_columns = self.describe(tx, f"SELECT * FROM {self.sql.relation(partitions)}") or ()
+        for column in metadata_columns:
+            if column.name == "partition":
+                return layout.find_obstacles(column.type, self.columns(tx, table), new_columns)
+        return []
 
     def upsert(self, tx: Transaction, upsert: Upsert) -> None:
+        """Move staged rows into a table, in coarser partitions if they lie in more than one statement can write."""
         if upsert.axis is None:
             super().upsert(tx, upsert)
             return
-        choices = layout.choices(self.sql, upsert.axis, self.columns(tx, upsert.table))
-        fitting = layout.fitting(tx, self.sql, upsert.axis, choices, self.sql.relation(upsert.stage))
-        tx.write(self.sql.repartition(upsert.table, fitting))
+        transforms = layout.list_transforms(self.sql, upsert.axis, self.columns(tx, upsert.table))
+        finest = transforms[0]
+        transform = layout.choose_transform(tx, self.sql, upsert.axis, transforms, self.sql.relation(upsert.stage))
+        tx.write(self.sql.repartition(upsert.table, transform))
         super().upsert(tx, upsert)
-        if fitting != choices[0]:
-            tx.write(self.sql.repartition(upsert.table, choices[0]))
+        if transform != finest:
+            tx.write(self.sql.repartition(upsert.table, finest))
 
 
-def _columns_of(tx: Transaction, query: str) -> tuple[Column, ...]:
+def _read_columns(tx: Transaction, query: str) -> tuple[Column, ...]:
+    """Return a query's columns, by running it for no rows."""
     result = tx.execute(f"SELECT * FROM (\n{query}\n) AS sqb_rows LIMIT 0")
     assert result.cursor
-    columns = tuple(Column(column[0].lower(), _as_in_catalog(str(column[1]))) for column in result.cursor.description)
+    columns = []
+    for name, sql_type, *_ in result.cursor.description:
+        columns.append(Column(name.lower(), _spell_as_catalog(str(sql_type))))
     result.all()
-    return columns
+    return tuple(columns)
 
 
-def _as_in_catalog(kind: str) -> str:
-    return re.sub(r"decimal\((\d+), (\d+)\)", r"decimal(\1,\2)", kind)
+def _spell_as_catalog(sql_type: str) -> str:
+    """Spell a result's type as the catalog does, with no space in a decimal's brackets."""
+    return re.sub(r"decimal\((\d+), (\d+)\)", r"decimal(\1,\2)", sql_type)

@@ -7,60 +7,91 @@ import re
 from contextlib import suppress
 
 from airflow_provider_sqb.partitions.axis import Axis
-from airflow_provider_sqb.partitions.spans import NOTHING, NULL, Spans
+from airflow_provider_sqb.partitions.spans import NULL, Spans
 
 ANY_VALUE = Spans.between()
+"""Anywhere on the axis, but not NULL."""
 _KEY_LENGTHS = {"hour": 13, "day": 10, "week": 8, "month": 7}
 _PERIODS = ("hour", "day", "month", "year")
 
 
-def of_column(axis: Axis, low: str | None, high: str | None, *, some_null: bool, all_null: bool) -> Spans:
-    return NULL if all_null else _between(axis, low, high) | (NULL if some_null else NOTHING)
+def locate_by_column(axis: Axis, low: str | None, high: str | None, *, some_null: bool, all_null: bool) -> Spans:
+    """Return where a file's rows may lie, given the bounds of the axis's column in that file."""
+    if all_null:
+        return NULL
+    spans = _cover_values(axis, low, high)
+    if some_null:
+        spans |= NULL
+    return spans
 
 
-def of_partitions(axis: Axis, transform: str, low: str | None, high: str | None, *, some_null: bool) -> Spans:
-    """For a field that is this transform of the axis's column. It has no bounds if it is always NULL."""
+def locate_by_partition(axis: Axis, transform: str, low: str | None, high: str | None, *, some_null: bool) -> Spans:
+    """Return where rows may lie, given the bounds of a partition field that is this transform of the axis's column.
+
+    A field that is always NULL has no bounds.
+    """
     if transform == "void":
         return ANY_VALUE | NULL
     if low is None or high is None:
         return NULL if some_null else ANY_VALUE | NULL
-    return _untransformed(axis, transform, low, high) | (NULL if some_null else NOTHING)
+    spans = _invert_transform(axis, transform, low, high)
+    if some_null:
+        spans |= NULL
+    return spans
 
 
-def _untransformed(axis: Axis, transform: str, low: str, high: str) -> Spans:
+def _invert_transform(axis: Axis, transform: str, low: str, high: str) -> Spans:
+    """Return the partitions of all the values that a transform takes to between `low` and `high`."""
     if transform == "identity":
-        return _between(axis, low, high)
+        return _cover_values(axis, low, high)
     with suppress(ValueError):
         if transform in _PERIODS:
-            periods = Axis(axis.column, "timestamp", transform)
-            first, last = (periods.read(_period_start(text)) for text in (low, high))
-            return ANY_VALUE if first is None or last is None else axis.cover(periods.cover(_closed(first, last)))
-        if truncated := re.fullmatch(r"truncate\[(\d+)]", transform):
-            return _between(axis, low, high if axis.kind == "text" else str(int(high) + int(truncated[1]) - 1))
+            return _cover_periods(axis, transform, low, high)
+        if truncation := re.fullmatch(r"truncate\[(\d+)]", transform):
+            if axis.kind != "text":
+                width = int(truncation[1])
+                high = str(int(high) + width - 1)
+            return _cover_values(axis, low, high)
     return ANY_VALUE
 
 
-def _period_start(text: str) -> str:
-    """Periods are printed as 2026, 2026-03, 2026-03-01 and 2026-03-01-10."""
-    if not re.fullmatch(r"\d{4}(-\d\d){0,3}", text):
+def _cover_periods(axis: Axis, period: str, low: str, high: str) -> Spans:
+    """Return the partitions that overlap the hours, days, months or years from `low` to `high`."""
+    periods = Axis(axis.column, "timestamp", period)
+    first = periods.read(_format_period_start(low))
+    last = periods.read(_format_period_start(high))
+    if first is None or last is None:
+        return ANY_VALUE
+    return axis.cover(periods.cover(Spans.between(first, last + 1)))
+
+
+def _format_period_start(text: str) -> str:
+    """Return a period's first hour in ISO form. Periods are printed as 2026, 2026-03, 2026-03-01 and 2026-03-01-10."""
+    match = re.fullmatch(r"(\d{4})(?:-(\d\d))?(?:-(\d\d))?(?:-(\d\d))?", text)
+    if match is None:
         raise ValueError(text)
-    parts = text.split("-")
-    return "{}-{}-{}T{}".format(*parts, *("", "01", "01", "00")[len(parts) :])
+    year, month, day, hour = match.groups()
+    return f"{year}-{month or '01'}-{day or '01'}T{hour or '00'}"
 
 
-def _between(axis: Axis, low: str | None, high: str | None) -> Spans:
-    first, last = place(axis, low), place(axis, high)
-    return ANY_VALUE if first is None or last is None or first > last else axis.cover(_closed(first, last))
+def _cover_values(axis: Axis, low: str | None, high: str | None) -> Spans:
+    """Return the partitions of the values from `low` to `high`, or all partitions if those bounds say nothing."""
+    first = read_place(axis, low)
+    last = read_place(axis, high)
+    if first is None or last is None or first > last:
+        return ANY_VALUE
+    return axis.cover(Spans.between(first, last + 1))
 
 
-def _closed(first: int, last: int) -> Spans:
-    return Spans.between(first, last + 1)
+def read_place(axis: Axis, text: str | None) -> int | None:
+    """Return the place of a bound on the axis, or None if it has none.
 
-
-def place(axis: Axis, text: str | None) -> int | None:
-    """Bounds of text may be cut short, and only those that start with a key say where rows lie."""
+    Bounds of text may be cut short, and only those that start with a key say where rows lie.
+    """
     if text is None or axis.kind != "text":
         return axis.read(text)
     key = text[: _KEY_LENGTHS[str(axis.grain)]]
-    found = axis.read(key)
-    return found if found is not None and axis.key(found) == key else None
+    place = axis.read(key)
+    if place is None or axis.key(place) != key:
+        return None
+    return place

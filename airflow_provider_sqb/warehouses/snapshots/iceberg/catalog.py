@@ -1,4 +1,4 @@
-"""Looks at a table through a pyiceberg catalog, with no engine."""
+"""Observes a table through a pyiceberg catalog, with no engine."""
 
 from collections.abc import Callable, Mapping
 from contextlib import closing
@@ -21,7 +21,10 @@ def observe_metadata(
     last: Snapshot | None,
     fold: Callable[[str], str],
 ) -> MetadataSnapshot:
-    """An error tells only the kind of its cause, since pyiceberg's messages quote addresses and credentials."""
+    """Take a snapshot of a table in the catalog `name`. `fold` spells a column's name as the warehouse does.
+
+    An error tells only the kind of its cause, since pyiceberg's messages quote addresses and credentials.
+    """
     try:
         from airflow_provider_sqb.warehouses.snapshots.iceberg.reader import Reader
     except ImportError:
@@ -29,17 +32,19 @@ def observe_metadata(
             '`snapshot = "iceberg"` needs pyiceberg. Install this package with its `iceberg` extra.'
         ) from None
     try:
-        with closing(_open(name, properties)) as catalog:
+        with closing(_open_catalog(name, properties)) as catalog:
             reader = Reader(catalog.load_table(table), fold)
-            return metadata.observe_metadata(reader, axis if axis and reader.has(axis) else None, last)
+            if axis and not reader.has_axis(axis):
+                axis = None
+            return metadata.observe_metadata(reader, axis, last)
     except SqbError:
         raise
     except Exception as error:
-        failure = _explained(error, name, ".".join(table))
-    raise failure
+        failure = _explain_error(error, name, ".".join(table))
+    raise failure  # outside the handler, so that pyiceberg's error is not chained to it
 
 
-def _open(name: str, properties: Mapping[str, Any]) -> "Catalog":
+def _open_catalog(name: str, properties: Mapping[str, Any]) -> "Catalog":
     from pyiceberg.catalog import load_catalog
     from pyiceberg.exceptions import NoSuchPropertyException
     from sqlalchemy.exc import ArgumentError
@@ -55,16 +60,26 @@ def _open(name: str, properties: Mapping[str, Any]) -> "Catalog":
     )
 
 
-def _explained(error: Exception, name: str, table: str) -> SqbError:
-    from pyiceberg import exceptions as known
+def _explain_error(error: Exception, name: str, table: str) -> SqbError:
+    """Turn an error of pyiceberg's into one of ours, which quotes nothing of its message."""
+    from pyiceberg import exceptions
 
+    not_found = (exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError, exceptions.NoSuchIdentifierError)
+    refused = (
+        exceptions.UnauthorizedError,
+        exceptions.ForbiddenError,
+        exceptions.OAuthError,
+        exceptions.BadRequestError,
+    )
     cause = type(error).__name__
-    if isinstance(error, known.NoSuchTableError | known.NoSuchNamespaceError | known.NoSuchIdentifierError):
+    if isinstance(error, not_found):
         return UsageError(f"The catalog `{name}` has no table `{table}`. Set the source's `table` to its name there.")
-    if isinstance(error, ImportError | known.NotInstalledError):
-        lacking = f"`{error.name}`" if isinstance(error, ImportError) and error.name else "a package"
-        return UsageError(f"The catalog `{name}` needs {lacking}. Install pyiceberg's extra for its type and storage.")
-    if isinstance(error, known.UnauthorizedError | known.ForbiddenError | known.OAuthError | known.BadRequestError):
+    if isinstance(error, ImportError | exceptions.NotInstalledError):
+        missing = "a package"
+        if isinstance(error, ImportError) and error.name:
+            missing = f"`{error.name}`"
+        return UsageError(f"The catalog `{name}` needs {missing}. Install pyiceberg's extra for its type and storage.")
+    if isinstance(error, refused):
         return UsageError(f"The catalog `{name}` refuses to show `{table}` ({cause}). Check its credentials.")
     return TransientError(
         f"`{table}` cannot be read from the catalog `{name}` ({cause}). Check its address and storage."

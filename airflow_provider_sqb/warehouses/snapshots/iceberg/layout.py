@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import NOTHING, OPEN, Range, Spans
-from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot, Tally, pack
+from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Tally, pack, unpack
 
 _WORD = 2**64
-_NONE: Tally = (0, 0)
+_NO_FILES: Tally = (0, 0)
 
 
 class Files(NamedTuple):
@@ -22,64 +22,98 @@ class Files(NamedTuple):
     spans: Spans
     rows: int
     hashes: int
-    """The sum of `file_hash` over them."""
+    """The sum of `hash_file` over them."""
 
 
-def file_hash(path: str, size: int) -> int:
-    """One that SQL can compute too."""
-    return int.from_bytes(hashlib.sha256(f"{size}:{path}".encode()).digest()[:8], signed=True)
+def hash_file(path: str, size: int) -> int:
+    """Hash a data file's path and size, in a way that SQL can compute too."""
+    digest = hashlib.sha256(f"{size}:{path}".encode()).digest()
+    return int.from_bytes(digest[:8], signed=True)
 
 
 class Layout(Struct, frozen=True, array_like=True):
+    """The rows and the hashes of the data files that cover each place on an axis."""
+
     edges: bytes
     """A file's tally is added where its span starts and taken off where it ends, so a wide span costs no more."""
     rows: int
     blurred: Spans = NOTHING
-    """Under files that span several partitions. The rows of a partition cannot be counted there."""
+    """The spans of files that cover several partitions. The rows of a partition cannot be counted there."""
 
     @classmethod
-    def of(cls, files: Iterable[Files], axis: Axis) -> Self:
-        rows, hashes, blurred, total = Counter[int](), Counter[int](), set[Spans](), 0
-        for spans, count, hashed in files:
-            total += count
+    def from_files(cls, files: Iterable[Files], axis: Axis) -> Self:
+        """Sum up a table's live data files."""
+        row_steps: Counter[int] = Counter()
+        hash_steps: Counter[int] = Counter()
+        blurred: set[Spans] = set()
+        total_rows = 0
+        for spans, rows, hashes in files:
+            total_rows += rows
             if not _is_one_partition(spans, axis):
                 blurred.add(spans)
-            edges = [(at, sign) for each in spans.ranges for at, sign in zip(each, (1, -1), strict=True) if at != OPEN]
-            for at, sign in edges + [(NULL_PARTITION, 1)] * spans.null:
-                rows[at] += sign * count
-                hashes[at] += sign * hashed
-        return cls(pack({at: (rows[at], hashes[at]) for at in rows}), total, Spans.union(blurred))
+            for place, sign in _list_edges(spans):
+                row_steps[place] += sign * rows
+                hash_steps[place] += sign * hashes
+        edges = {place: (row_steps[place], hash_steps[place]) for place in row_steps}
+        return cls(edges=pack(edges), rows=total_rows, blurred=Spans.union(blurred))
 
     @property
-    def held(self) -> Spans:
-        """Where it has files."""
-        return _where({}, self._tallies, lambda rows, hashes: hashes != 0)
+    def covered(self) -> Spans:
+        """Where the table has files."""
+        return _find_differences({}, unpack(self.edges), _has_other_files)
 
-    def refiled(self, old: "Layout") -> Spans:
-        """Where it has other files than before."""
-        return _where(old._tallies, self._tallies, lambda rows, hashes: hashes != 0)
+    def find_other_files(self, other: "Layout") -> Spans:
+        """Find where this layout's files are not the same as the other's."""
+        return _find_differences(unpack(other.edges), unpack(self.edges), _has_other_files)
 
-    def grown(self, old: "Layout") -> Spans:
-        return _where(old._tallies, self._tallies, lambda rows, hashes: 0 < rows < _WORD // 2)
-
-    @property
-    def _tallies(self) -> dict[int, Tally]:
-        return Snapshot("", packed=self.edges).tallies
+    def find_more_rows(self, other: "Layout") -> Spans:
+        """Find where this layout's files have more rows than the other's."""
+        return _find_differences(unpack(other.edges), unpack(self.edges), _has_more_rows)
 
 
 def _is_one_partition(spans: Spans, axis: Axis) -> bool:
-    return not spans.ranges or (spans == axis.partition_of(spans.ranges[0][0]) and spans.ranges[0][0] != -OPEN)
+    if not spans.ranges:
+        return True
+    start = spans.ranges[0][0]
+    return spans == axis.partition_of(start) and start != -OPEN
 
 
-def _where(old: Mapping[int, Tally], new: Mapping[int, Tally], test: Callable[[int, int], bool]) -> Spans:
-    """Where the new tally less the old passes a test."""
+def _list_edges(spans: Spans) -> list[tuple[int, int]]:
+    """List each place where a span starts, with the sign 1, and each where one ends, with -1."""
+    edges = []
+    for start, end in spans.ranges:
+        edges.append((start, 1))
+        if end != OPEN:
+            edges.append((end, -1))
+    if spans.null:
+        edges.append((NULL_PARTITION, 1))
+    return edges
 
-    def step(at: int, part: int) -> int:
-        return new.get(at, _NONE)[part] - old.get(at, _NONE)[part]
 
-    rows, hashes, found = 0, 0, list[Range]()
+def _has_other_files(rows: int, hashes: int) -> bool:
+    return hashes != 0
+
+
+def _has_more_rows(rows: int, hashes: int) -> bool:
+    return 0 < rows < _WORD // 2  # the upper half of a word is negative
+
+
+def _find_differences(old: Mapping[int, Tally], new: Mapping[int, Tally], test: Callable[[int, int], bool]) -> Spans:
+    """Walk along the edges of two layouts, and find where the new tally less the old one passes a test."""
+
+    def subtract_at(place: int) -> Tally:
+        old_rows, old_hashes = old.get(place, _NO_FILES)
+        new_rows, new_hashes = new.get(place, _NO_FILES)
+        return new_rows - old_rows, new_hashes - old_hashes
+
+    rows = 0
+    hashes = 0
+    passing: list[Range] = []
     for start, end in pairwise(sorted({*old, *new, OPEN})):
-        rows, hashes = (rows + step(start, 0)) % _WORD, (hashes + step(start, 1)) % _WORD
+        row_step, hash_step = subtract_at(start)
+        rows = (rows + row_step) % _WORD
+        hashes = (hashes + hash_step) % _WORD
         if test(rows, hashes):
-            found.append((start, end))
-    return Spans.of(found, test(step(NULL_PARTITION, 0) % _WORD, step(NULL_PARTITION, 1) % _WORD))
+            passing.append((start, end))
+    null_rows, null_hashes = subtract_at(NULL_PARTITION)
+    return Spans.of(passing, null=test(null_rows % _WORD, null_hashes % _WORD))

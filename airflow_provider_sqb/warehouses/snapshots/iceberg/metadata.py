@@ -8,110 +8,176 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
 from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
-from airflow_provider_sqb.warehouses.snapshots.iceberg.ends import Ends, ends_after
-from airflow_provider_sqb.warehouses.snapshots.iceberg.history import Path, origin, path
+from airflow_provider_sqb.warehouses.snapshots.iceberg.ends import Ends, find_ends
+from airflow_provider_sqb.warehouses.snapshots.iceberg.history import History, Path, find_origin, find_path
 from airflow_provider_sqb.warehouses.snapshots.iceberg.layout import Layout
 from airflow_provider_sqb.warehouses.snapshots.iceberg.table import Table
 
 
 class _Memo(Struct, frozen=True):
-    """What the next look compares with. It does not rest on this commit's metadata, which may expire."""
+    """What the next observation compares with. It does not rest on this commit's metadata, which may expire."""
 
     commit: int | None
     origin: int | None
+    """The commit that gave the table its rows. A compaction leaves it as it is."""
     fields: tuple[int, ...]
     has_deletes: bool
     layout: Layout | None
 
 
 class _Difference(NamedTuple):
-    reached: Spans
+    """How the rows of two states of a table differ."""
+
+    changed: Spans
     shrunk: Spans = NOTHING
-    appended: bool = False
-    """Whether `reached` is just the bounds of new files."""
+    only_appended: bool = False
+    """Whether `changed` is just the bounds of new files."""
 
 
 def observe_metadata(table: Table, axis: Axis | None, last: Snapshot | None) -> MetadataSnapshot:
-    old = _recall(last)
+    """Take a snapshot of a table, and find the partitions that have changed since `last`."""
+    old = _decode_memo(last)
     if last and old and _is_unchanged(table, axis, last, old):
-        return MetadataSnapshot(structs.replace(last, version=_version(table)), NOTHING)
-    files = table.files(axis) if axis else None  # first, while the head is least likely to have moved
-    history = table.history()
+        return MetadataSnapshot(structs.replace(last, version=_find_version(table)), NOTHING)
+
+    files = table.list_files(axis) if axis else None  # first, while the table is least likely to have moved
+    history = table.read_history()
+    known_origins = {old.commit: old.origin} if old else {}
+    layout = None
+    if axis and files is not None:
+        layout = Layout.from_files(files, axis)
     new = _Memo(
         commit=table.head,
-        origin=origin(history, table.head, {old.commit: old.origin} if old else {}),
+        origin=find_origin(history, table.head, known_origins),
         fields=table.fields,
-        has_deletes=table.head is not None and (table.head not in history or history[table.head].has_deletes),
-        layout=Layout.of(files, axis) if axis and files is not None else None,
+        has_deletes=_may_have_deletes(history, table.head),
+        layout=layout,
     )
-    if old is None or new.fields[: len(old.fields)] != old.fields:
-        found = _Difference(EVERYTHING)
+
+    if old is None or not _keeps_fields(old, new):
+        difference = _Difference(EVERYTHING)
     elif new.origin == old.origin:
-        found = _Difference(NOTHING)
+        difference = _Difference(NOTHING)
     elif last and axis and last.axis == axis:
-        found = _difference(table, axis, old, new, path(history, old.commit, new.commit))
+        difference = _compare(table, axis, old, new, find_path(history, old.commit, new.commit))
     else:
-        found = _Difference(EVERYTHING)
-    return _placed(table, axis, last, new, found)
+        difference = _Difference(EVERYTHING)
+    return _make_snapshot(table, axis, last, new, difference)
 
 
-def _is_unchanged(table: Table, axis: Axis | None, last: Snapshot, old: _Memo) -> bool:
-    same = (old.commit, old.fields, last.columns, last.axis) == (table.head, table.fields, table.columns, axis)
-    return same and (axis is None or old.layout is not None)
-
-
-def _version(table: Table) -> str:
-    return str(table.head) if table.head is not None and table.can_be_pinned() else ""
-
-
-def _recall(last: Snapshot | None) -> _Memo | None:
+def _decode_memo(last: Snapshot | None) -> _Memo | None:
+    if last is None or not last.memo:
+        return None
     try:
-        return msgpack.decode(last.memo, type=_Memo) if last and last.memo else None
-    except DecodeError:  # of another kind of table
+        return msgpack.decode(last.memo, type=_Memo)
+    except DecodeError:  # the memo is of another kind of table
         return None
 
 
-def _placed(table: Table, axis: Axis | None, last: Snapshot | None, new: _Memo, found: _Difference) -> MetadataSnapshot:
-    token = f"{new.origin or 0}:{digest(new.fields)[:8]}"
-    snapshot = Snapshot(token, table.columns, axis, version=_version(table), memo=msgpack.encode(new))
+def _is_unchanged(table: Table, axis: Axis | None, last: Snapshot, old: _Memo) -> bool:
+    """Whether the last snapshot is of this very state of the table, and has the layout that the axis needs."""
+    if old.commit != table.head or old.fields != table.fields:
+        return False
+    if last.columns != table.columns or last.axis != axis:
+        return False
+    return axis is None or old.layout is not None
+
+
+def _find_version(table: Table) -> str:
+    """Return the version that a query can be pinned to, or an empty text if there is none."""
+    if table.head is not None and table.can_be_pinned():
+        return str(table.head)
+    return ""
+
+
+def _may_have_deletes(history: History, head: int | None) -> bool:
+    if head is None:
+        return False
+    return head not in history or history[head].has_deletes
+
+
+def _keeps_fields(old: _Memo, new: _Memo) -> bool:
+    """Whether the table still has the same columns, with at most some new ones after them."""
+    return new.fields[: len(old.fields)] == old.fields
+
+
+def _make_snapshot(
+    table: Table, axis: Axis | None, last: Snapshot | None, memo: _Memo, difference: _Difference
+) -> MetadataSnapshot:
+    token = f"{memo.origin or 0}:{digest(memo.fields)[:8]}"
+    snapshot = Snapshot(token, table.columns, axis, version=_find_version(table), memo=msgpack.encode(memo))
+    changed = difference.changed
     if axis is None:
-        return MetadataSnapshot(snapshot, found.reached)
-    before = last if last and last.axis == axis and last.memo else None
-    held = new.layout.held if new.layout else EVERYTHING
-    ends = ends_after(table, axis, before, found.reached, held, hidden=new.has_deletes, appended=found.appended)
-    reached = found.reached
-    if before and reached != EVERYTHING:
-        reached -= _still_empty(table, axis, new, ends, reached & before.gone)
-    return MetadataSnapshot(structs.replace(snapshot, ends=ends, shrunk=found.shrunk & reached), reached)
+        return MetadataSnapshot(snapshot, changed)
+
+    comparable = None
+    if last and last.axis == axis and last.memo:
+        comparable = last
+    ends = find_ends(
+        table,
+        axis,
+        comparable,
+        changed=changed,
+        covered=memo.layout.covered if memo.layout else EVERYTHING,
+        has_deletes=memo.has_deletes,
+        only_appended=difference.only_appended,
+    )
+    if comparable and changed != EVERYTHING:
+        changed -= _find_still_empty(table, axis, memo, ends, expired=changed & comparable.gone)
+    snapshot = structs.replace(snapshot, ends=ends, shrunk=difference.shrunk & changed)
+    return MetadataSnapshot(snapshot, changed)
 
 
-def _difference(table: Table, axis: Axis, old: _Memo, new: _Memo, between: Path | None) -> _Difference:
-    """Rows differ only where the data files do, or where delete files were written."""
-    before, after = old.layout, new.layout
+def _compare(table: Table, axis: Axis, old: _Memo, new: _Memo, path: Path | None) -> _Difference:
+    """Find where two states of a table may differ: where their data files do, or where delete files were written."""
+    before = old.layout
+    after = new.layout
     if before is None or after is None:
         return _Difference(EVERYTHING)
-    refiled, shrunk = after.refiled(before), before.grown(after)
-    if between is None:
-        return _Difference(EVERYTHING if old.has_deletes or new.has_deletes else refiled, shrunk)
-    writes = between.writes
-    if between.only_appends and len(writes) == len(between.made):
-        return _Difference(refiled, appended=True)
-    if between.only_appends and after.rows == before.rows + sum(commit.added_rows for commit in writes):
-        refiled &= after.grown(before) | before.blurred | after.blurred  # no compaction has dropped a row
-    touches = table.touches(axis, between)
+    other_files = after.find_other_files(before)
+    shrunk = before.find_more_rows(after)
+    if path is None:
+        if old.has_deletes or new.has_deletes:
+            return _Difference(EVERYTHING, shrunk)
+        return _Difference(other_files, shrunk)
+
+    writes = path.writes
+    if path.only_appends:
+        has_compactions = len(writes) != len(path.made)
+        if not has_compactions:
+            return _Difference(other_files, only_appended=True)
+        appended_rows = sum(commit.added_rows for commit in writes)
+        if after.rows == before.rows + appended_rows:
+            # No compaction has dropped a row, so a partition has changed only if it has grown or cannot be counted.
+            other_files &= after.find_more_rows(before) | before.blurred | after.blurred
+
+    touches = table.find_touches(axis, path)
     written = Spans.union(touch.data | touch.deletes for touch in touches.values())
     deletes = Spans.union(touch.deletes for touch in touches.values())
-    erased = Spans.union(touches[each.id].deletes for each in writes if each in between.made and not each.added_rows)
-    reached = (refiled & written) | (deletes & (before.held | after.held))
-    return _Difference(reached, NOTHING if between.only_appends else shrunk | erased)
+    changed = (other_files & written) | (deletes & (before.covered | after.covered))
+    if path.only_appends:
+        return _Difference(changed)
+
+    pure_deletions = [commit for commit in writes if commit in path.made and not commit.added_rows]
+    erased = Spans.union(touches[commit.id].deletes for commit in pure_deletions)
+    return _Difference(changed, shrunk | erased)
 
 
-def _still_empty(table: Table, axis: Axis, new: _Memo, ends: Ends, expired: Spans) -> Spans:
-    """The bounds of a file may cover expired partitions. Readers would lose those if they seemed to have changed."""
-    empty = expired & Spans.between(end=ends[0]) if ends else expired
+def _find_still_empty(table: Table, axis: Axis, memo: _Memo, ends: Ends, expired: Spans) -> Spans:
+    """Find those of these expired partitions that still have no rows.
+
+    The bounds of a file may cover expired partitions. Readers would lose those if they seemed to have changed.
+    """
+    empty = expired
+    if ends:
+        empty = expired & Spans.between(end=ends[0])
     doubtful = expired - empty
-    if new.layout and not new.has_deletes:
-        empty |= doubtful - new.layout.held
-        doubtful &= new.layout.blurred
-    occupied = table.occupied(axis, doubtful) if doubtful else None
-    return empty if occupied is None else empty | (doubtful - occupied)
+    if memo.layout and not memo.has_deletes:
+        empty |= doubtful - memo.layout.covered
+        doubtful &= memo.layout.blurred
+    if not doubtful:
+        return empty
+    occupied = table.find_occupied(axis, doubtful)
+    if occupied is None:
+        return empty
+    return empty | (doubtful - occupied)

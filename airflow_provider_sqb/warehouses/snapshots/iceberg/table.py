@@ -14,9 +14,9 @@ class Touch(NamedTuple):
     """Where one commit may have changed rows."""
 
     data: Spans
-    """By adding or removing data files."""
+    """Where it added or removed data files."""
     deletes: Spans
-    """By delete files. It may leave out data files that have been rewritten since."""
+    """Where its delete files hide rows. This may leave out data files that have been rewritten since."""
 
 
 class Table(Protocol):
@@ -29,15 +29,22 @@ class Table(Protocol):
     """The id of each column, from the first commit on. One that was dropped and added again has a new id."""
 
     def can_be_pinned(self) -> bool:
-        """Time travel reads a commit under the columns that it was made with, which may not be today's."""
+        """Whether a query can be pinned to `head`.
 
-    def history(self) -> History: ...
+        Time travel reads a commit under the columns that it was made with, which may not be today's.
+        """
 
-    def files(self, axis: Axis) -> Iterable[Files] | None:
-        """The live data files. None if they cannot be listed as of `head`."""
+    def read_history(self) -> History:
+        """Read the commits that have not expired."""
 
-    def touches(self, axis: Axis, path: Path) -> Mapping[int, Touch]:
-        """For each write on a path that ends at `head`."""
+    def list_files(self, axis: Axis) -> Iterable[Files] | None:
+        """List the live data files. Return None if they cannot be listed as of `head`."""
 
-    def occupied(self, axis: Axis, spans: Spans) -> Spans | None:
-        """Those of these partitions that have rows, or None if it cannot tell. This alone reads data: one column."""
+    def find_touches(self, axis: Axis, path: Path) -> Mapping[int, Touch]:
+        """Find where each write on a path may have changed rows, by commit id. The path ends at `head`."""
+
+    def find_occupied(self, axis: Axis, spans: Spans) -> Spans | None:
+        """Find those of these partitions that have rows. Return None if that cannot be told.
+
+        Only this method reads data, and it reads one column.
+        """

@@ -1,6 +1,5 @@
 """pyiceberg's types and values as text."""
 
-from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from typing import Any
 
@@ -22,25 +21,28 @@ _NAMES = {
 }
 
 
-def sql_type(kind: IcebergType) -> str:
-    """As Trino spells it, so that a source can change between the two readers without seeming reshaped."""
-    if isinstance(kind, StructType):
-        return f"row({', '.join(f'{field.name} {sql_type(field.field_type)}' for field in kind.fields)})"
-    if isinstance(kind, ListType):
-        return f"array({sql_type(kind.element_type)})"
-    if isinstance(kind, MapType):
-        return f"map({sql_type(kind.key_type)}, {sql_type(kind.value_type)})"
-    if isinstance(kind, DecimalType):
-        return f"decimal({kind.precision},{kind.scale})"
-    return _NAMES.get(str(kind).partition("[")[0], str(kind))
+def format_type(iceberg_type: IcebergType) -> str:
+    """Spell a type as Trino does, so that a source can change between the two readers without seeming reshaped."""
+    if isinstance(iceberg_type, StructType):
+        fields = ", ".join(f"{field.name} {format_type(field.field_type)}" for field in iceberg_type.fields)
+        return f"row({fields})"
+    if isinstance(iceberg_type, ListType):
+        return f"array({format_type(iceberg_type.element_type)})"
+    if isinstance(iceberg_type, MapType):
+        return f"map({format_type(iceberg_type.key_type)}, {format_type(iceberg_type.value_type)})"
+    if isinstance(iceberg_type, DecimalType):
+        return f"decimal({iceberg_type.precision},{iceberg_type.scale})"
+    name = str(iceberg_type)
+    name_without_length = name.partition("[")[0]
+    return _NAMES.get(name_without_length, name)
 
 
-def printer(kind: IcebergType) -> Callable[[Any], str]:
-    """Dates and times are stored as counts from 1970, in UTC."""
-    name = str(kind)
+def format_value(iceberg_type: IcebergType, value: Any) -> str:
+    """Turn a value from a table's metadata into text. There, dates and times are counts from 1970, in UTC."""
+    name = str(iceberg_type)
     if name == "date":
-        return lambda days: str(date(1970, 1, 1) + timedelta(days))
+        return str(date(1970, 1, 1) + timedelta(days=value))
     if name.startswith("timestamp"):
-        per_second = 10**9 if name.endswith("_ns") else 10**6
-        return lambda ticks: str(_EPOCH + timedelta(seconds=ticks // per_second))
-    return str
+        ticks_per_second = 10**9 if name.endswith("_ns") else 10**6
+        return str(_EPOCH + timedelta(seconds=value // ticks_per_second))
+    return str(value)
