@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 @contextmanager
 def cancelling(warehouse: Warehouse, pool: Executor) -> Iterator[None]:
-    """If the caller is interrupted, cancels the pool's statements and waits for their rollback."""
+    """Cancel the pool's statements and wait for their rollback, if the block is interrupted."""
     try:
         yield
     except BaseException:
@@ -28,5 +28,6 @@ def cancelling(warehouse: Warehouse, pool: Executor) -> Iterator[None]:
 
 
 def interruptibly(warehouse: Warehouse, action: Callable[[], T]) -> T:
+    """Run an action on a worker thread and return its result. An interrupt cancels the action's statements."""
     with ThreadPoolExecutor(1, "sqb") as pool, cancelling(warehouse, pool):
         return pool.submit(action).result()

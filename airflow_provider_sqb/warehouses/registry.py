@@ -27,6 +27,7 @@ _ALIASES = {"postgresql": "postgres", "gcpbigquery": "bigquery", "google_cloud_p
 
 
 def dialect_named(name: str) -> str:
+    """Return the dialect that an engine's name, a URL scheme or an Airflow connection type stands for."""
     dialect = _ALIASES.get(name.lower(), name.lower())
     if dialect not in _CLASSES:
         remedy = did_you_mean(dialect, _CLASSES, f"Use one of: {', '.join(_CLASSES)}.")
@@ -35,17 +36,23 @@ def dialect_named(name: str) -> str:
 
 
 def dialect_of(url: str) -> str:
-    scheme, found, _ = url.partition("://")
-    if not found or not scheme.replace("+", "").replace("_", "").isalnum():
+    """Return the dialect of the warehouse that a URL names."""
+    scheme, separator, _ = url.partition("://")
+    is_scheme = scheme.replace("+", "").replace("_", "").isalnum()
+    if not separator or not is_scheme:
         raise UsageError(f"The target's url is not a URL. Write one such as {DEFAULT_URL}.")
-    return dialect_named(scheme.partition("+")[0])
+    engine_name, _, _driver = scheme.partition("+")
+    return dialect_named(engine_name)
 
 
 def warehouse_class(name: str) -> type["Warehouse"]:
+    """Import the engine with this name, and return its class."""
     dialect = dialect_named(name)
-    found: type[Warehouse] = getattr(import_module(f"{__package__}.engines.{dialect}"), _CLASSES[dialect])
-    return found
+    module = import_module(f"{__package__}.engines.{dialect}")
+    engine_class: type[Warehouse] = getattr(module, _CLASSES[dialect])
+    return engine_class
 
 
 def open_url(url: str, root: Path) -> "Warehouse":
+    """Return the warehouse that a URL names. A relative path in the URL starts at `root`."""
     return warehouse_class(dialect_of(url)).from_url(url, root)

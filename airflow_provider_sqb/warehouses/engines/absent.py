@@ -10,20 +10,36 @@ from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def refuse(*_: Any, **__: Any) -> NoReturn:
+    """Raise the error that says that no warehouse is opened offline, whatever the arguments."""
     raise UsageError("This needs a warehouse, and none is opened offline. Run the plan's SQL yourself, then commit it.")
 
 
 class Absent(Warehouse):
+    """Stands in for the warehouse offline. It has an engine's statements, and refuses to run any."""
+
     holds_state = False
 
     def __init__(self, sql: Statements, root: Path) -> None:
-        self.sql, self.root = sql, root
+        self.sql = sql
+        self.root = root
 
     def connected(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        """Do nothing, since there is no connection to keep open."""
         return nullcontext()
 
     def cancel(self) -> None:
-        """Nothing runs."""
+        """Do nothing, since no statement runs."""
 
-    atomically = make_engine = begin = interrupt = classify = refuse
-    schemas = catalog = columns = describe = functions = routines = staged = row_hash = refuse
+    atomically = refuse
+    make_engine = refuse
+    begin = refuse
+    interrupt = refuse
+    classify = refuse
+    schemas = refuse
+    catalog = refuse
+    columns = refuse
+    describe = refuse
+    functions = refuse
+    routines = refuse
+    staged = refuse
+    row_hash = refuse

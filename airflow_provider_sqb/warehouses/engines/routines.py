@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from airflow_provider_sqb.analysis.flows import Behaviour
 from airflow_provider_sqb.warehouses.catalog import Function
@@ -12,31 +12,55 @@ _WORDS = re.compile(r"\w+(?=`?\s*\()|\bselect\b|\bcurrent_\w+")
 _VOLATILE = re.compile(r"rand(n|om)?|(generate_)?uuid|now|current_\w+")
 
 
+class _Overload(NamedTuple):
+    behaviour: Behaviour
+    body: str | None
+
+
 def defined_functions(rows: Iterable[Sequence[Any]], names: Collection[str]) -> dict[str, Function]:
-    """Each row has a name, a behaviour, and a body or None. A function behaves like those that it calls too."""
-    known: dict[str, list[tuple[Behaviour, str | None]]] = defaultdict(list)
+    """Describe those of the names that are users' functions. A function behaves like those that it calls too.
+
+    Each row is one overload from the catalog: a name, a behaviour, and a body or None.
+    """
+    overloads: dict[str, list[_Overload]] = defaultdict(list)
     for name, behaviour, body in rows:
-        known[name.lower()].append((behaviour, body))
+        overloads[name.lower()].append(_Overload(behaviour, body))
 
-    bodies = {name: ";".join(body or "" for _, body in each) for name, each in known.items()}
+    bodies = {}
+    for name in overloads:
+        bodies[name] = ";".join(overload.body or "" for overload in overloads[name])
 
-    def function(name: str) -> Function:
-        words = words_behind(name, bodies, _WORDS)
-        behind = [each for word in words & known.keys() for each in known[word]]
-        volatile = any(map(_VOLATILE.fullmatch, words)) or any(behaviour == "volatile" for behaviour, _ in behind)
-        shapes = sorted({behaviour for behaviour, _ in known[name]} - {"scalar", "volatile"})
-        hidden = "select" in words or any(body is None for _, body in behind)
-        text = None if hidden else "\n".join(sorted(body or "" for _, body in behind))
-        return Function(shapes[-1] if shapes else "volatile" if volatile else "scalar", True, text)
+    return {name: _describe_function(name, overloads, bodies) for name in names if name in overloads}
 
-    return {name: function(name) for name in names if name in known}
+
+def _describe_function(name: str, overloads: Mapping[str, list[_Overload]], bodies: Mapping[str, str]) -> Function:
+    words = words_behind(name, bodies, _WORDS)
+    reachable: list[_Overload] = []  # its own overloads, and those of every function that it calls
+    for callee in words & overloads.keys():
+        reachable.extend(overloads[callee])
+
+    shapes = {overload.behaviour for overload in overloads[name]} - {"scalar", "volatile"}
+    if shapes:
+        behaviour = max(shapes)
+    elif any(map(_VOLATILE.fullmatch, words)) or any(overload.behaviour == "volatile" for overload in reachable):
+        behaviour = "volatile"
+    else:
+        behaviour = "scalar"
+
+    may_read_tables = "select" in words or any(overload.body is None for overload in reachable)
+    if may_read_tables:
+        return Function(behaviour, defined=True, body=None)
+    body = "\n".join(sorted(overload.body or "" for overload in reachable))
+    return Function(behaviour, defined=True, body=body)
 
 
 def words_behind(name: str, bodies: Mapping[str, str | None], words: re.Pattern[str]) -> set[str]:
-    """A function's name, the words of its body, and those of each function among them."""
-    found, queue = {name}, [name]
-    while queue:
-        new = set(words.findall((bodies[queue.pop()] or "").lower())) - found
-        found |= new
-        queue += new & bodies.keys()
-    return found
+    """Collect a function's name, the words of its body, and the words of each function among those, at any depth."""
+    collected = {name}
+    unread = [name]
+    while unread:
+        body = bodies[unread.pop()] or ""
+        new_words = set(words.findall(body.lower())) - collected
+        collected |= new_words
+        unread.extend(new_words & bodies.keys())
+    return collected

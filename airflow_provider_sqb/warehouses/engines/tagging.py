@@ -10,19 +10,27 @@ _TAG = "sqb_tag"
 
 
 def comment(tag: str) -> str:
+    """Return the comment that ends each statement of a transaction with this tag."""
     return f"-- sqb {tag}"
 
 
 def tag_statements(engine: Engine) -> None:
-    if not event.contains(engine, "before_cursor_execute", _tagged):
-        event.listen(engine, "before_cursor_execute", _tagged, retval=True)
+    """Have an engine add the comment to every statement that it runs under a tag."""
+    if not event.contains(engine, "before_cursor_execute", _append_tag):
+        event.listen(engine, "before_cursor_execute", _append_tag, retval=True)
 
 
 def note_tag(tx: Transaction) -> None:
+    """Note a new transaction's tag on its connection, for the statements that follow."""
     tx.connection.info[_TAG] = tx.tag
 
 
-def _tagged(connection: Connection, cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:
-    """At the end, so that the lines in an error are still the query's. Snowflake would strip one at the start."""
+def _append_tag(connection: Connection, cursor: Any, statement: str, parameters: Any, *_: Any) -> tuple[str, Any]:
+    """Add the comment at the end, so that the line numbers in an error are still the query's.
+
+    Snowflake would also strip a comment at the start.
+    """
     tag = connection.info.get(_TAG)
-    return f"{statement}\n{comment(tag)}" if tag else statement, parameters
+    if tag:
+        statement = f"{statement}\n{comment(tag)}"
+    return statement, parameters

@@ -16,6 +16,9 @@ _COLUMN_TYPE = """format_type(a.atttypid, a.atttypmod) || coalesce((
     SELECT ' COLLATE ' || a.attcollation::regcollation FROM pg_type t
     WHERE t.oid = a.atttypid AND t.typcollation <> a.attcollation AND a.attcollation <> 0), '')"""
 _LIVE = "a.attnum > 0 AND NOT a.attisdropped"
+
+# For each relation that exists: its position in the request, its schema, name and kind, its columns' names and types,
+# whether its rows are stored here as plain rows, and whether it is usable, which a view that awaits its rebuild is not.
 _ENTRIES = f"""
 SELECT asked.position, n.nspname, c.relname, c.relkind, columns.names, columns.types,
   c.relkind = 'r' AND NOT c.relhassubclass OR c.relkind = 'm' OR c.relkind = 'p' AND NOT EXISTS (
@@ -34,6 +37,8 @@ CROSS JOIN LATERAL (
 _COLUMNS = f"""
 SELECT a.attname, {_COLUMN_TYPE} FROM pg_attribute a
 WHERE a.attrelid = CAST(:name AS regclass) AND {_LIVE} ORDER BY a.attnum"""
+
+# The views that depend on a relation or a function, with the fields of `Dependent`.
 _DEPENDENTS = """
 SELECT n.nspname, v.relname, v.relkind = 'm', pg_has_role(v.relowner, 'USAGE'), pg_get_viewdef(v.oid),
   coalesce(array_to_string(v.reloptions, ', '), ''), array_remove(array_agg(DISTINCT a.attname::text), NULL)
@@ -45,6 +50,7 @@ LEFT JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
 WHERE d.refclassid = '{catalog}'::regclass AND d.refobjid = CAST(:name AS {kind})
 GROUP BY v.oid, n.nspname, v.relname, v.relkind, v.relowner, v.reloptions ORDER BY 1, 2"""
 
+# A statement for each grant, for each constraint, and for each index that no constraint made.
 _TRIMMINGS = f"""
 WITH t AS (SELECT oid, CAST(CAST(oid AS regclass) AS text) AS name, relacl, relowner FROM pg_class
            WHERE oid = CAST(:name AS regclass)),
@@ -62,6 +68,9 @@ FROM t JOIN pg_constraint c ON c.conrelid = t.oid AND c.contype IN ('p', 'u', 'c
 UNION ALL
 SELECT pg_get_indexdef(i.indexrelid) FROM t JOIN pg_index i ON i.indrelid = t.oid
 WHERE NOT EXISTS (SELECT FROM pg_constraint c WHERE c.conindid = i.indexrelid AND c.conrelid = t.oid)"""
+
+# For each name, over all its overloads: the behaviour, whether a user defined one, and the definitions of the users'
+# overloads if all of those are immutable.
 _FUNCTIONS = """
 SELECT lower(p.proname),
   CASE WHEN bool_or(p.proretset) THEN 'set' WHEN bool_or(p.prokind = 'a') THEN 'aggregate'
@@ -79,8 +88,14 @@ WHERE n.nspname = CAST(:schema AS name) AND p.proname = CAST(:name AS name) ORDE
 _ROUTINES = """
 SELECT DISTINCT n.nspname, p.proname FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
 WHERE p.proname = ANY(CAST(:names AS name[]))"""
+_VIEW_OPTIONS = "SELECT array_to_string(reloptions, ', ') FROM pg_class WHERE oid = CAST(:name AS regclass)"
+_INDEXES = """
+    SELECT array_agg(coalesce(a.attname::text, '') ORDER BY k.position)
+    FROM pg_index i CROSS JOIN unnest(i.indkey) WITH ORDINALITY k(attnum, position)
+    LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
+    WHERE i.indrelid = CAST(:name AS regclass) AND i.indpred IS NULL GROUP BY i.indexrelid"""
 
-# pg_class is read as the snapshot has it, and the functions tell the present.
+# pg_class is read as the transaction's snapshot has it, while the pg_* functions tell the present.
 _REMADE = """
 SELECT l.relation::regclass::text FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
 WHERE l.pid = pg_backend_pid() AND l.relation >= 16384 AND CASE
@@ -91,77 +106,100 @@ WHERE l.pid = pg_backend_pid() AND l.relation >= 16384 AND CASE
 
 
 class Dependent(Struct, frozen=True):
-    """A view on one of our relations."""
+    """A view that reads one of our relations, or calls one of our functions."""
 
     relation: Relation
     materialized: bool
     may_alter: bool
+    """Whether our role has the rights of the view's owner."""
     definition: str
     options: str
     uses: list[str]
+    """The columns of our relation that the view reads."""
 
 
-def _ask(tx: Transaction, query: str, **values: Any) -> Sequence[Sequence[Any]]:
-    return tx.connection.execute(text(query), values).all()
+def _fetch(tx: Transaction, query: str, **parameters: Any) -> Sequence[Sequence[Any]]:
+    return tx.connection.execute(text(query), parameters).all()
 
 
 def entries(tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
-    asked, found = list(relations), {}
-    rows = _ask(tx, _ENTRIES, schemas=[r.schema for r in asked], names=[r.name for r in asked], marker=AWAITS_REBUILD)
-    for position, schema, name, kind, names, types, stored, usable in rows:
-        columns = tuple(map(Column, names or (), types or ()))
-        entry = Entry(Relation(schema, name), "view" if kind == "v" else "table", columns, stored, usable)
-        found[asked[position - 1]] = entry
-    return found
+    """Look up relations in one query, and return an entry for each that exists."""
+    requested = list(relations)
+    rows = _fetch(
+        tx,
+        _ENTRIES,
+        schemas=[relation.schema for relation in requested],
+        names=[relation.name for relation in requested],
+        marker=AWAITS_REBUILD,
+    )
+    existing = {}
+    for position, schema, name, relkind, column_names, column_types, stored, usable in rows:
+        existing[requested[position - 1]] = Entry(
+            relation=Relation(schema, name),
+            kind="view" if relkind == "v" else "table",
+            columns=tuple(map(Column, column_names or (), column_types or ())),
+            stored=stored,
+            usable=usable,
+        )
+    return existing
 
 
 def columns(tx: Transaction, quoted: str) -> tuple[Column, ...]:
-    return tuple(Column(*row) for row in _ask(tx, _COLUMNS, name=quoted))
+    """Return the columns of a relation that exists, given its quoted name."""
+    return tuple(Column(name, column_type) for name, column_type in _fetch(tx, _COLUMNS, name=quoted))
 
 
 def dependents(tx: Transaction, quoted: str) -> list[Dependent]:
-    return _views(tx, _DEPENDENTS.format(catalog="pg_class", kind="regclass"), quoted)
+    """Return the views that read a relation directly."""
+    return _fetch_views(tx, _DEPENDENTS.format(catalog="pg_class", kind="regclass"), quoted)
 
 
 def callers(tx: Transaction, overload: str) -> list[Dependent]:
-    return _views(tx, _DEPENDENTS.format(catalog="pg_proc", kind="regprocedure"), overload)
+    """Return the views that call a function, given one of the signatures that `overloads` lists."""
+    return _fetch_views(tx, _DEPENDENTS.format(catalog="pg_proc", kind="regprocedure"), overload)
 
 
-def _views(tx: Transaction, query: str, name: str) -> list[Dependent]:
-    return [Dependent(Relation(*row[:2]), *row[2:]) for row in _ask(tx, query, name=name)]
+def _fetch_views(tx: Transaction, query: str, name: str) -> list[Dependent]:
+    views = []
+    for schema, view, materialized, may_alter, definition, options, uses in _fetch(tx, query, name=name):
+        views.append(Dependent(Relation(schema, view), materialized, may_alter, definition, options, uses))
+    return views
 
 
 def remade(tx: Transaction) -> list[str]:
-    """The tables that it has used, and that another created, rewrote or gave a column after its snapshot was taken."""
+    """Return the tables that the transaction has used, and that are newer than its snapshot.
+
+    Those are the tables that another transaction has since created, rewritten or given a column.
+    """
     return [name for (name,) in tx.rows(_REMADE)]
 
 
 def trimmings(tx: Transaction, quoted: str) -> list[str]:
-    """Statements that give a relation its present grants, constraints and indexes."""
-    return [statement for (statement,) in _ask(tx, _TRIMMINGS, name=quoted)]
+    """Return the statements that give a relation its present grants, constraints and indexes."""
+    return [statement for (statement,) in _fetch(tx, _TRIMMINGS, name=quoted)]
 
 
 def functions(tx: Transaction, names: Collection[str]) -> dict[str, Function]:
-    return {row[0]: Function(*row[1:]) for row in _ask(tx, _FUNCTIONS, names=list(names))}
+    """Describe those of the names that are functions, in any schema."""
+    rows = _fetch(tx, _FUNCTIONS, names=list(names))
+    return {name: Function(behaviour, defined, body) for name, behaviour, defined, body in rows}
 
 
 def routines(tx: Transaction, names: Collection[str]) -> set[Relation]:
-    return {Relation(*row) for row in _ask(tx, _ROUTINES, names=list(names))}
+    """Return the functions of every schema that have one of these names."""
+    return {Relation(schema, name) for schema, name in _fetch(tx, _ROUTINES, names=list(names))}
 
 
 def overloads(tx: Transaction, function: Relation) -> list[str]:
-    return [signature for (signature,) in _ask(tx, _OVERLOADS, schema=function.schema, name=function.name)]
+    """Return the signature of each overload of a function, as DROP FUNCTION takes it."""
+    return [signature for (signature,) in _fetch(tx, _OVERLOADS, schema=function.schema, name=function.name)]
 
 
 def view_options(tx: Transaction, quoted: str) -> str:
-    query = "SELECT array_to_string(reloptions, ', ') FROM pg_class WHERE oid = CAST(:name AS regclass)"
-    return "".join(options or "" for (options,) in _ask(tx, query, name=quoted))
+    """Return a view's options, as they stand in its WITH clause. The text is empty if it has none."""
+    return "".join(options or "" for (options,) in _fetch(tx, _VIEW_OPTIONS, name=quoted))
 
 
 def indexes(tx: Transaction, quoted: str) -> list[list[str]]:
-    query = """
-    SELECT array_agg(coalesce(a.attname::text, '') ORDER BY k.position)
-    FROM pg_index i CROSS JOIN unnest(i.indkey) WITH ORDINALITY k(attnum, position)
-    LEFT JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.attnum
-    WHERE i.indrelid = CAST(:name AS regclass) AND i.indpred IS NULL GROUP BY i.indexrelid"""
-    return [names for (names,) in _ask(tx, query, name=quoted)]
+    """Return the column names of each index of a table, partial ones apart. An expression has an empty name."""
+    return [names for (names,) in _fetch(tx, _INDEXES, name=quoted)]

@@ -11,25 +11,28 @@ from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
-_ROWS = Relation("pg_temp", "sqb_seed")
+_TEMPORARY_TABLE = Relation("pg_temp", "sqb_seed")
 
 
 @contextmanager
 def staged(
     tx: Transaction, sql: Statements, columns: Sequence[Column], rows: Iterable[tuple[str | None, ...]]
 ) -> Iterator[str]:
-    """Yields a query of the rows, which is valid until the block ends. After a failure, the rollback cleans up."""
-    table = sql.relation(_ROWS)
-    fields = ", ".join(f"c{at} {parse_type(column.type)}" for at, column in enumerate(columns))
-    names = ", ".join(f"c{at} AS {sql.name(column.name)}" for at, column in enumerate(columns))
+    """Load rows into a temporary table, and yield a query of them that is valid until the block ends.
+
+    After a failure, the rollback drops the table.
+    """
+    table = sql.relation(_TEMPORARY_TABLE)
+    fields = ", ".join(f"c{position} {parse_type(column.type)}" for position, column in enumerate(columns))
+    names = ", ".join(f"c{position} AS {sql.name(column.name)}" for position, column in enumerate(columns))
     tx.execute(f"CREATE TEMPORARY TABLE {table} ({fields}) ON COMMIT DROP")
     _copy(tx, f"COPY {table} FROM STDIN", rows)
     yield f"SELECT {names} FROM {table}"
-    tx.execute(sql.drop("table", _ROWS))
+    tx.execute(sql.drop("table", _TEMPORARY_TABLE))
 
 
 def _copy(tx: Transaction, statement: str, rows: Iterable[tuple[str | None, ...]]) -> None:
-    """SQLAlchemy has no COPY, so the driver's errors are wrapped here as it would wrap them."""
+    """Run a COPY on the driver, since SQLAlchemy has none, and wrap the driver's errors as SQLAlchemy would."""
     import psycopg  # An extra, which planning without a warehouse does not need.
 
     try:
