@@ -1,4 +1,4 @@
-"""A project with every name resolved."""
+"""The graph of a project: its nodes, sources and audits, with every name resolved."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from airflow_provider_sqb.analysis.facts import Facts
 from airflow_provider_sqb.compiler.analyst import Analyst, fingerprint
+from airflow_provider_sqb.compiler.selectors import match_selectors
 from airflow_provider_sqb.errors import Diagnostic
 from airflow_provider_sqb.project.models.quality import Audit, Severity
 from airflow_provider_sqb.project.models.settings import Settings
@@ -30,6 +31,8 @@ class Source(Struct, frozen=True):
 
 
 class Node(Struct, frozen=True, kw_only=True):
+    """Something that the project builds or runs: a model, a seed, a function or a Python node."""
+
     name: str
     path: str
     line: int
@@ -40,76 +43,92 @@ class Node(Struct, frozen=True, kw_only=True):
     parents: tuple[str, ...]
     """The models that it reads."""
     sources: tuple[str, ...]
+    """The sources that it reads."""
     windows: dict[str, int] = {}
+    """Its `window` setting, by the inputs' names in the graph."""
     cursor_inputs: dict[str, str] = {}
-    """As in its settings, but by the inputs' names in the graph."""
+    """Its `cursor_inputs` setting, by the inputs' names in the graph."""
     loaders: tuple[str, ...] = ()
-    """Those that fill its sources."""
+    """The Python loaders that fill its sources."""
     after: tuple[str, ...] = ()
     """The other models that its audits read, and the loaders of the sources that they read."""
     calls: dict[str, Call] = {}
-    """Its Python hooks, and under "" its own function."""
+    """Its Python hooks by name, and under "" its own function."""
 
     @property
     def needs(self) -> tuple[str, ...]:
-        """All that must be built before it."""
+        """The nodes that must be built before this one."""
         return self.parents + self.loaders + self.after
 
     @property
     def role(self) -> Role | None:
+        """The role of a Python node, such as "loader", or None for any other node."""
         return self.definition.code.role if self.definition.code else None
 
     @property
     def is_action(self) -> bool:
-        """A Python node that makes no table. Planning takes it for one that is always there."""
+        """Whether it is a Python node that makes no table. Planning takes it for a table that is always there."""
         return self.definition.makes == "nothing"
 
     @property
     def settings(self) -> Settings:
+        """The node's settings, with the project's defaults applied."""
         return self.definition.settings
 
     @property
     def materialized(self) -> str:
+        """How the node is built, such as "table", "view", "incremental" or "seed"."""
         return self.definition.materialized
 
     @property
     def kind(self) -> Literal["table", "view", "function"]:
-        """What it is in the warehouse."""
-        return "function" if self.definition.kind == "function" else "view" if self.materialized == "view" else "table"
+        """What the node is in the warehouse."""
+        if self.definition.kind == "function":
+            return "function"
+        if self.materialized == "view":
+            return "view"
+        return "table"
 
     @property
     def holds_rows(self) -> bool:
-        """Views and functions hold none, so their readers look through them."""
+        """Whether it is a table. Views and functions hold no rows, so their readers look through them."""
         return self.kind == "table"
 
     @property
     def rebuild(self) -> str:
-        return self.settings.rebuild or ("daily" if self.facts.reads_clock else "never")
+        """How often it is rebuilt though nothing changed. By default, daily if its query reads the clock."""
+        if self.settings.rebuild:
+            return self.settings.rebuild
+        return "daily" if self.facts.reads_clock else "never"
 
     @property
     def foreign_calls(self) -> list[str]:
-        """What it calls, other than the project's functions."""
+        """The functions that its query calls, other than the project's own."""
         return [call for call in self.facts.calls if call not in map(str.lower, self.parents)]
 
     @property
     def notes(self) -> tuple[str, ...]:
+        """What there is to tell the user about how a seed's file was read. Other nodes have no notes."""
         return self.definition.seed.notes if self.definition.seed else ()
 
     @property
     def sql(self) -> str:
+        """The node's query, without its header."""
         return self.definition.sql
 
     @property
     def fingerprint(self) -> str:
+        """A digest of its query, code or seed. A change of layout or comments leaves it the same."""
         return fingerprint(self.facts, self.definition)
 
     def diagnostic(self, offset: int, message: str) -> Diagnostic:
-        """At an offset in its query. As text, it serves as a warning too."""
-        return Diagnostic(self.path, self.line + self.sql.count("\n", 0, offset), message)
+        """Return a diagnostic at an offset in the node's query. As text, it serves as a warning too."""
+        line = self.line + self.sql.count("\n", 0, offset)
+        return Diagnostic(self.path, line, message)
 
 
 class AuditNode(Struct, frozen=True, kw_only=True):
-    """A declared audit, an audit's file, or with neither a contract."""
+    """An audit in the graph. It is `declared` in settings, or has a `file`, or else checks a model's contract."""
 
     name: str
     path: str
@@ -124,14 +143,16 @@ class AuditNode(Struct, frozen=True, kw_only=True):
 
     @property
     def task(self) -> str:
-        """What runs it, and the head that keeps its result."""
+        """The name of the task that runs the audit, and of the node state that keeps its result."""
         return self.owner or f"audit:{self.name}"
 
 
 @dataclass(frozen=True)
 class Graph:
+    """A compiled project, and the ways to walk from its nodes to those that they read or are read by."""
+
     nodes: dict[str, Node]
-    """In topological order."""
+    """By name, in topological order."""
     sources: dict[str, Source]
     warnings: tuple[str, ...]
     analyst: Analyst
@@ -139,21 +160,11 @@ class Graph:
 
     @cached_property
     def audits_of(self) -> dict[str, list[AuditNode]]:
-        """By owner."""
-        found: dict[str, list[AuditNode]] = {}
+        """The audits by the task that runs them. That is their owner's, if they have one."""
+        audits_by_task: dict[str, list[AuditNode]] = {}
         for audit in self.audits:
-            found.setdefault(audit.task, []).append(audit)
-        return found
-
-    def behind(self, names: Iterable[str]) -> set[str]:
-        """These, and all that reading them reads: through views and functions."""
-        found, queue = set[str](), list(names)
-        while queue:
-            node = self.nodes.get(name := queue.pop())
-            if name not in found and node and not node.holds_rows:
-                queue += node.parents + node.sources
-            found.add(name)
-        return found
+            audits_by_task.setdefault(audit.task, []).append(audit)
+        return audits_by_task
 
     @cached_property
     def children(self) -> dict[str, list[str]]:
@@ -164,35 +175,60 @@ class Graph:
                 children[name].append(node.name)
         return children
 
+    def behind(self, names: Iterable[str]) -> set[str]:
+        """Return these names, and all that a query of them reads through views and functions."""
+        reached: set[str] = set()
+        queue = list(names)
+        while queue:
+            name = queue.pop()
+            if name in reached:
+                continue
+            reached.add(name)
+            node = self.nodes.get(name)
+            if node and not node.holds_rows:
+                queue += node.parents + node.sources
+        return reached
+
     def upstream(self, names: Iterable[str]) -> set[str]:
-        """These models and all that they read."""
-        found = set(names)
+        """Return these models, and all that must be built before them."""
+        reached = set(names)
         for node in reversed(self.nodes.values()):
-            if node.name in found:
-                found.update(node.needs)
-        return found
+            if node.name in reached:
+                reached.update(node.needs)
+        return reached
 
     def downstream(self, names: Iterable[str]) -> set[str]:
-        """These models and all that read them."""
-        found = set(names)
+        """Return these models, and all that read them, directly or through others."""
+        reached = set(names)
         for node in self.nodes.values():
-            if not found.isdisjoint(node.parents + node.loaders):
-                found.add(node.name)
-        return found
+            if not reached.isdisjoint(node.parents + node.loaders):
+                reached.add(node.name)
+        return reached
 
     def select(self, select: Sequence[str] = (), exclude: Sequence[str] = ()) -> list[str]:
-        """The models that the selectors name, in topological order. No selector means all."""
-        from airflow_provider_sqb.compiler.selectors import matching
+        """Return the models that `select` names and `exclude` does not, in topological order.
 
-        chosen = matching(self, select) if any(map(str.strip, select)) else self.nodes.keys()
-        left_out = matching(self, exclude)
-        return [name for name in self.nodes if name in chosen and name not in left_out]
+        With no selector in `select`, all models are selected.
+        """
+        has_selector = any(selector.strip() for selector in select)
+        selected = match_selectors(self, select) if has_selector else self.nodes.keys()
+        excluded = match_selectors(self, exclude)
+        return [name for name in self.nodes if name in selected and name not in excluded]
 
     def parents_within(self, names: Iterable[str]) -> dict[str, tuple[str, ...]]:
-        """For each name, its nearest ancestors among the names: order holds across the models left out."""
+        """Return each name's nearest ancestors among the names, so that order holds across the models left out."""
         within = set(names)
         nearest: dict[str, tuple[str, ...]] = {}
         for name, node in self.nodes.items():
-            found = (near for parent in node.needs for near in ((parent,) if parent in within else nearest[parent]))
-            nearest[name] = node.needs if within.issuperset(node.needs) else tuple(sorted(set(found)))
+            needs = node.needs
+            if within.issuperset(needs):
+                nearest[name] = needs
+                continue
+            ancestors: set[str] = set()
+            for parent in needs:
+                if parent in within:
+                    ancestors.add(parent)
+                else:
+                    ancestors.update(nearest[parent])
+            nearest[name] = tuple(sorted(ancestors))
         return {name: parents for name, parents in nearest.items() if name in within}

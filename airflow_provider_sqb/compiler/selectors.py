@@ -6,25 +6,58 @@ walk     = ["+"] atom ["~" atom] ["+"]
 atom     = name | glob | "tag:" x | "path:" x | "source:" x
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from airflow_provider_sqb.errors import SqbError, did_you_mean
-
-if TYPE_CHECKING:
-    from airflow_provider_sqb.compiler.graph import Graph, Node
+from airflow_provider_sqb.project.models.settings import Settings
 
 _FORMS = "Write name, glob*, +name, name+, tag:x, path:x, source:x or a~b."
 _SEE_GRAPH = "`sqb graph` lists them."
 
 
-def matching(graph: "Graph", selectors: Sequence[str]) -> set[str]:
-    """The union of the selectors. One that is a model's name is that name, whatever characters it holds."""
-    return {name for text in selectors for term in _terms(graph, text) for name in _intersection(graph, term)}
+class SelectableNode(Protocol):
+    """What selectors need of a node. `graph.Node` has it."""
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def sources(self) -> tuple[str, ...]: ...
+
+    @property
+    def settings(self) -> Settings: ...
 
 
-def model_named(graph: "Graph", name: str) -> str:
+class SelectableGraph(Protocol):
+    """What selectors need of a graph. `graph.Graph` has it, and calls this module from its `select`."""
+
+    @property
+    def nodes(self) -> Mapping[str, SelectableNode]: ...
+
+    @property
+    def sources(self) -> Collection[str]: ...
+
+    def upstream(self, names: Iterable[str]) -> set[str]: ...
+
+    def downstream(self, names: Iterable[str]) -> set[str]: ...
+
+
+def match_selectors(graph: SelectableGraph, selectors: Sequence[str]) -> set[str]:
+    """Return the models that any of the selectors names.
+
+    A selector that is a model's name stands for that model, whatever characters it holds.
+    """
+    names: set[str] = set()
+    for selector in selectors:
+        for term in _split_terms(graph, selector):
+            names |= _match_term(graph, term)
+    return names
+
+
+def model_named(graph: SelectableGraph, name: str) -> str:
+    """Return a model's name as the graph spells it, given that name in any case. Raise if there is no such model."""
     if name in graph.nodes:
         return name
     for known in graph.nodes:
@@ -35,93 +68,134 @@ def model_named(graph: "Graph", name: str) -> str:
     raise SqbError(f"There is no model `{name}`. {did_you_mean(name, graph.nodes, _SEE_GRAPH)}")
 
 
-def _terms(graph: "Graph", text: str) -> list[str]:
-    return [text] if _marked_name(graph, text) else ",".join(map(str.strip, text.split(","))).split()
+def _split_terms(graph: SelectableGraph, selector: str) -> list[str]:
+    """Split a selector at its spaces, other than those beside a comma."""
+    if _find_exact_name(graph, selector) is not None:
+        return [selector]
+    parts = [part.strip() for part in selector.split(",")]
+    return ",".join(parts).split()
 
 
-def _marked_name(graph: "Graph", text: str) -> tuple[bool, str, bool] | None:
-    """A model's exact name, and whether a plus stands before it and after it."""
+def _find_exact_name(graph: SelectableGraph, text: str) -> str | None:
+    """Return the model whose exact name a text is, with or without a plus at either end."""
     for name in (text, text.removeprefix("+"), text.removesuffix("+"), text.removeprefix("+").removesuffix("+")):
         if name in graph.nodes:
-            before, _, after = text.rpartition(name)
-            return bool(before), name, bool(after)
+            return name
     return None
 
 
-def _intersection(graph: "Graph", term: str) -> set[str]:
-    walks = [term] if _marked_name(graph, term) else term.split(",")
-    return set.intersection(*(_walk(graph, walk, term) for walk in walks))
+def _match_term(graph: SelectableGraph, term: str) -> set[str]:
+    """Return the models that all the walks of `a,b` name."""
+    if _find_exact_name(graph, term) is not None:
+        return _match_walk(graph, term, term)
+    matches = [_match_walk(graph, walk, term) for walk in term.split(",")]
+    return set.intersection(*matches)
 
 
-def _walk(graph: "Graph", walk: str, term: str) -> set[str]:
-    plain = walk.startswith("+"), walk.removeprefix("+").removesuffix("+"), walk.endswith("+")
-    up, core, down = _marked_name(graph, walk) or plain
-    ends = [core] if core in graph.nodes else core.split("~")
-    if len(ends) > 2 or not all(ends):
+def _match_walk(graph: SelectableGraph, walk: str, term: str) -> set[str]:
+    """Return the models that `a`, `+a`, `a+` or `a~b` names. `term` is what an error quotes."""
+    with_upstream, core, with_downstream = _split_pluses(graph, walk)
+    atoms = [core] if core in graph.nodes else core.split("~")
+    if len(atoms) > 2 or "" in atoms:
         raise SqbError(f"`{term}` is not a selector. {_FORMS}")
-    found = _between(graph, *ends) if len(ends) == 2 else _atom(graph, core)
-    return (graph.upstream(found) if up else found) | (graph.downstream(found) if down else found)
+    core_names = _match_between(graph, *atoms) if len(atoms) == 2 else _match_atom(graph, core)
+    names = set(core_names)
+    if with_upstream:
+        names |= graph.upstream(core_names)
+    if with_downstream:
+        names |= graph.downstream(core_names)
+    return names
 
 
-def _between(graph: "Graph", first: str, last: str) -> set[str]:
-    starts, ends = _atom(graph, first), _atom(graph, last)
-    if found := graph.downstream(starts) & graph.upstream(ends):
-        return found
-    remedy = f"Did you mean `{last}~{first}`?" if graph.downstream(ends) & starts else "`sqb graph` shows what does."
+def _split_pluses(graph: SelectableGraph, walk: str) -> tuple[bool, str, bool]:
+    """Return whether a walk starts with a plus, what it holds besides, and whether it ends with a plus.
+
+    A plus that is a part of a model's name does not count.
+    """
+    name = _find_exact_name(graph, walk)
+    if name is None:
+        core = walk.removeprefix("+").removesuffix("+")
+        return walk.startswith("+"), core, walk.endswith("+")
+    before, _, after = walk.rpartition(name)
+    return bool(before), name, bool(after)
+
+
+def _match_between(graph: SelectableGraph, first: str, last: str) -> set[str]:
+    """Return the models on any path from the atom `first` to the atom `last`, with both ends."""
+    starts = _match_atom(graph, first)
+    ends = _match_atom(graph, last)
+    between = graph.downstream(starts) & graph.upstream(ends)
+    if between:
+        return between
+    is_reversed = not graph.downstream(ends).isdisjoint(starts)
+    remedy = f"Did you mean `{last}~{first}`?" if is_reversed else "`sqb graph` shows what does."
     raise SqbError(f"`{last}` does not read `{first}`, directly or through other models. {remedy}")
 
 
-def _atom(graph: "Graph", atom: str) -> set[str]:
+def _match_atom(graph: SelectableGraph, atom: str) -> set[str]:
+    """Return the models that a name, a glob or `method:value` names."""
     if atom in graph.nodes:
         return {atom}
-    method, colon, value = atom.partition(":")
-    if colon:
-        return _labelled(graph, method, value)
+    if ":" in atom:
+        method, _, value = atom.partition(":")
+        return _match_method(graph, method, value)
     if "*" not in atom and "?" not in atom:
         return {model_named(graph, atom)}
-    if found := _like(atom, graph.nodes):
-        return found
-    raise SqbError(f"No model matches `{atom}`. {did_you_mean(atom, graph.nodes, _SEE_GRAPH)}")
+    names = _match_glob(atom, graph.nodes)
+    if not names:
+        raise SqbError(f"No model matches `{atom}`. {did_you_mean(atom, graph.nodes, _SEE_GRAPH)}")
+    return names
 
 
-def _labelled(graph: "Graph", method: str, value: str) -> set[str]:
-    if method not in _METHODS:
-        remedy = did_you_mean(f"{method}:", (f"{known}:" for known in _METHODS), _FORMS)
+def _match_method(graph: SelectableGraph, method: str, value: str) -> set[str]:
+    """Return the models that have a label which `value` matches. The method says which: tags, paths or sources."""
+    if method not in _LIST_LABELS:
+        remedy = did_you_mean(f"{method}:", [f"{known}:" for known in _LIST_LABELS], _FORMS)
         raise SqbError(f"`{method}:` is not a kind of selector. {remedy}")
-    labels = {name: set(_METHODS[method](node)) for name, node in graph.nodes.items()}
-    known = {label for own in labels.values() for label in own}
-    wanted = _like(value.replace("\\", "/").removeprefix("./").rstrip("/") if method == "path" else value, known)
+    list_labels = _LIST_LABELS[method]
+    labels_by_model = {name: set(list_labels(node)) for name, node in graph.nodes.items()}
+    all_labels = {label for labels in labels_by_model.values() for label in labels}
+    pattern = value
+    if method == "path":
+        pattern = value.replace("\\", "/").removeprefix("./").rstrip("/")
+    wanted = _match_glob(pattern, all_labels)
     if not wanted:
-        remedy = did_you_mean(value, known, "`sqb graph --json` lists them.")
+        remedy = did_you_mean(value, all_labels, "`sqb graph --json` lists them.")
         raise SqbError(f"No model has the {method} `{value}`. {remedy}")
-    return {name for name, own in labels.items() if not wanted.isdisjoint(own)}
+    return {name for name, labels in labels_by_model.items() if not wanted.isdisjoint(labels)}
 
 
-def _like(pattern: str, known: Collection[str]) -> set[str]:
-    """Only `*` and `?` are special. Case counts only if it gives an exact match."""
-    if pattern in known:
+def _match_glob(pattern: str, words: Collection[str]) -> set[str]:
+    """Return the words that match a pattern in which only `*` and `?` are special.
+
+    Case is ignored, unless the pattern is exactly one of the words.
+    """
+    if pattern in words:
         return {pattern}
-    folded = pattern.lower().replace("[", "[[]")
-    return {word for word in known if fnmatchcase(word.lower(), folded)}
+    escaped = pattern.lower().replace("[", "[[]")
+    return {word for word in words if fnmatchcase(word.lower(), escaped)}
 
 
-def _paths(node: "Node") -> Iterator[str]:
-    """Its file and each folder above it, with and without `models/`."""
+def _list_paths(node: SelectableNode) -> Iterator[str]:
+    """Yield a node's file and each folder above it, with and without `models/`."""
     for path in (node.path, node.path.removeprefix("models/")):
         while path:
             yield path
-            path = path.rpartition("/")[0]
+            path, _, _ = path.rpartition("/")
 
 
-def _sources(node: "Node") -> Iterator[str]:
-    """Each source that it reads, by its full name, its table and its schema."""
-    for key in node.sources:
-        name = key.removeprefix("source:")
-        yield from filter(None, (name, *name.rpartition(".")[::2]))
+def _list_sources(node: SelectableNode) -> Iterator[str]:
+    """Yield the full name, the schema and the table of each source that a node reads."""
+    for source in node.sources:
+        name = source.removeprefix("source:")
+        schema, _, table = name.rpartition(".")
+        for label in (name, schema, table):
+            if label:
+                yield label
 
 
-_METHODS: dict[str, Callable[["Node"], Iterable[str]]] = {
+_LIST_LABELS: dict[str, Callable[[SelectableNode], Iterable[str]]] = {
     "tag": lambda node: node.settings.tags,
-    "path": _paths,
-    "source": _sources,
+    "path": _list_paths,
+    "source": _list_sources,
 }
