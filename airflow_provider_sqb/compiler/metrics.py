@@ -7,7 +7,7 @@ from pathlib import Path
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import Diagnostic, ProjectError, UsageError, did_you_mean
 from airflow_provider_sqb.project.metrics.metric import Dimension, Measure, Metric
-from airflow_provider_sqb.project.metrics.metric_files import Declared, read_metrics
+from airflow_provider_sqb.project.metrics.metric_files import DeclaredMetric, read_metrics
 from airflow_provider_sqb.state.definition import Definition, name_key
 
 _MODEL = "sqb_model"
@@ -16,7 +16,7 @@ _MODEL = "sqb_model"
 @dataclass(frozen=True)
 class Metrics:
     graph: Graph
-    declared: dict[str, Declared]
+    declared: dict[str, DeclaredMetric]
     """The measures come first."""
 
     def named(self, name: str) -> Metric:
@@ -74,7 +74,7 @@ def compile_metrics(root: Path, graph: Graph, dialect: str) -> Metrics:
     return Metrics(graph, declared)
 
 
-def _without_model(declared: dict[str, Declared], graph: Graph) -> Iterator[Diagnostic]:
+def _without_model(declared: dict[str, DeclaredMetric], graph: Graph) -> Iterator[Diagnostic]:
     models = {name for name, node in graph.nodes.items() if node.kind != "function" and not node.is_action}
     for name, each in declared.items():
         if (measure := each.metric.measure) and measure.model not in models:

@@ -7,12 +7,13 @@ from msgspec import Struct, structs
 
 from airflow_provider_sqb.errors import Diagnostic, ProjectError, UsageError, did_you_mean
 from airflow_provider_sqb.project.formats.fields import Flag, Name
-from airflow_provider_sqb.project.formats.toml_files import line_of
-from airflow_provider_sqb.project.formats.variables import expanded
+from airflow_provider_sqb.project.formats.toml_files import find_key_line
+from airflow_provider_sqb.project.formats.variables import expand_variables
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.project.sources import SourceSettings
 
 CONFIG = "sqb.toml"
+DEFAULT_SCHEMA = "analytics"
 
 
 class Target(Struct, frozen=True, kw_only=True):
@@ -20,27 +21,32 @@ class Target(Struct, frozen=True, kw_only=True):
 
     url: Name | None = None
     conn_id: Name | None = None
-    schema: Name = "analytics"
+    schema: Name = DEFAULT_SCHEMA
     state: Name | None = None
     """A URL or an SQLite file. Like `url`, it keeps its variables."""
     state_conn_id: Name | None = None
     virtual: Flag = False
-    """Whether prod too is views over versioned tables."""
+    """Whether prod, like the other environments, is made of views over versioned tables."""
     overwrite: Flag = False
     asset_prefix: Name | None = None
     """The start of its relations' asset URIs, where `url` does not give it."""
 
     def __repr__(self) -> str:
+        """Leave out the URLs, which may hold passwords."""
         return f"Target(schema={self.schema!r})"
 
     def expanded_url(self) -> str | None:
-        return expanded(self.url, "A url of the target") if self.url else None
+        """Return `url` with its variables filled in."""
+        return expand_variables(self.url, "A url of the target") if self.url else None
 
     def expanded_state(self) -> str | None:
-        return expanded(self.state, "A url of the target") if self.state else None
+        """Return `state` with its variables filled in."""
+        return expand_variables(self.state, "A url of the target") if self.state else None
 
 
 class Config(Struct, frozen=True, kw_only=True):
+    """The valid settings of a project's sqb.toml, and the mistakes that were found in it."""
+
     root: Path
     name: str
     dialect: str | None
@@ -52,20 +58,23 @@ class Config(Struct, frozen=True, kw_only=True):
     strict_refs: bool
     git_sync: bool
     manifest: str | None
-    """The path of dbt's, if the models come from there."""
+    """The path of dbt's manifest, if the models come from there."""
     schema: str
-    """Of a target that names none."""
+    """The schema of a target that names none."""
     vars: dict[str, Any]
     sources: dict[str, SourceSettings]
     seeds: dict[str, SeedSettings]
     text: str
+    """The file's text, in which the line of a key is looked up."""
     diagnostics: tuple[Diagnostic, ...]
 
     def __repr__(self) -> str:
+        """Leave out the text and the settings, which may hold passwords."""
         return f"Config(name={self.name!r})"
 
     def diagnostic(self, keys: tuple[str, ...], message: str) -> Diagnostic:
-        return Diagnostic(CONFIG, line_of(self.text, keys), message)
+        """Return a diagnostic at a nested key of sqb.toml, such as ("models", "orders")."""
+        return Diagnostic(CONFIG, find_key_line(self.text, keys), message)
 
     def target(
         self,
@@ -76,22 +85,37 @@ class Config(Struct, frozen=True, kw_only=True):
         state: str | None = None,
         state_conn_id: str | None = None,
     ) -> Target:
-        """A named target, or the default one, with a caller's overrides."""
-        target = self._named(name or self.default_target)
-        if url or conn_id:
-            target = structs.replace(target, url=url, conn_id=None if url else conn_id)
-        if state or state_conn_id:
-            target = structs.replace(target, state=state, state_conn_id=None if state else state_conn_id)
-        return structs.replace(target, schema=schema or target.schema)
+        """Return the named target, or the default one, with a caller's overrides.
 
-    def _named(self, name: str | None) -> Target:
-        if name is None and len(self.targets) <= 1:
-            return next(iter(self.targets.values()), Target(schema=self.schema))
-        if (name or "default") in self.targets:
-            return self.targets[name or "default"]
-        if self.diagnostics:
+        A URL takes the place of the target's connection id, and a connection id that of its URL. If both are given,
+        the URL wins.
+        """
+        target = self._find_target(name or self.default_target)
+        if url:
+            target = structs.replace(target, url=url, conn_id=None)
+        elif conn_id:
+            target = structs.replace(target, url=url, conn_id=conn_id)
+        if state:
+            target = structs.replace(target, state=state, state_conn_id=None)
+        elif state_conn_id:
+            target = structs.replace(target, state=state, state_conn_id=state_conn_id)
+        if schema:
+            target = structs.replace(target, schema=schema)
+        return target
+
+    def _find_target(self, name: str | None) -> Target:
+        """Return the target of a name. With no name, return the only target, or else the one called `default`."""
+        if name is None and not self.targets:
+            return Target(schema=self.schema)
+        if name is None and len(self.targets) == 1:
+            [only_target] = self.targets.values()
+            return only_target
+        if target := self.targets.get(name or "default"):
+            return target
+        if self.diagnostics:  # One of them may be why the target is missing.
             raise ProjectError(self.diagnostics)
         known = ", ".join(self.targets) or "none"
         if name is None:
             raise UsageError(f"{CONFIG} has several targets ({known}). Choose one, or set `default_target`.")
-        raise UsageError(f"{CONFIG} has no target `{name}`. {did_you_mean(name, self.targets, f'It has: {known}.')}")
+        remedy = did_you_mean(name, self.targets, f"It has: {known}.")
+        raise UsageError(f"{CONFIG} has no target `{name}`. {remedy}")

@@ -1,18 +1,18 @@
-"""Reads sqb.toml."""
+"""Reads and checks sqb.toml."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError
-from airflow_provider_sqb.project.config import CONFIG, Config, Target
+from airflow_provider_sqb.project.config import CONFIG, DEFAULT_SCHEMA, Config, Target
 from airflow_provider_sqb.project.dbt.manifest import MANIFEST, PROJECT_FILE, read_manifest
 from airflow_provider_sqb.project.formats.fields import Flag, Name, check_fields, expecting
 from airflow_provider_sqb.project.formats.files import read_text
-from airflow_provider_sqb.project.formats.toml_files import line_of, parse_toml
+from airflow_provider_sqb.project.formats.toml_files import find_key_line, parse_toml
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.project.sources import SourceSettings
@@ -21,7 +21,7 @@ Table = Annotated[dict[str, Any], expecting("a table of keys, under a heading in
 Tables = Annotated[dict[str, dict[str, Any]], expecting("named tables, each under a heading such as [key.name]")]
 
 
-class _Keys(Struct, frozen=True, kw_only=True):
+class _TopLevelKeys(Struct, frozen=True, kw_only=True):
     name: Name = "default"
     dialect: Name | None = None
     default_target: Name | None = None
@@ -38,78 +38,130 @@ class _Keys(Struct, frozen=True, kw_only=True):
     seeds: Tables = {}
 
 
+class _Checker:
+    """Checks the tables of sqb.toml, and collects their mistakes. A `heading` is the keys that lead to a table."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self.diagnostics: list[Diagnostic] = []
+
+    def report(self, keys: tuple[str, ...], message: str) -> None:
+        self.diagnostics.append(Diagnostic(CONFIG, find_key_line(self._text, keys), message))
+
+    def check_table(self, heading: tuple[str, ...], table: Table, struct: type, what: str) -> Table:
+        """Return a table's valid values, and report the rest."""
+
+        def report_key(key: str, message: str) -> None:
+            if struct is Target and key in ("url", "state"):
+                message = f"`{key}` must be a text in quotes."  # The usual message would show a password.
+            self.report((*heading, key), message)
+
+        return check_fields(table, struct, what, report_key)
+
+    def check_section(self, section: str, tables: Tables, struct: type, what: str) -> Tables:
+        """Return the valid values of each table whose heading is [section.name], by name."""
+        return {name: self.check_table((section, name), table, struct, what) for name, table in tables.items()}
+
+
 def load_config(root: Path) -> Config:
-    """The config, holding its mistakes so that they can be reported together with the models'."""
-    if (shown := str(root).encode(errors="replace").decode()) != str(root):
-        raise SqbError(f"The path {shown} is not UTF-8. Rename the folder, or run under a UTF-8 locale.")
-    if not root.is_dir():
-        raise SqbError(f"There is no project folder at {root}. Check the path, or start one with `sqb init`.")
+    """Read a project's sqb.toml, which need not exist.
+
+    The config holds the mistakes in its keys, so that they can be reported together with those of the models.
+    """
+    _check_root(root)
     text = read_text(root, CONFIG) if os.path.lexists(root / CONFIG) else ""
-    diagnostics: list[Diagnostic] = []
-
-    def checked(given: Mapping[str, Any], struct: type, what: str, *heading: str) -> dict[str, Any]:
-        def report(key: str, message: str) -> None:
-            shown = f"`{key}` must be a text in quotes." if key in ("url", "state") and struct is Target else message
-            diagnostics.append(Diagnostic(CONFIG, line_of(text, (*heading, key)), shown))
-
-        return check_fields(given, struct, what, report)
-
-    def each(key: str, struct: type, what: str) -> dict[str, dict[str, Any]]:
-        return {name: checked(table, struct, what, key, name) for name, table in getattr(keys, key).items()}
-
-    keys = _Keys(**checked(parse_toml(CONFIG, text), _Keys, f"a key of {CONFIG}"))
-    manifest = (keys.manifest or (MANIFEST if (root / PROJECT_FILE).exists() else None)) if keys.dbt else None
-    dialect, schema = _compiled_for(root, manifest) if manifest else (None, None)
-    home: dict[str, Any] = {"schema": schema or Target().schema}
-    targets = {name: Target(**home | fields) for name, fields in each("targets", Target, "a key of a target").items()}
-    diagnostics += (
-        Diagnostic(CONFIG, line_of(text, ("targets", name, key)), m) for name, key, m in _target_conflicts(targets)
-    )
-    sources = {
-        name: SourceSettings(**fields) for name, fields in each("sources", SourceSettings, "a key of a source").items()
-    }
-    for name, source in sources.items():
-        diagnostics += (
-            Diagnostic(CONFIG, line_of(text, ("sources", name, key)), message) for key, message in source.conflicts()
-        )
+    checker = _Checker(text)
+    document = parse_toml(CONFIG, text)
+    keys = _TopLevelKeys(**checker.check_table((), document, _TopLevelKeys, f"a key of {CONFIG}"))
+    manifest = _find_manifest(root, keys)
+    dbt_dialect, dbt_schema = _read_dbt_target(root, manifest)
+    schema = dbt_schema or DEFAULT_SCHEMA
+    targets = _read_targets(checker, keys.targets, schema)
+    sources = _read_sources(checker, keys.sources)
+    defaults = checker.check_table(("defaults",), keys.defaults, Settings, "a header key")
+    path_defaults = checker.check_section("path_defaults", keys.path_defaults, Settings, "a header key")
+    models = checker.check_section("models", keys.models, Settings, "a header key")
+    seeds = checker.check_section("seeds", keys.seeds, SeedSettings, "a key of a seed")
     return Config(
         root=root,
         name=keys.name,
-        dialect=keys.dialect or dialect,
+        dialect=keys.dialect or dbt_dialect,
         manifest=manifest,
-        schema=home["schema"],
+        schema=schema,
         default_target=keys.default_target,
         targets=targets,
-        defaults=checked(keys.defaults, Settings, "a header key", "defaults"),
-        path_defaults=each("path_defaults", Settings, "a header key"),
-        models=each("models", Settings, "a header key"),
+        defaults=defaults,
+        path_defaults=path_defaults,
+        models=models,
         strict_refs=keys.strict_refs,
         git_sync=keys.git_sync,
         vars=keys.vars,
         sources=sources,
-        seeds={name: SeedSettings(**f) for name, f in each("seeds", SeedSettings, "a key of a seed").items()},
+        seeds={name: SeedSettings(**values) for name, values in seeds.items()},
         text=text,
-        diagnostics=tuple(diagnostics),
+        diagnostics=tuple(checker.diagnostics),
     )
 
 
-def _compiled_for(root: Path, manifest: str) -> tuple[str | None, str | None]:
-    """The dialect and the schema. What is wrong with the manifest is told when the models are read."""
-    try:
-        found = read_manifest(root / manifest, manifest)
-    except ProjectError:
+def _check_root(root: Path) -> None:
+    printable = str(root).encode(errors="replace").decode()
+    if printable != str(root):
+        raise SqbError(f"The path {printable} is not UTF-8. Rename the folder, or run under a UTF-8 locale.")
+    if not root.is_dir():
+        raise SqbError(f"There is no project folder at {root}. Check the path, or start one with `sqb init`.")
+
+
+def _find_manifest(root: Path, keys: _TopLevelKeys) -> str | None:
+    """Return the path of dbt's manifest, or None if the models do not come from dbt."""
+    if not keys.dbt:
+        return None
+    if keys.manifest:
+        return keys.manifest
+    return MANIFEST if (root / PROJECT_FILE).exists() else None
+
+
+def _read_dbt_target(root: Path, path: str | None) -> tuple[str | None, str | None]:
+    """Return the dialect and the schema that dbt's manifest was compiled for, where they are known."""
+    if not path:
         return None, None
-    return found.metadata.adapter_type, found.home[1]
+    try:
+        manifest = read_manifest(root / path, path)
+    except ProjectError:
+        return None, None  # What is wrong with the manifest is reported when the models are read.
+    _, schema = manifest.home
+    return manifest.metadata.adapter_type, schema
 
 
-def _target_conflicts(targets: Mapping[str, Target]) -> Iterator[tuple[str, str, str]]:
-    """Each with the target and the key to blame."""
-    keepers: dict[tuple[str | None, ...], str] = {}
+def _read_sources(checker: _Checker, tables: Tables) -> dict[str, SourceSettings]:
+    sources = {}
+    for name, values in checker.check_section("sources", tables, SourceSettings, "a key of a source").items():
+        sources[name] = SourceSettings(**values)
+        for key, message in sources[name].conflicts():
+            checker.report(("sources", name, key), message)
+    return sources
+
+
+def _read_targets(checker: _Checker, tables: Tables, default_schema: str) -> dict[str, Target]:
+    targets = {}
+    for name, values in checker.check_section("targets", tables, Target, "a key of a target").items():
+        values.setdefault("schema", default_schema)
+        targets[name] = Target(**values)
+        for url_key, connection_key in (("url", "conn_id"), ("state", "state_conn_id")):
+            if url_key in values and connection_key in values:
+                message = f"Target `{name}` has both `{url_key}` and `{connection_key}`. Keep one."
+                checker.report(("targets", name, connection_key), message)
+    _check_shared_state(checker, targets)
+    return targets
+
+
+def _check_shared_state(checker: _Checker, targets: Mapping[str, Target]) -> None:
+    """Report each target that keeps its state in the same place as an earlier one with another warehouse."""
+    first_by_place: dict[tuple[str | None, ...], str] = {}
     for name, target in targets.items():
-        for one, other in (("url", "conn_id"), ("state", "state_conn_id")):
-            if getattr(target, one) and getattr(target, other):
-                yield name, other, f"Target `{name}` has both `{one}` and `{other}`. Keep one."
-        first = keepers.setdefault((target.state, target.state_conn_id, target.schema), name)
-        if (target.state or target.state_conn_id) and target.url and targets[first].url not in (None, target.url):
-            message = f"Targets `{first}` and `{name}` would take each other's builds for their own."
-            yield name, "state", f"{message} Give them another `state` or `schema` each."
+        if not target.state and not target.state_conn_id:
+            continue
+        first = first_by_place.setdefault((target.state, target.state_conn_id, target.schema), name)
+        first_url = targets[first].url
+        if target.url and first_url and target.url != first_url:
+            cause = f"Targets `{first}` and `{name}` would take each other's builds for their own."
+            checker.report(("targets", name, "state"), f"{cause} Give them another `state` or `schema` each.")

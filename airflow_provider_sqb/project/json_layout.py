@@ -15,9 +15,9 @@ from airflow_provider_sqb.project.formats.files import (
     TOO_DEEP,
     diagnostic,
     line_at,
+    make_syntax_error,
     nests_too_deeply,
     read_text,
-    syntax_diagnostic,
 )
 
 SOURCES, MATERIALIZATIONS, INCREMENTAL = "sources.json", "materializations.json", "incremental.json"
@@ -166,7 +166,7 @@ def _parse(path: str, text: str) -> Any:
         json.dumps(value, ensure_ascii=False).encode()
     except json.JSONDecodeError as error:
         cause = f"This is not valid JSON: {error.msg.removesuffix(' at')}"
-        raise syntax_diagnostic(path, text, line_at(text, error.pos), cause, _remedy(text, error.pos)) from None
+        raise make_syntax_error(path, text, line_at(text, error.pos), cause, _remedy(text, error.pos)) from None
     except RecursionError:
         raise diagnostic(path, 1, TOO_DEEP) from None
     except ValueError:

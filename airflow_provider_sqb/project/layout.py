@@ -11,7 +11,7 @@ from airflow_provider_sqb.errors import Diagnostic
 from airflow_provider_sqb.project.config import CONFIG
 from airflow_provider_sqb.project.dbt.manifest import PROJECT_FILE
 from airflow_provider_sqb.project.formats.files import diagnostic
-from airflow_provider_sqb.project.formats.folders import having, walk
+from airflow_provider_sqb.project.formats.folders import filter_by_suffix, find_files, walk
 from airflow_provider_sqb.project.json_layout import INCREMENTAL, MATERIALIZATIONS, SOURCES
 
 _SQL = (".sql", ".sql.jinja")
@@ -51,15 +51,21 @@ def find_layout(root: Path) -> Layout:
         _check_spelling(root, place)
     beside = list(_own_files(root, folder))
     seeds, functions, audits = (list(walk(root, name)) for name in ("seeds", "functions", "audits"))
-    models, tables = having(beside, _SQL), having(seeds, _FOLDERS["seeds"])
+    models, tables = filter_by_suffix(beside, _SQL), filter_by_suffix(seeds, _FOLDERS["seeds"])
     notes = [
         *_passed_over(beside + functions + audits, _NEARLY_SQL, models, "End its name with .sql or .sql.jinja."),
         *_passed_over(seeds, _NEARLY_CSV, tables, "Save it as CSV, with a name that ends with .csv."),
         *(() if folder else _shadowed(root)),
     ]
-    yaml_files = having(beside, _YAML) + having(seeds, _YAML)
+    yaml_files = filter_by_suffix(beside, _YAML) + filter_by_suffix(seeds, _YAML)
     return Layout(
-        folder, models, tables, having(functions, _SQL), having(audits, _SQL), yaml_files, tuple(notes[:_MOST_NOTES])
+        folder,
+        models,
+        tables,
+        filter_by_suffix(functions, _SQL),
+        filter_by_suffix(audits, _SQL),
+        yaml_files,
+        tuple(notes[:_MOST_NOTES]),
     )
 
 
@@ -104,13 +110,14 @@ def _check_spelling(root: Path, folder: str) -> None:
         meant = name.lower().removesuffix(".txt")
         if meant in names:
             continue
-        if meant in _SETTINGS or (meant in _FOLDERS and not folder and having(list(walk(root, name)), _FOLDERS[meant])):
+        is_meant_as_folder = meant in _FOLDERS and not folder and find_files(root, name, _FOLDERS[meant])
+        if meant in _SETTINGS or is_meant_as_folder:
             raise diagnostic(f"{folder}/{name}".lstrip("/"), 1, f"This is only read under the name {meant}. Rename it.")
 
 
 def _passed_over(paths: list[str], suffixes: tuple[str, ...], read: list[str], remedy: str) -> Iterator[str]:
     """A workbook beside its export is no surprise."""
-    if near := having(paths, suffixes):
+    if near := filter_by_suffix(paths, suffixes):
         known = set(map(_bare, read))
         yield from (str(Diagnostic(p, 1, f"This file is not read. {remedy}")) for p in near if _bare(p) not in known)
 
@@ -121,5 +128,5 @@ def _bare(path: str) -> str:
 
 def _shadowed(root: Path) -> Iterator[str]:
     """With no models/, a folder of queries may happen to be called metrics/."""
-    for path in having(list(walk(root, "metrics")), _SQL):
+    for path in find_files(root, "metrics", _SQL):
         yield str(Diagnostic(path, 1, "This file is not read, as metrics/ is for YAML. Rename its folder."))

@@ -1,4 +1,4 @@
-"""Reads one file of a project, and layers its settings."""
+"""Reads the file of a model, a function or an audit, and layers the settings that apply to it."""
 
 import unicodedata
 from collections.abc import Callable
@@ -11,17 +11,18 @@ from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.project.config import CONFIG, Config
 from airflow_provider_sqb.project.formats.fields import Flag, Text, check_fields
 from airflow_provider_sqb.project.formats.files import line_at, read_text
-from airflow_provider_sqb.project.formats.header import parse_header
-from airflow_provider_sqb.project.formats.toml_files import line_of
-from airflow_provider_sqb.project.models.functions import Signature, read_function
-from airflow_provider_sqb.project.models.incremental import applicable, conflicts
+from airflow_provider_sqb.project.formats.header import Header, parse_header
+from airflow_provider_sqb.project.formats.toml_files import find_key_line
+from airflow_provider_sqb.project.models.functions import Signature, read_function_header
+from airflow_provider_sqb.project.models.incremental import drop_inapplicable, find_conflicts
 from airflow_provider_sqb.project.models.quality import Severity
-from airflow_provider_sqb.project.models.schema_files import Given
-from airflow_provider_sqb.project.models.settings import METADATA, Settings
+from airflow_provider_sqb.project.models.schema_files import GivenKeys
+from airflow_provider_sqb.project.models.settings import DEFAULT_SETTINGS, METADATA, Settings
 from airflow_provider_sqb.project.python.model import Call, Code
 from airflow_provider_sqb.project.python.nodes import PythonNode
 
-_PLAIN = Settings()
+Place = tuple[str, int]
+"""A file's path, and a line in it."""
 
 
 class _AuditKeys(Struct):
@@ -31,7 +32,7 @@ class _AuditKeys(Struct):
 
 
 class ModelFile(Struct, frozen=True, kw_only=True):
-    """A model, a seed, a function, a Python node or an audit."""
+    """A model, a seed, a function, a Python node or an audit, as its file defines it."""
 
     name: str
     path: str
@@ -41,128 +42,137 @@ class ModelFile(Struct, frozen=True, kw_only=True):
     severity: Severity = "error"
     signature: Signature | None = None
     known_as: tuple[str, ...] = ()
-    """Another name by which queries may read it."""
+    """The parts of another name by which queries may read it."""
     body: str = ""
     """The text after the header."""
     first_line: int = 1
     """The line on which `body` begins."""
-    settings: Settings = Settings()
-    stated: dict[str, tuple[str, int]] = {}
+    settings: Settings = DEFAULT_SETTINGS
+    stated: dict[str, Place] = {}
     """The keys set for this model by name, and not by a default, with the file and line of each."""
     readable: bool = True
     """False if a mistake hides its SQL. It keeps its name, so that its readers are not blamed."""
 
-    def place_of(self, key: str) -> tuple[str, int]:
+    def place_of(self, key: str) -> Place:
+        """Return the file and the line that set a key, or the top of the model's file if a default did."""
         return self.stated.get(key, (self.path, 1))
-
-
-def _stem(path: str) -> str:
-    """macOS may store an accent apart from its letter, which nobody's SQL does."""
-    name = unicodedata.normalize("NFC", path.rpartition("/")[2])
-    return name[: -len(".sql.jinja")] if _is_template(path) else name.rpartition(".")[0]
-
-
-def _is_template(path: str) -> bool:
-    return path.lower().endswith(".jinja")
 
 
 @dataclass(frozen=True)
 class FileReader:
+    """Reads files into `ModelFile`s. It adds their mistakes to `diagnostics`, so that all are reported together."""
+
     config: Config
-    given: dict[str, Given]
-    """By the JSON and YAML files."""
+    given: dict[str, GivenKeys]
+    """The keys that the project's JSON and YAML files give each model."""
     render: Callable[[str, str], str]
+    """Takes a template's path and text, and returns its rendering."""
     diagnostics: list[Diagnostic]
 
     def read(self, path: str, kind: Literal["model", "function", "audit"]) -> ModelFile:
+        """Read a SQL file or a template. One that cannot be read is returned with `readable` false."""
+        name = _derive_name(path)
         try:
             text = read_text(self.config.root, path)
-            text = self.render(path, text) if _is_template(path) else text
-            return {"model": self._model, "function": _function, "audit": self._audit}[kind](path, text)
+            if _is_template(path):
+                text = self.render(path, text)
+            if kind == "function":
+                return _parse_function(name, path, text)
+            if kind == "audit":
+                return self._parse_audit(name, path, text)
+            return self.model(name, path, text)
         except ProjectError as error:
             self.diagnostics.extend(error.diagnostics)
-            return ModelFile(name=_stem(path), path=path, kind="model" if kind == "audit" else kind, readable=False)
+            return ModelFile(name=name, path=path, kind="model" if kind == "audit" else kind, readable=False)
 
     def seed(self, path: str) -> ModelFile:
-        name, given = _stem(path), self.given.get(_stem(path), {})
+        """Return a seed with the settings that other files give it. Its own file is not opened."""
+        name = _derive_name(path)
+        values, places = _split_places(self.given.get(name, {}))
 
         def report(key: str, message: str) -> None:
-            self.diagnostics.append(Diagnostic(*given[key][1:], message))
+            self.diagnostics.append(Diagnostic(*places[key], message))
 
-        for key in given.keys() - METADATA:
+        for key in values.keys() - METADATA:
             report(key, f"`{key}` is not for a seed. It takes: {', '.join(METADATA)}.")
-        values = check_fields({key: given[key][0] for key in given if key in METADATA}, Settings, "", report)
-        stated = {key: (file, line) for key, (_, file, line) in given.items()}
-        return ModelFile(name=name, path=path, kind="seed", settings=Settings(**values), stated=stated)
+        metadata = {key: value for key, value in values.items() if key in METADATA}
+        settings = Settings(**check_fields(metadata, Settings, "", report))
+        return ModelFile(name=name, path=path, kind="seed", settings=settings, stated=places)
 
-    def _audit(self, path: str, text: str) -> ModelFile:
+    def model(self, name: str, path: str, text: str) -> ModelFile:
+        """Parse a model's text, and layer its settings. A header that cannot be parsed raises a `ProjectError`.
+
+        Each layer wins over those before it: the defaults of sqb.toml, its table for this model, the JSON and YAML
+        files, and the header.
+        """
+        header = parse_header(text, path, "MODEL", Settings.__struct_fields__)
+        written, written_places = self._gather_written_keys(name, path, header)
+        places = self._locate_configured_keys(name) | written_places
+
+        def report(key: str, message: str) -> None:
+            file, line = places.get(key, (path, 1))
+            self.diagnostics.append(Diagnostic(file, line, message))
+
+        valid = check_fields(written, Settings, "a header key", report)
+        stated = self.config.models.get(name, {}) | valid
+        values = _collect_defaults(self.config, path) | stated
+        settings = DEFAULT_SETTINGS
+        if values:
+            settings = Settings(**drop_inapplicable(values, stated))
+            all_valid = len(valid) == len(written)  # A value that was refused would look like a conflict too.
+            if settings.enabled and all_valid:
+                for key, message in find_conflicts(settings, stated):
+                    report(key, message)
+        return ModelFile(
+            name=name,
+            path=path,
+            body=text[header.end :],
+            first_line=line_at(text, header.end),
+            settings=settings,
+            stated=places,
+        )
+
+    def _gather_written_keys(self, name: str, path: str, header: Header) -> tuple[dict[str, Any], dict[str, Place]]:
+        """Return the unchecked value and the place of each key that a model's header, JSON or YAML gives."""
+        values, places = _split_places(self.given.get(name, {}))
+        for key, value in header.values.items():
+            if key == "columns" and key in values and isinstance(value, dict):
+                values[key] = _merge_columns(values[key], value)
+            else:
+                values[key] = value
+            places[key] = (path, header.lines[key])
+        return values, places
+
+    def _locate_configured_keys(self, name: str) -> dict[str, Place]:
+        """Return the place of each key in a model's own table in sqb.toml."""
+        places = {}
+        for key in self.config.models.get(name, {}):
+            places[key] = (CONFIG, find_key_line(self.config.text, ("models", name, key)))
+        return places
+
+    def _parse_audit(self, name: str, path: str, text: str) -> ModelFile:
         header = parse_header(text, path, "AUDIT", _AuditKeys.__struct_fields__)
 
         def report(key: str, message: str) -> None:
             self.diagnostics.append(Diagnostic(path, header.lines[key], message))
 
-        keys = check_fields(header.values, _AuditKeys, "a key of an audit", report)
-        severity, body, line = keys.pop("severity", "error"), text[header.end :], line_at(text, header.end)
+        values = check_fields(header.values, _AuditKeys, "a key of an audit", report)
+        severity = values.pop("severity", "error")
         return ModelFile(
-            name=_stem(path), path=path, body=body, first_line=line, severity=severity, settings=Settings(**keys)
-        )
-
-    def _model(self, path: str, text: str) -> ModelFile:
-        return self.model(_stem(path), path, text)
-
-    def model(self, name: str, path: str, text: str) -> ModelFile:
-        header = parse_header(text, path, "MODEL", Settings.__struct_fields__)
-        config, known = self.config, len(self.diagnostics)
-        beside = self.given.get(name, {})
-        given = beside | {key: (value, path, header.lines[key]) for key, value in header.values.items()}
-        if "columns" in beside and isinstance(own := header.values.get("columns"), dict):
-            given["columns"] = (_both(beside["columns"][0], own), *given["columns"][1:])
-        places = {key: (CONFIG, line_of(config.text, ("models", name, key))) for key in config.models.get(name, ())}
-        places |= {key: (file, line) for key, (_, file, line) in given.items()}
-
-        def report(key: str, message: str) -> None:
-            self.diagnostics.append(Diagnostic(*places.get(key, (path, 1)), message))
-
-        stated = config.models.get(name, {}) | check_fields(
-            {k: v[0] for k, v in given.items()}, Settings, "a header key", report
-        )
-        values = _defaults(config, path) | stated
-        settings = Settings(**applicable(values, stated)) if values else _PLAIN
-        if values and settings.enabled and len(self.diagnostics) == known:
-            for key, message in conflicts(settings, stated):
-                report(key, message)
-        first_line = line_at(text, header.end)
-        return ModelFile(
-            name=name, path=path, body=text[header.end :], first_line=first_line, settings=settings, stated=places
+            name=name,
+            path=path,
+            body=text[header.end :],
+            first_line=line_at(text, header.end),
+            severity=severity,
+            settings=Settings(**values),
         )
 
 
-def _both(beside: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """The columns of a YAML file and of a header, which wins key by key."""
-    return beside | {
-        name: beside.get(name, {}) | keys if isinstance(keys, dict) else keys for name, keys in own.items()
-    }
-
-
-def python_file(node: PythonNode) -> ModelFile:
-    path, places = node.call.path, dict.fromkeys(Settings.__struct_fields__, (node.call.path, node.line))
-    return ModelFile(
-        name=node.name,
-        path=path,
-        kind="python",
-        code=node.code,
-        call=node.call,
-        first_line=node.line,
-        settings=node.settings,
-        stated=places,
-    )
-
-
-def _function(path: str, text: str) -> ModelFile:
+def _parse_function(name: str, path: str, text: str) -> ModelFile:
     header = parse_header(text, path, "FUNCTION")
-    signature, settings = read_function(header, path)
+    signature, settings = read_function_header(header, path)
     return ModelFile(
-        name=_stem(path),
+        name=name,
         path=path,
         kind="function",
         signature=signature,
@@ -172,15 +182,66 @@ def _function(path: str, text: str) -> ModelFile:
     )
 
 
-def _defaults(config: Config, path: str) -> dict[str, Any]:
-    """The project's defaults, then those of each folder above the file, the deepest last."""
+def convert_python_node(node: PythonNode) -> ModelFile:
+    """Return a Python node as a `ModelFile`. Every key counts as stated on the line of its function."""
+    place = (node.call.path, node.line)
+    return ModelFile(
+        name=node.name,
+        path=node.call.path,
+        kind="python",
+        code=node.code,
+        call=node.call,
+        first_line=node.line,
+        settings=node.settings,
+        stated=dict.fromkeys(Settings.__struct_fields__, place),
+    )
+
+
+def _derive_name(path: str) -> str:
+    """Return a file's name without its folder and its suffix."""
+    _, _, file_name = path.rpartition("/")
+    # macOS may store an accent apart from its letter, which nobody's SQL does.
+    file_name = unicodedata.normalize("NFC", file_name)
+    if _is_template(path):
+        return file_name[: -len(".sql.jinja")]
+    return file_name.rpartition(".")[0]
+
+
+def _is_template(path: str) -> bool:
+    return path.lower().endswith(".jinja")
+
+
+def _split_places(given: GivenKeys) -> tuple[dict[str, Any], dict[str, Place]]:
+    """Return the value of each key, and apart from it the place of each."""
+    values = {}
+    places = {}
+    for key, (value, file, line) in given.items():
+        values[key] = value
+        places[key] = (file, line)
+    return values, places
+
+
+def _merge_columns(from_yaml: dict[str, Any], from_header: dict[str, Any]) -> dict[str, Any]:
+    """Merge the columns of a YAML file with those of a header, which wins key by key."""
+    columns = dict(from_yaml)
+    for name, keys in from_header.items():
+        if isinstance(keys, dict):
+            columns[name] = from_yaml.get(name, {}) | keys
+        else:
+            columns[name] = keys
+    return columns
+
+
+def _collect_defaults(config: Config, path: str) -> dict[str, Any]:
+    """Return the project's defaults, overridden by those of each folder above the file, the deepest last."""
     values = dict(config.defaults)
-    for folder in sorted(config.path_defaults, key=lambda folder: len(inside_models(folder))):
-        if inside_models(path).startswith(inside_models(folder)):
+    for folder in sorted(config.path_defaults, key=lambda folder: len(normalize_model_path(folder))):
+        if normalize_model_path(path).startswith(normalize_model_path(folder)):
             values |= config.path_defaults[folder]
     return values
 
 
-def inside_models(path: str) -> str:
-    """The same for a path that is given with `models/` and without."""
-    return f"{path.removeprefix('./').strip('/')}/".removeprefix("models/")
+def normalize_model_path(path: str) -> str:
+    """Return a path relative to models/, with a slash at its end: both `models/marts` and `marts` give `marts/`."""
+    trimmed = path.removeprefix("./").strip("/")
+    return f"{trimmed}/".removeprefix("models/")

@@ -7,8 +7,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from airflow_provider_sqb.project.formats.fields import Name, Names
-from airflow_provider_sqb.project.formats.variables import expanded
-from airflow_provider_sqb.project.models.settings import Distance, too_large
+from airflow_provider_sqb.project.formats.variables import expand_variables
+from airflow_provider_sqb.project.models.settings import Distance, find_oversized_values
 
 _NEEDS = {"column": "column", "sql": "query", "iceberg": "catalog"}
 _ONLY_WITH = {
@@ -57,7 +57,7 @@ class SourceSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
             yield "catalog_properties", '`catalog_properties` must be a table, such as { uri = "${CATALOG_URI}" }.'
         if self.table and not re.fullmatch(r"[^.]+(\.[^.]+)+", self.table):
             yield "table", "`table` needs a namespace and a name, such as raw.visits."
-        yield from too_large(self, "lag_tolerance", "snapshot_window", "retention")
+        yield from find_oversized_values(self, "lag_tolerance", "snapshot_window", "retention")
 
     def expanded_properties(self) -> dict[str, Any]:
         """As pyiceberg takes them: text under dotted keys, except that `auth` is a table."""
@@ -77,4 +77,4 @@ def _expanded(value: Any) -> Any:
         return {key: _expanded(each) for key, each in value.items()}
     if isinstance(value, list):
         return [_expanded(each) for each in value]
-    return expanded(value, "`catalog_properties`") if isinstance(value, str) else str(value).lower()
+    return expand_variables(value, "`catalog_properties`") if isinstance(value, str) else str(value).lower()

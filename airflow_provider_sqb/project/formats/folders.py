@@ -1,71 +1,93 @@
 """Finds the files in a project's folders."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from airflow_provider_sqb.limits import MOST_FOLDER_DEPTH, MOST_FOLDERS
 from airflow_provider_sqb.project.formats.files import diagnostic
 
-_HIDDEN = (".", "~", "#", "__MACOSX", "__pycache__", "node_modules")
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_HIDDEN_PREFIXES = (".", "~", "#", "__MACOSX", "__pycache__", "node_modules")
+_PYTHON_ENVIRONMENT_FILES = ("pyvenv.cfg", "conda-meta")
 
 
 def find_files(root: Path, folder: str, suffixes: tuple[str, ...], skip: tuple[str, ...] = ()) -> list[str]:
-    """Sorted project-relative paths. Follows links, and passes over hidden files and editors' leftovers."""
-    return having(list(walk(root, folder, skip)), suffixes)
+    """Return the sorted paths, relative to `root`, of the files below a folder that have one of the suffixes.
+
+    It follows links, and passes over hidden files and editors' leftovers.
+    """
+    return filter_by_suffix(walk(root, folder, skip), suffixes)
 
 
-def having(paths: list[str], suffixes: tuple[str, ...]) -> list[str]:
-    found = sorted(path for path in paths if path.lower().endswith(suffixes))
-    for path in (path for path in found if not path.isascii()):
-        if (shown := path.encode(errors="replace").decode()) != path:
-            raise diagnostic(shown, 1, "The file's name is not UTF-8. Rename it, or run under a UTF-8 locale.")
-    return found
+def filter_by_suffix(paths: Iterable[str], suffixes: tuple[str, ...]) -> list[str]:
+    """Return the paths that end with one of the suffixes in any case, sorted. One that is not UTF-8 is refused."""
+    matches = sorted(path for path in paths if path.lower().endswith(suffixes))
+    for path in matches:
+        if path.isascii():
+            continue
+        printable = path.encode(errors="replace").decode()
+        if printable != path:
+            raise diagnostic(printable, 1, "The file's name is not UTF-8. Rename it, or run under a UTF-8 locale.")
+    return matches
 
 
 def walk(root: Path, folder: str, skip: tuple[str, ...] = ()) -> Iterator[str]:
-    """Every file, those of higher folders first."""
+    """Yield the path of every file below a folder, those of higher folders first.
+
+    The paths are relative to `root`, as are those of the files and folders to `skip`.
+    """
     if not _is_folder(root / folder, folder):
         return
-    queue = [(f"{folder}/" if folder else "", [root.resolve(), (root / folder).resolve()])]
+    top_prefix = f"{folder}/" if folder else ""
+    # For each folder: how its files' paths start, and the real folders on the way to it, itself last.
+    queue = [(top_prefix, [root.resolve(), (root / folder).resolve()])]
     for prefix, trail in queue:
-        for entry in _entries(prefix, trail[-1]):
-            if (path := prefix + entry.name) in skip:
+        for entry in _list_entries(prefix, trail[-1]):
+            path = prefix + entry.name
+            if path in skip:
                 continue
             is_link = entry.is_symlink()
-            if not (_is_folder(Path(entry), path) if is_link else entry.is_dir()):
+            is_folder = _is_folder(Path(entry), path) if is_link else entry.is_dir()
+            if not is_folder:
                 yield path
                 continue
-            real = Path(entry).resolve() if is_link else Path(entry)
-            if not (is_link and any(above.is_relative_to(real) for above in trail)):  # Such a link leads in a circle.
-                queue.append((f"{path}/", [*trail, real]))
-                _check_size(folder, path, len(queue))
+            real_folder = Path(entry).resolve() if is_link else Path(entry)
+            if is_link and any(above.is_relative_to(real_folder) for above in trail):
+                continue  # This link leads in a circle.
+            queue.append((f"{path}/", [*trail, real_folder]))
+            _check_limits(folder, path, len(queue))
 
 
-def _entries(prefix: str, real: Path) -> list[os.DirEntry[str]]:
+def _list_entries(prefix: str, real_folder: Path) -> list[os.DirEntry[str]]:
+    """Return what a folder holds, sorted by name and without what is hidden."""
     try:
-        entries = list(os.scandir(real))
+        entries = list(os.scandir(real_folder))
     except OSError as error:
-        raise diagnostic(
-            prefix or ".", 1, f"The folder cannot be read: {error.strerror}. Check its permissions."
-        ) from None
-    # A project may share its own folder with a Python environment.
-    if prefix and any(entry.name in _ENVIRONMENT_MARKS for entry in entries):
+        message = f"The folder cannot be read: {error.strerror}. Check its permissions."
+        raise diagnostic(prefix or ".", 1, message) from None
+    # A Python environment is passed over, unless the project shares its own folder with it.
+    if prefix and any(entry.name in _PYTHON_ENVIRONMENT_FILES for entry in entries):
         return []
-    return sorted((entry for entry in entries if not entry.name.startswith(_HIDDEN)), key=lambda entry: entry.name)
+    visible = [entry for entry in entries if not entry.name.startswith(_HIDDEN_PREFIXES)]
+    return sorted(visible, key=lambda entry: entry.name)
 
 
 def _is_folder(place: Path, path: str) -> bool:
-    """A broken link that may have led to a folder is a mistake, since all that was in it would seem removed."""
-    if os.path.islink(place) and not os.path.exists(place) and not place.suffix:  # noqa: PTH110, PTH114 - never raise
+    """Return whether a place is a folder, or a link to one.
+
+    A broken link that may have led to a folder is a mistake, since all that was in it would seem removed.
+    """
+    is_broken_link = os.path.islink(place) and not os.path.exists(place)  # noqa: PTH110, PTH114 - these never raise
+    if is_broken_link and not place.suffix:
         raise diagnostic(path, 1, "This link leads nowhere. Mend it, or delete it.")
     return os.path.isdir(place)  # noqa: PTH112
 
 
-def _check_size(folder: str, path: str, count: int) -> None:
+def _check_limits(top_folder: str, path: str, folder_count: int) -> None:
     if path.count("/") >= MOST_FOLDER_DEPTH:
         raise diagnostic(path, 1, f"This folder lies more than {MOST_FOLDER_DEPTH} deep. Move its files higher up.")
-    if count > MOST_FOLDERS:
-        remedy = "Move out what is not the project's" if folder else "Keep the models in models/, or give --project"
-        raise diagnostic(folder or ".", 1, f"There are more than {MOST_FOLDERS:,} folders in here. {remedy}.")
+    if folder_count > MOST_FOLDERS:
+        cause = f"There are more than {MOST_FOLDERS:,} folders in here."
+        if top_folder:
+            raise diagnostic(top_folder, 1, f"{cause} Move out what is not the project's.")
+        raise diagnostic(".", 1, f"{cause} Keep the models in models/, or give --project.")

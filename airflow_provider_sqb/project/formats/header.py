@@ -12,150 +12,216 @@ from airflow_provider_sqb.project.formats.files import CURLY_QUOTES, INVISIBLE, 
 
 Value: TypeAlias = "str | list[Value] | dict[str, Value]"
 
-_GAP = re.compile(rf"(?:[\s{INVISIBLE}]+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
+_QUOTES = ("'", '"')
+_SPACE_AND_COMMENTS = re.compile(rf"(?:[\s{INVISIBLE}]+|--[^\n]*|/\*.*?\*/)*+", re.DOTALL)
 _KEY = re.compile(r"\w[\w.$]*")
 _STRING = re.compile(r""""((?:[^"\\]|\\.|"")*+)"|'((?:[^'\\]|\\.|'')*+)'""", re.DOTALL)
-_CALL = re.compile(r"""(\w+)\s*(?=[(\["'])""")
-_ARGUMENT = re.compile(rf"\(\s*(?=(?:{_STRING.pattern})\s*\))", re.DOTALL)
-_PLAIN_RUN = re.compile(r"[^;,()\[\]\n/-]+|.", re.DOTALL)
-_LATER_KEY = re.compile(r"""\s(\w+)(?=\s+\S|[(\["'])""")
-_AFTER_TYPE = ("nullable", "audits", "description")
+_NAME_BEFORE_ARGUMENTS = re.compile(r"""(\w+)\s*(?=[(\["'])""")
+_BRACKET_BEFORE_LONE_STRING = re.compile(rf"\(\s*(?=(?:{_STRING.pattern})\s*\))", re.DOTALL)
+_UNQUOTED_PIECE = re.compile(r"[^;,()\[\]\n/-]+|.", re.DOTALL)
+"""A run of characters that cannot end a value, open a bracket or start a comment, or else one that can."""
+_WORD_BEFORE_VALUE = re.compile(r"""\s(\w+)(?=\s+\S|[(\["'])""")
+_KEYS_BESIDE_TYPE = ("nullable", "audits", "description")
 
 
 class Header(Struct, frozen=True):
+    """The keys and values of a header, as they were written. It is empty for a file that has none."""
+
     values: dict[str, Value] = {}
     lines: dict[str, int] = {}
     """The line of each key."""
     end: int = 0
-    """Where the rest of the file begins."""
+    """The offset at which the rest of the file begins."""
 
 
 def parse_header(text: str, path: str, keyword: str = "MODEL", keys: Collection[str] = ()) -> Header:
-    """One of `keys` within an unquoted value is taken for a missing comma."""
-    reader = _Reader(text, path, keys)
-    reader.peek()
-    if text[reader.at : reader.at + len(keyword)].upper() != keyword:
-        return Header()
-    reader.at += len(keyword)
-    if not reader.take("("):
-        return Header()
-    lines: dict[str, int] = {}
-    values = reader.pairs(1, lines)
-    closed = reader.at
-    if not reader.take(";"):
-        reader.at = closed
-        raise reader.fault("The header does not end with a semicolon. Close it with `);`.")
-    return Header(values, lines, reader.at)
+    """Parse the header that a text opens with, if it opens with `keyword` and a bracket.
+
+    One of `keys` within an unquoted value is taken for a missing comma.
+    """
+    return _Parser(text, path, keys).read_header(keyword)
 
 
-class _Reader:
+class _Parser:
+    """Reads a header by recursive descent. `depth` counts the open brackets, so the header's own keys are at 1."""
+
     def __init__(self, text: str, path: str, keys: Collection[str]) -> None:
-        self.text, self.path, self.keys, self.at = text, path, keys, 0
-        self.counted, self.newlines = 0, 0
+        self._text = text
+        self._path = path
+        self._keys = keys
+        self._offset = 0
+        self._counted_offset = 0
+        self._counted_lines = 1
 
-    def line(self) -> int:
-        """Counts on from where it was last asked."""
-        self.newlines += self.text.count("\n", self.counted, self.at)
-        self.counted = self.at
-        return self.newlines + 1
+    def read_header(self, keyword: str) -> Header:
+        self._skip_space()
+        keyword_end = self._offset + len(keyword)
+        if self._text[self._offset : keyword_end].upper() != keyword:
+            return Header()
+        self._offset = keyword_end
+        if not self._take("("):
+            return Header()
+        values, lines = self._read_pairs(depth=1)
+        after_bracket = self._offset
+        if not self._take(";"):
+            self._offset = after_bracket  # Blame the line of the bracket, and not that of the query.
+            raise self._make_error("The header does not end with a semicolon. Close it with `);`.")
+        return Header(values, lines, self._offset)
 
-    def fault(self, message: str) -> ProjectError:
-        return diagnostic(self.path, self.line(), message)
-
-    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self.text, self.at):
-            self.at = found.end()
-        return found
-
-    def peek(self) -> str:
-        self.match(_GAP)
-        return self.text[self.at : self.at + 1]
-
-    def take(self, mark: str) -> bool:
-        found = self.peek() == mark
-        self.at += found
-        return found
-
-    def separator(self, closer: str) -> None:
-        if not self.take(",") and self.peek() != closer:
-            raise self.fault(f"Expected `,` or `{closer}` in the header. Add the missing one.")
-
-    def pairs(self, depth: int, lines: dict[str, int]) -> dict[str, Value]:
+    def _read_pairs(self, depth: int) -> tuple[dict[str, Value], dict[str, int]]:
+        """Read `key value, key value)`, and return the value and the line of each key."""
         values: dict[str, Value] = {}
-        while not self.take(")"):
-            key = self.key(fold=depth == 1)
+        lines: dict[str, int] = {}
+        while not self._take(")"):
+            key = self._read_key(lower=depth == 1)
             if key in values:
-                raise self.fault(f"`{key}` is given twice. Keep one.")
-            lines[key] = self.line()
-            values[key] = self.value(depth, key)
-            self.separator(")")
-        return values
+                raise self._make_error(f"`{key}` is given twice. Keep one.")
+            lines[key] = self._count_lines()
+            values[key] = self._read_value(depth, key)
+            self._expect_comma_or(")")
+        return values, lines
 
-    def key(self, fold: bool) -> str:
-        if self.peek() in ("'", '"'):
-            return self.string()
-        if found := self.match(_KEY):
-            return found[0].lower() if fold else found[0]
-        remedy = lookalike(self.peek()) or "Write `key value, key value` and close it with `);`."
-        raise self.fault(f"Expected a key in the header. {remedy}")
+    def _read_key(self, *, lower: bool) -> str:
+        if self._peek() in _QUOTES:
+            return self._read_string()
+        if key := self._take_match(_KEY):
+            return key[0].lower() if lower else key[0]
+        remedy = lookalike(self._peek()) or "Write `key value, key value` and close it with `);`."
+        raise self._make_error(f"Expected a key in the header. {remedy}")
 
-    def value(self, depth: int, key: str) -> Value:
+    def _read_value(self, depth: int, key: str) -> Value:
         if depth > MOST_SETTINGS_DEPTH:
-            raise self.fault(f"The header nests more than {MOST_SETTINGS_DEPTH} deep. Check its brackets.")
-        if self.take("("):
-            return self.pairs(depth + 1, {})
-        if self.take("["):
-            return self.items(depth + 1, key)
-        if self.peek() in ("=", ":"):
-            raise self.fault(f"`{self.peek()}` does not belong after `{key}`. Write `{key} value`.")
-        if self.peek() in ("'", '"'):
-            return self.string()
-        text = self.bare(key)
-        others = self.keys if depth == 1 else _AFTER_TYPE if key == "type" else ()
-        if later := next((word for word in _LATER_KEY.findall(text) if word.lower() in others), None):
-            raise self.fault(f"Expected `,` before `{later}` in the header. Add it, or put the whole value in quotes.")
+            raise self._make_error(f"The header nests more than {MOST_SETTINGS_DEPTH} deep. Check its brackets.")
+        if self._take("("):
+            values, _ = self._read_pairs(depth + 1)
+            return values
+        if self._take("["):
+            return self._read_list(depth + 1, key)
+        first = self._peek()
+        if first in ("=", ":"):
+            raise self._make_error(f"`{first}` does not belong after `{key}`. Write `{key} value`.")
+        if first in _QUOTES:
+            return self._read_string()
+        text = self._read_unquoted(key)
+        if depth == 1:
+            self._refuse_missing_comma(text, self._keys)
+        elif key == "type":
+            self._refuse_missing_comma(text, _KEYS_BESIDE_TYPE)
         return text
 
-    def items(self, depth: int, key: str) -> list[Value]:
+    def _refuse_missing_comma(self, unquoted: str, keys: Collection[str]) -> None:
+        """Raise if an unquoted value runs on into one of the keys that may follow it."""
+        for word in _WORD_BEFORE_VALUE.findall(unquoted):
+            if word.lower() in keys:
+                remedy = "Add it, or put the whole value in quotes."
+                raise self._make_error(f"Expected `,` before `{word}` in the header. {remedy}")
+
+    def _read_list(self, depth: int, key: str) -> list[Value]:
+        """Read `item, item]`."""
         items = []
-        while not self.take("]"):
-            items.append(self.call(depth) if key.endswith(("audits", "hooks")) else self.value(depth, key))
-            self.separator("]")
+        while not self._take("]"):
+            if key.endswith(("audits", "hooks")):
+                items.append(self._read_call(depth))
+            else:
+                items.append(self._read_value(depth, key))
+            self._expect_comma_or("]")
         return items
 
-    def call(self, depth: int) -> Value:
-        """An item that may have arguments: `unique`, `unique (severity warn)`, `accepted_values [a]`, `python("f")`."""
-        self.peek()
-        if not (name := self.match(_CALL)):
-            return self.value(depth, "audits")
-        if not self.match(_ARGUMENT):
-            return {name[1]: self.value(depth, name[1])}
-        text = self.string()
-        self.take(")")
-        return {name[1]: text}
+    def _read_call(self, depth: int) -> Value:
+        """Read an audit or a hook, which may have arguments.
 
-    def string(self) -> str:
-        found = self.match(_STRING)
-        if not found:
-            raise self.fault("A quoted text in the header never ends. Close its quote.")
-        quote = found[0][0]
-        return re.sub(rf"\\([\\{quote}])|{quote}({quote})", lambda escape: escape[1] or escape[2], found[0][1:-1])
+        Examples are `unique`, `unique (severity warn)`, `accepted_values [a]` and `python("f")`.
+        """
+        self._skip_space()
+        call = self._take_match(_NAME_BEFORE_ARGUMENTS)
+        if not call:
+            return self._read_value(depth, "audits")
+        name = call[1]
+        if not self._take_match(_BRACKET_BEFORE_LONE_STRING):
+            return {name: self._read_value(depth, name)}
+        argument = self._read_string()
+        self._take(")")
+        return {name: argument}
 
-    def bare(self, key: str) -> str:
-        """Unquoted text up to the end of its line or item, such as `3d` or `decimal(10, 2)`."""
-        pieces, depth = [], 0
-        while (char := self.text[self.at : self.at + 1]) not in ("", ";") and (depth or char not in ",)]\n"):
-            if self.text.startswith(("--", "/*"), self.at):
-                before = self.at
-                if not depth or (self.peek() and self.at == before):
+    def _read_string(self) -> str:
+        """Read a quoted text. In it, a quote is doubled or follows a backslash."""
+        string = self._take_match(_STRING)
+        if not string:
+            raise self._make_error("A quoted text in the header never ends. Close its quote.")
+        quote = string[0][0]
+        content = string[0][1:-1]
+        escapes = rf"\\([\\{quote}])|{quote}({quote})"
+        return re.sub(escapes, lambda escape: escape[1] or escape[2], content)
+
+    def _read_unquoted(self, key: str) -> str:
+        """Read a value without quotes, such as `3d` or `decimal(10, 2)`."""
+        text = self._scan_unquoted().strip().strip(INVISIBLE).strip()
+        if not text:
+            raise self._make_error(f"`{key}` has no value. Write `{key} value`.")
+        if text[0] in CURLY_QUOTES:
+            raise self._make_error(f"The header does not know the quotes after `{key}`. {lookalike(text)}")
+        return text
+
+    def _scan_unquoted(self) -> str:
+        """Move to the end of the line or the item, and return the text on the way.
+
+        Inside the value's own brackets only a semicolon ends it, and a comment counts as a space.
+        """
+        pieces = []
+        open_brackets = 0
+        while self._offset < len(self._text):
+            character = self._text[self._offset]
+            if character == ";" or (not open_brackets and character in ",)]\n"):
+                break
+            if self._text.startswith(("--", "/*"), self._offset):
+                if not open_brackets or not self._skip_comment():
                     break
                 pieces.append(" ")
-            elif run := self.match(_PLAIN_RUN):
-                depth += (char in "([") - (char in ")]")
-                pieces.append(run[0])
-        text = "".join(pieces).strip().strip(INVISIBLE).strip()
-        if not text:
-            raise self.fault(f"`{key}` has no value. Write `{key} value`.")
-        if text[0] in CURLY_QUOTES:
-            raise self.fault(f"The header does not know the quotes after `{key}`. {lookalike(text)}")
-        return text
+            elif piece := self._take_match(_UNQUOTED_PIECE):
+                pieces.append(piece[0])
+                if character in "([":
+                    open_brackets += 1
+                elif character in ")]":
+                    open_brackets -= 1
+        return "".join(pieces)
+
+    def _expect_comma_or(self, closing_bracket: str) -> None:
+        if not self._take(",") and self._peek() != closing_bracket:
+            raise self._make_error(f"Expected `,` or `{closing_bracket}` in the header. Add the missing one.")
+
+    def _take(self, character: str) -> bool:
+        """Move past a character if it comes next, and return whether it did."""
+        if self._peek() != character:
+            return False
+        self._offset += 1
+        return True
+
+    def _take_match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        """Move past a pattern if it matches right here."""
+        match = pattern.match(self._text, self._offset)
+        if match:
+            self._offset = match.end()
+        return match
+
+    def _peek(self) -> str:
+        """Skip space and comments, and return the next character, or "" at the end of the text."""
+        self._take_match(_SPACE_AND_COMMENTS)
+        return self._text[self._offset : self._offset + 1]
+
+    def _skip_space(self) -> None:
+        self._take_match(_SPACE_AND_COMMENTS)
+
+    def _skip_comment(self) -> bool:
+        """Move past the comment that starts here. Return False if it is never closed."""
+        start = self._offset
+        self._skip_space()
+        return self._offset > start
+
+    def _count_lines(self) -> int:
+        """Return the current line. It counts on from the last call, so that a long header is counted once."""
+        self._counted_lines += self._text.count("\n", self._counted_offset, self._offset)
+        self._counted_offset = self._offset
+        return self._counted_lines
+
+    def _make_error(self, message: str) -> ProjectError:
+        return diagnostic(self._path, self._count_lines(), message)

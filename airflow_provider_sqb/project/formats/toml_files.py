@@ -11,48 +11,63 @@ from airflow_provider_sqb.project.formats.files import (
     TOO_DEEP,
     diagnostic,
     line_at,
+    make_syntax_error,
     nests_too_deeply,
-    syntax_diagnostic,
 )
 
 _WORD = r"""(?:"[^"\n]*+"|'[^'\n]*+'|[\w-]++)"""
-_TOKEN = re.compile(rf"#.*|\n|({_WORD})([ \t]*+[=.\]])?")
+_TOKEN = re.compile(rf"#.*|\n|(?P<word>{_WORD})(?P<key_end>[ \t]*+[=.\]])?")
 # tomllib's time and memory grow with the square of a dotted key's length.
 _LONG_KEY = re.compile(rf"^[ \t\[]*+(?:{_WORD}[ \t]*+\.[ \t]*+){{{MOST_SETTINGS_DEPTH + 1}}}", re.MULTILINE)
 
 
 def parse_toml(path: str, text: str) -> dict[str, Any]:
-    if found := _LONG_KEY.search(text):
-        raise diagnostic(path, line_at(text, found.start()), TOO_DEEP)
+    """Parse a TOML file's text, or raise a `ProjectError` that names the line at fault."""
+    if long_key := _LONG_KEY.search(text):
+        raise diagnostic(path, line_at(text, long_key.start()), TOO_DEEP)
     try:
         document = tomllib.loads(text)
     except RecursionError:
         raise diagnostic(path, 1, TOO_DEEP) from None
     except ValueError as error:
-        place = re.search(r"at line (\d+)", str(error))
-        line = int(place[1]) if place else line_at(text, len(text.rstrip()))
+        line = _find_error_line(text, error)
         cause = f"This is not valid TOML: {error}"
-        raise syntax_diagnostic(path, text, line, cause, "Check its quotes and brackets.") from None
+        raise make_syntax_error(path, text, line, cause, "Check its quotes and brackets.") from None
     if nests_too_deeply(document):
         raise diagnostic(path, 1, TOO_DEEP)
     return document
 
 
-def line_of(text: str, keys: tuple[str, ...]) -> int:
-    """Looks for each key of the path on or after the line of the one before."""
+def _find_error_line(text: str, error: ValueError) -> int:
+    """Return the line that tomllib's message names, or else the last line that is not blank."""
+    if named := re.search(r"at line (\d+)", str(error)):
+        return int(named[1])
+    return line_at(text, len(text.rstrip()))
+
+
+def find_key_line(text: str, keys: tuple[str, ...]) -> int:
+    """Return the line of a nested key, such as ("targets", "dev", "url").
+
+    Each key is looked for on or after the line of the one before it. A key that is not there is passed over.
+    """
     line = 1
     for key in keys:
-        lines = _key_lines(text).get(key, [])
-        line = lines[at] if (at := bisect_left(lines, line)) < len(lines) else line
+        key_lines = _index_keys(text).get(key, [])
+        position = bisect_left(key_lines, line)
+        if position < len(key_lines):
+            line = key_lines[position]
     return line
 
 
 @lru_cache(maxsize=4)
-def _key_lines(text: str) -> dict[str, list[int]]:
-    found: dict[str, list[int]] = {}
+def _index_keys(text: str) -> dict[str, list[int]]:
+    """Return, for each word, the lines on which it stands as a key or as a part of one."""
+    lines_by_key: dict[str, list[int]] = {}
     line = 1
     for token in _TOKEN.finditer(text):
-        line += token[0] == "\n"
-        if token[2]:
-            found.setdefault(token[1].strip("\"'"), []).append(line)
-    return found
+        if token[0] == "\n":
+            line += 1
+        elif token["key_end"]:
+            key = token["word"].strip("\"'")
+            lines_by_key.setdefault(key, []).append(line)
+    return lines_by_key

@@ -7,14 +7,21 @@ from urllib.parse import quote
 from airflow_provider_sqb.errors import UsageError
 
 
-def expanded(text: str, what: str) -> str:
-    """`what` names the text in an error. A value that stands as a URL's password is percent-encoded."""
+def expand_variables(text: str, what: str) -> str:
+    """Return a text with the value of each `${VARIABLE}` from the environment in its place.
 
-    def value(found: re.Match[str]) -> str:
-        name, before, after = found[1], text[: found.start()], text[found.end() :]
+    A value that stands as a URL's password is percent-encoded. `what` names the text in an error.
+    """
+
+    def look_up(variable: re.Match[str]) -> str:
+        name = variable[1]
         if name not in os.environ:
             raise UsageError(f"{what} needs the environment variable {name}, which is not set. Set it.")
+        before = text[: variable.start()]
+        after = text[variable.end() :]
         is_password = "://" in before and before.endswith(":") and "@" in after
-        return quote(os.environ[name], safe="%") if is_password else os.environ[name]
+        if is_password:
+            return quote(os.environ[name], safe="%")
+        return os.environ[name]
 
-    return re.sub(r"\$\{(\w+)\}", value, text)
+    return re.sub(r"\$\{(\w+)\}", look_up, text)

@@ -1,5 +1,6 @@
 """Reads YAML with every scalar as text, so that `no`, `010` and `1.10` stay as they were written."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from airflow_provider_sqb.errors import ProjectError
@@ -10,81 +11,116 @@ from airflow_provider_sqb.project.formats.files import (
     diagnostic,
     line_at,
     lookalike,
-    syntax_diagnostic,
+    make_syntax_error,
 )
 
 if TYPE_CHECKING:
     import yaml
 
+YamlParser = Callable[[str, str], Any]
+"""`parse_yaml`, or a cache in front of it."""
+
 _NULLS = ("null", "Null", "NULL", "~")
 
 
 def parse_yaml(path: str, text: str) -> Any:
+    """Parse a YAML file's text into dicts, lists and strings, or raise a `ProjectError`."""
     import yaml
 
     try:
         root = yaml.compose(text, yaml.BaseLoader)
-        return _Reader(path).plain(root, 0) if root else {}
+        if root is None:
+            return {}
+        return _Converter(path).convert(root, depth=0)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        reported_line = error.problem_mark.line + 1 if error.problem_mark else 1
+        line = _find_line_to_blame(text, reported_line)
         cause = f"This is not valid YAML: {error.problem}"
-        raise syntax_diagnostic(
-            path, text, _blamed(text, line), cause, "Check its quotes, and indent by spaces."
-        ) from None
+        raise make_syntax_error(path, text, line, cause, "Check its quotes, and indent by spaces.") from None
     except (yaml.YAMLError, ValueError, OverflowError) as error:
+        line = line_at(text, getattr(error, "position", 0))
         cause = "This is not valid YAML: it holds a control character, or an escape that is no character"
-        raise diagnostic(path, line_at(text, getattr(error, "position", 0)), f"{cause}. Remove it.") from None
+        raise diagnostic(path, line, f"{cause}. Remove it.") from None
     except RecursionError:
         raise diagnostic(path, 1, TOO_DEEP) from None
 
 
-def _blamed(text: str, line: int) -> int:
-    """A false space after a colon shows only on the next line."""
-    lines = text.split("\n", line)[:line]
-    before = next((at for at in reversed(range(len(lines) - 1)) if lines[at].strip()), None)
-    return before + 1 if before is not None and lookalike(lines[before].partition(":")[2][:1]) else line
+def _find_line_to_blame(text: str, reported_line: int) -> int:
+    """Return the line that the parser reported, or the one before it if that has a false space after its colon.
+
+    The parser notices such a space only on the next line that is not blank.
+    """
+    lines = text.split("\n", reported_line)[:reported_line]
+    earlier_lines = lines[:-1]
+    while earlier_lines and not earlier_lines[-1].strip():
+        earlier_lines.pop()
+    if earlier_lines:
+        _, _, after_colon = earlier_lines[-1].partition(":")
+        if lookalike(after_colon[:1]):
+            return len(earlier_lines)
+    return reported_line
 
 
-class _Reader:
+class _Converter:
+    """Turns PyYAML's nodes into plain values. It counts them, since aliases can make a small file huge."""
+
     def __init__(self, path: str) -> None:
-        self.path, self.values, self.characters = path, 0, 0
+        self._path = path
+        self._value_count = 0
+        self._byte_count = 0
 
-    def fault(self, node: "yaml.Node", message: str) -> ProjectError:
-        return diagnostic(self.path, node.start_mark.line + 1, message)
-
-    def plain(self, node: "yaml.Node", depth: int) -> Any:
-        self.values += 1
+    def convert(self, node: "yaml.Node", depth: int) -> Any:
+        self._value_count += 1
         if depth > MOST_SETTINGS_DEPTH:
-            raise self.fault(node, TOO_DEEP)
-        if self.values > MOST_YAML_VALUES or self.characters > MOST_TEXT_BYTES:
+            raise self._make_error(node, TOO_DEEP)
+        if self._value_count > MOST_YAML_VALUES or self._byte_count > MOST_TEXT_BYTES:
             limit = f"{MOST_YAML_VALUES:,} values or {MOST_TEXT_BYTES // MB} MB"
-            raise self.fault(node, f"With its aliases written out, the file passes {limit}. Use fewer, or split it.")
+            message = f"With its aliases written out, the file passes {limit}. Use fewer, or split it."
+            raise self._make_error(node, message)
         if isinstance(node.value, str):
-            return self.scalar(node)
+            return self._convert_scalar(node)
         if getattr(node, "id", "") == "sequence":
-            return [self.plain(item, depth + 1) for item in node.value]
-        return self.mapping(node, depth)
+            return [self.convert(item, depth + 1) for item in node.value]
+        return self._convert_mapping(node, depth)
 
-    def scalar(self, node: "yaml.Node") -> str:
+    def _convert_scalar(self, node: "yaml.Node") -> str:
         text: str = node.value
-        self.characters += len(text.encode())
-        if _is_bare(node) and text and text[0] in CURLY_QUOTES and text[-1] in CURLY_QUOTES:
-            raise self.fault(node, f"YAML does not know this value's quotes. {lookalike(text)}")
+        self._byte_count += len(text.encode())
+        if _is_unquoted(node) and text and text[0] in CURLY_QUOTES and text[-1] in CURLY_QUOTES:
+            raise self._make_error(node, f"YAML does not know this value's quotes. {lookalike(text)}")
         return text
 
-    def mapping(self, node: "yaml.Node", depth: int) -> dict[str, Any]:
-        own: dict[str, Any] = {}
-        for key, value in node.value:
-            if not isinstance(key.value, str) or key.value in own:
-                raise self.fault(key, "This key is given twice, or is not a word. Keep one.")
-            if _is_bare(key) and (remedy := lookalike(key.value[:1] + key.value[-1:])):
-                raise self.fault(key, f"This key is not the word that it looks like. {remedy}")
-            is_null = _is_bare(value) and value.value in _NULLS
-            own[self.scalar(key)] = "" if is_null else self.plain(value, depth + 1)
-        merged = own.pop("<<", [])
-        bases = [each for each in (merged if isinstance(merged, list) else [merged]) if isinstance(each, dict)]
-        return {key: value for base in (*reversed(bases), own) for key, value in base.items()}
+    def _convert_mapping(self, node: "yaml.Node", depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        for key_node, value_node in node.value:
+            self._check_key(key_node, mapping)
+            is_null = _is_unquoted(value_node) and value_node.value in _NULLS
+            value = "" if is_null else self.convert(value_node, depth + 1)
+            mapping[self._convert_scalar(key_node)] = value
+        return _apply_merge_key(mapping)
+
+    def _check_key(self, key: "yaml.Node", mapping: dict[str, Any]) -> None:
+        if not isinstance(key.value, str) or key.value in mapping:
+            raise self._make_error(key, "This key is given twice, or is not a word. Keep one.")
+        first_and_last = key.value[:1] + key.value[-1:]
+        if _is_unquoted(key) and (remedy := lookalike(first_and_last)):
+            raise self._make_error(key, f"This key is not the word that it looks like. {remedy}")
+
+    def _make_error(self, node: "yaml.Node", message: str) -> ProjectError:
+        return diagnostic(self._path, node.start_mark.line + 1, message)
 
 
-def _is_bare(node: "yaml.Node") -> bool:
+def _apply_merge_key(mapping: dict[str, Any]) -> dict[str, Any]:
+    """Put the keys of the mappings under `<<` in its place. The mapping's own keys win, then the first listed."""
+    bases = mapping.pop("<<", [])
+    if not isinstance(bases, list):
+        bases = [bases]
+    merged: dict[str, Any] = {}
+    for base in reversed(bases):
+        if isinstance(base, dict):
+            merged.update(base)
+    return merged | mapping
+
+
+def _is_unquoted(node: "yaml.Node") -> bool:
     return isinstance(node.value, str) and not getattr(node, "style", None)

@@ -17,7 +17,10 @@ _FORMAT = 1
 
 
 class Templates:
-    """Reads no file and loads no Jinja until it is asked to. Both members may raise a `ProjectError`."""
+    """Renders a project's templates with its variables and macros.
+
+    It reads no file and loads no Jinja until it is asked to. Both `key` and `render` may raise a `ProjectError`.
+    """
 
     def __init__(self, root: Path, variables: Mapping[str, Any]) -> None:
         self._root = root
@@ -27,15 +30,18 @@ class Templates:
     def key(self) -> str:
         """A digest of all that a rendering depends on, besides the template's own text."""
         # In JSON a date would equal its text, and a table would lose the order that a loop sees.
-        return digest(_FORMAT, {name: repr(value) for name, value in self._variables.items()}, self._macro_files)
+        variables = {name: repr(value) for name, value in self._variables.items()}
+        return digest(_FORMAT, variables, self._macro_files)
 
     def render(self, path: str, text: str) -> str:
-        """A whole file's text, header included. Its lines keep their numbers unless the template adds lines."""
+        """Render a whole file, header included. Its lines keep their numbers unless the template adds lines."""
         return self._renderer.render(path, text)
 
     @cached_property
     def _macro_files(self) -> dict[str, str]:
-        return {path: read_text(self._root, path) for path in find_files(self._root, "macros", (".jinja",))}
+        """The text of each file of macros, by its path."""
+        paths = find_files(self._root, "macros", (".jinja",))
+        return {path: read_text(self._root, path) for path in paths}
 
     @cached_property
     def _renderer(self) -> "Renderer":

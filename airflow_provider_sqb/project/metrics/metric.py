@@ -9,6 +9,8 @@ GRAINS = ("hour", "day", "week", "month", "quarter", "year")
 
 
 class Dimension(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An expression that a measure can be grouped by."""
+
     expression: str
     time: bool = False
     """Whether it can be grouped by a grain."""
@@ -16,6 +18,8 @@ class Dimension(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
 
 
 class Measure(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """An aggregate over the rows of one model."""
+
     model: str
     aggregation: Aggregation
     expression: str = ""
@@ -26,10 +30,11 @@ class Measure(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkn
 
     @property
     def texts(self) -> dict[tuple[str, ...], str]:
-        """Each piece of its SQL, by the keys that lead to it."""
-        found: dict[tuple[str, ...], str] = {("expression",): self.expression, ("filter",): self.filter}
-        found |= {("dimensions", name): each.expression for name, each in self.dimensions.items()}
-        return {keys: text for keys, text in found.items() if text}
+        """Each piece of the measure's SQL, by the YAML keys that lead to it."""
+        texts: dict[tuple[str, ...], str] = {("expression",): self.expression, ("filter",): self.filter}
+        for name, dimension in self.dimensions.items():
+            texts["dimensions", name] = dimension.expression
+        return {keys: text for keys, text in texts.items() if text}
 
 
 class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -44,4 +49,5 @@ class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
 
 
 def state_name_of(name: str) -> str:
+    """Return the name under which state keeps a metric, apart from any model of the same name."""
     return f"metric:{name}"

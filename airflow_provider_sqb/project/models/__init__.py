@@ -1,1 +1,1 @@
-"""Reads the files of models and functions, with their settings."""
+"""The settings of models and functions, and the checks of what users write in them."""

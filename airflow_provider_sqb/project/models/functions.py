@@ -1,4 +1,4 @@
-"""The header of a SQL function: `FUNCTION (arguments (x integer), returns integer);`"""
+"""Reads the header of a SQL function: `FUNCTION (arguments (x integer), returns integer);`"""
 
 import re
 from typing import Annotated
@@ -11,19 +11,22 @@ from airflow_provider_sqb.project.formats.files import diagnostic
 from airflow_provider_sqb.project.formats.header import Header, parse_header
 from airflow_provider_sqb.project.models.settings import Settings
 
-Typed = Annotated[dict[str, str], expecting("names with their types, such as (x integer, y text)")]
+TypedNames = Annotated[dict[str, str], expecting("names with their types, such as (x integer, y text)")]
 
 
 class Signature(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What a SQL function takes and returns."""
+
     arguments: tuple[tuple[str, str], ...] = ()
+    """The name and the type of each argument."""
     returns: str = ""
-    """A scalar function's type."""
+    """The type that a scalar function returns."""
     columns: tuple[tuple[str, str], ...] = ()
-    """A table function's names and types."""
+    """The name and the type of each column that a table function returns."""
 
 
-class _Keys(Struct):
-    arguments: Typed
+class _FunctionKeys(Struct):
+    arguments: TypedNames
     returns: Name
     description: Text
     tags: Names
@@ -31,29 +34,42 @@ class _Keys(Struct):
     schema: Name
 
 
-def read_function(header: Header, path: str) -> tuple[Signature, Settings]:
+def read_function_header(header: Header, path: str) -> tuple[Signature, Settings]:
+    """Return the signature and the settings that a function's header gives, or raise a `ProjectError`."""
     diagnostics: list[Diagnostic] = []
-    keys = check_fields(
-        header.values,
-        _Keys,
-        "a key of a function",
-        lambda key, text: diagnostics.append(Diagnostic(path, header.lines[key], text)),
-    )
+
+    def report(key: str, message: str) -> None:
+        diagnostics.append(Diagnostic(path, header.lines[key], message))
+
+    values = check_fields(header.values, _FunctionKeys, "a key of a function", report)
     if diagnostics:
         raise ProjectError(diagnostics)
-    if "returns" not in keys:
-        raise diagnostic(
-            path, 1, "A function needs a header. Start with `FUNCTION (arguments (x integer), returns integer);`."
-        )
-    arguments, returns = _pairs(keys.pop("arguments", {})), keys.pop("returns")
-    if not re.match(r"table\b", returns, re.IGNORECASE):
-        return Signature(arguments, " ".join(returns.split())), Settings(**keys)
-    # The list has a header's own form. The blank lines put its mistakes on the right line.
-    listed = parse_header("\n" * (header.lines["returns"] - 1) + f"{returns};", path, "TABLE").values
-    if not listed or not all(isinstance(kind, str) for kind in listed.values()):
-        raise diagnostic(path, header.lines["returns"], "List the table's columns: `returns table (id integer)`.")
-    return Signature(arguments, columns=_pairs({name: str(kind) for name, kind in listed.items()})), Settings(**keys)
+    if "returns" not in values:
+        remedy = "Start with `FUNCTION (arguments (x integer), returns integer);`."
+        raise diagnostic(path, 1, f"A function needs a header. {remedy}")
+    arguments = _normalize_typed_names(values.pop("arguments", {}))
+    returns = values.pop("returns")
+    if re.match(r"table\b", returns, re.IGNORECASE):
+        columns = _read_table_columns(returns, path, header.lines["returns"])
+        signature = Signature(arguments, columns=columns)
+    else:
+        signature = Signature(arguments, returns=_collapse_spaces(returns))
+    return signature, Settings(**values)
 
 
-def _pairs(typed: dict[str, str]) -> tuple[tuple[str, str], ...]:
-    return tuple((name.lower(), " ".join(kind.split())) for name, kind in typed.items())
+def _read_table_columns(returns: str, path: str, line: int) -> tuple[tuple[str, str], ...]:
+    """Read `table (id integer, name text)`, which has the form of a header."""
+    blank_lines = "\n" * (line - 1)  # They put its mistakes on the right line.
+    columns = parse_header(f"{blank_lines}{returns};", path, "TABLE").values
+    types = {name: value for name, value in columns.items() if isinstance(value, str)}
+    if not columns or len(types) < len(columns):
+        raise diagnostic(path, line, "List the table's columns: `returns table (id integer)`.")
+    return _normalize_typed_names(types)
+
+
+def _normalize_typed_names(types: dict[str, str]) -> tuple[tuple[str, str], ...]:
+    return tuple((name.lower(), _collapse_spaces(type_name)) for name, type_name in types.items())
+
+
+def _collapse_spaces(text: str) -> str:
+    return " ".join(text.split())

@@ -1,4 +1,4 @@
-"""What a model may declare of its own rows: columns, audits and hooks."""
+"""What a model may declare about its own rows: columns, audits and hooks."""
 
 import re
 from typing import Annotated, Any, Literal, get_args
@@ -6,111 +6,177 @@ from typing import Annotated, Any, Literal, get_args
 from msgspec import Struct
 
 from airflow_provider_sqb.errors import did_you_mean
-from airflow_provider_sqb.project.formats.fields import Flag, Name, Names, Text, Unreadable, read_by, strictly
+from airflow_provider_sqb.project.formats.fields import (
+    Flag,
+    InvalidValueError,
+    Name,
+    Names,
+    Text,
+    check_nested_fields,
+    read_by,
+)
 
 Severity = Literal["error", "warn"]
 AuditKind = Literal["not_null", "unique", "accepted_values", "relationships", "expression"]
 
-_SHORT = {"accepted_values": "values", "relationships": "to", "expression": "expression"}
-"""The argument that each needs, and that may stand alone. For the others it is `columns`."""
-_ALIASES = {"expression_is_true": "expression", "relationship": "relationships"}
-_REWRITES = re.compile(
+_AUDIT_SYNONYMS = {"expression_is_true": "expression", "relationship": "relationships"}
+_MAIN_ARGUMENT = {"accepted_values": "values", "relationships": "to", "expression": "expression"}
+"""The argument that each kind of audit needs, and that may stand alone. For the other kinds `columns` may."""
+_KIND_OF_ARGUMENT = {
+    "values": "accepted_values",
+    "to": "relationships",
+    "expression": "expression",
+    "field": "relationships",
+}
+"""The arguments that only one kind of audit takes."""
+_WRITES_TO_THIS = re.compile(
     r"\b(update|delete(\s+from)?|into|alter\s+table|truncate(\s+table)?|overwrite|copy|replace\s+table)\s+(only\s+)?__this\b",
     re.IGNORECASE,
 )
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _values(value: Any) -> tuple[str, ...]:
-    if any(isinstance(each, list | dict) or each is None for each in _listed(value)):
-        raise Unreadable("`values` takes a list of plain values, such as [new, paid].")
-    return tuple(str(each).lower() if isinstance(each, bool) else str(each) for each in _listed(value))
+def _read_accepted_values(written: Any) -> tuple[str, ...]:
+    texts = []
+    for value in _as_list(written):
+        if value is None or isinstance(value, list | dict):
+            raise InvalidValueError("`values` takes a list of plain values, such as [new, paid].")
+        texts.append(str(value).lower() if isinstance(value, bool) else str(value))
+    return tuple(texts)
 
 
 class Audit(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A check of a model's rows that its settings declare, such as `unique (columns [id])`."""
+
     kind: AuditKind
     name: Text = ""
     severity: Severity = "error"
     columns: Names = ()
-    values: Annotated[tuple[str, ...], read_by(_values)] = ()
+    values: Annotated[tuple[str, ...], read_by(_read_accepted_values)] = ()
     to: Text = ""
     field: Text = ""
     expression: Text = ""
     where: Text = ""
-    """Only the rows that meet this are audited."""
+    """Only the rows that meet this condition are audited."""
 
 
-def _audit(item: Any) -> Audit:
-    if not (isinstance(item, str) or (isinstance(item, dict) and len(item) == 1)):
-        raise Unreadable(f"`{item}` is not an audit. Write such as not_null, or accepted_values (values [a, b]).")
-    written, given = (item, {}) if isinstance(item, str) else next(iter(item.items()))
-    kind, kinds = _ALIASES.get(written.lower(), written.lower()), get_args(AuditKind)
-    if kind not in kinds:
-        raise Unreadable(
-            f"`{written}` is not an audit. {did_you_mean(kind, kinds, 'Use one of: ' + ', '.join(kinds) + '.')}"
-        )
-    given = given if isinstance(given, dict) else {_SHORT.get(kind, "columns"): given} if given else {}
-    audit = Audit(**strictly(given | {"kind": kind}, Audit, f"a key of `{kind}`"))
-    if kind in _SHORT and not getattr(audit, _SHORT[kind]):
-        raise Unreadable(f"`{kind}` needs its `{_SHORT[kind]}`. Write `{kind} ({_SHORT[kind]} ...)`.")
-    if stray := [key for other, key in (*_SHORT.items(), ("relationships", "field")) if other != kind and key in given]:
-        raise Unreadable(f"`{stray[0]}` is not a key of `{kind}`. Remove it.")
+def _read_audit(item: Any) -> Audit:
+    """Read `unique`, `accepted_values [a, b]` or `accepted_values (values [a, b], severity warn)`."""
+    written_kind, arguments = _split_audit(item)
+    kind = _read_audit_kind(written_kind)
+    main_argument = _MAIN_ARGUMENT.get(kind)
+    if not arguments:
+        arguments = {}
+    elif not isinstance(arguments, dict):
+        arguments = {main_argument or "columns": arguments}
+    audit = Audit(**check_nested_fields(arguments | {"kind": kind}, Audit, f"a key of `{kind}`"))
+    if main_argument and not getattr(audit, main_argument):
+        raise InvalidValueError(f"`{kind}` needs its `{main_argument}`. Write `{kind} ({main_argument} ...)`.")
+    for argument, its_kind in _KIND_OF_ARGUMENT.items():
+        if argument in arguments and its_kind != kind:
+            raise InvalidValueError(f"`{argument}` is not a key of `{kind}`. Remove it.")
     return audit
 
 
-def _column_audits(value: Any) -> tuple[Audit, ...]:
-    return tuple(map(_audit, _listed(value)))
+def _split_audit(item: Any) -> tuple[str, Any]:
+    """Return an audit's kind and its arguments, both as they were written."""
+    if isinstance(item, str):
+        return item, {}
+    if isinstance(item, dict) and len(item) == 1:
+        [(kind, arguments)] = item.items()
+        return kind, arguments
+    raise InvalidValueError(f"`{item}` is not an audit. Write such as not_null, or accepted_values (values [a, b]).")
 
 
-def _model_audits(value: Any) -> tuple[Audit, ...]:
-    audits = _column_audits(value)
+def _read_audit_kind(written: str) -> str:
+    kind = _AUDIT_SYNONYMS.get(written.lower(), written.lower())
+    kinds = get_args(AuditKind)
+    if kind not in kinds:
+        remedy = did_you_mean(kind, kinds, f"Use one of: {', '.join(kinds)}.")
+        raise InvalidValueError(f"`{written}` is not an audit. {remedy}")
+    return kind
+
+
+def _read_audits(written: Any) -> tuple[Audit, ...]:
+    return tuple(_read_audit(item) for item in _as_list(written))
+
+
+def _read_model_audits(written: Any) -> tuple[Audit, ...]:
+    """Read the audits that are listed under no column, and so must name their own."""
+    audits = _read_audits(written)
     for audit in audits:
-        most = len(audit.columns) if audit.kind in ("not_null", "unique") else 1
-        if audit.kind != "expression" and not 1 <= len(audit.columns) <= most:
-            raise Unreadable(
-                f"`{audit.kind}` needs its column. Write `{audit.kind} (columns [id])`, or list it under `columns`."
-            )
+        if not _names_its_columns(audit):
+            remedy = f"Write `{audit.kind} (columns [id])`, or list it under `columns`."
+            raise InvalidValueError(f"`{audit.kind}` needs its column. {remedy}")
     return audits
 
 
+def _names_its_columns(audit: Audit) -> bool:
+    if audit.kind == "expression":
+        return True
+    if audit.kind in ("not_null", "unique"):
+        return len(audit.columns) >= 1
+    return len(audit.columns) == 1
+
+
 class Declared(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """A column, as its model says that it is."""
+    """What a model declares about one of its columns."""
 
     type: Name | None = None
     nullable: Flag = True
     description: Text = ""
-    audits: Annotated[tuple[Audit, ...], read_by(_column_audits)] = ()
+    audits: Annotated[tuple[Audit, ...], read_by(_read_audits)] = ()
 
 
-def _columns(value: Any) -> dict[str, Declared]:
-    if not isinstance(value, dict):
-        raise Unreadable("Write each column with its keys, such as (id (type integer, audits [unique])).")
-    given = {name: {"type": keys} if isinstance(keys, str) and keys else keys or {} for name, keys in value.items()}
-    return {name: Declared(**strictly(keys, Declared, f"a key of the column `{name}`")) for name, keys in given.items()}
+def _read_columns(written: Any) -> dict[str, Declared]:
+    if not isinstance(written, dict):
+        raise InvalidValueError("Write each column with its keys, such as (id (type integer, audits [unique])).")
+    return {name: _read_column(name, keys) for name, keys in written.items()}
+
+
+def _read_column(name: str, keys: Any) -> Declared:
+    """Read a column's keys. A type may stand alone, as in `id integer`."""
+    if not keys:
+        return Declared()
+    if isinstance(keys, str):
+        keys = {"type": keys}
+    return Declared(**check_nested_fields(keys, Declared, f"a key of the column `{name}`"))
 
 
 class Hook(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A SQL statement or a Python function that runs before or after a model is written."""
+
     sql: str = ""
     python: str = ""
     identity: str = ""
-    """Of the Python function's code."""
+    """A digest of the Python function's code."""
 
     @property
     def may_rewrite(self) -> bool:
         """Whether it may change its model's rows, in ways that no analysis follows."""
-        return bool(self.python or _REWRITES.search(self.sql))
+        return bool(self.python or _WRITES_TO_THIS.search(self.sql))
 
 
-def _hook(item: Any) -> Hook:
-    kind, text = ("sql", item) if not isinstance(item, dict) or len(item) != 1 else next(iter(item.items()))
-    if kind not in ("sql", "python") or not isinstance(text, str) or not text.strip():
-        raise Unreadable(f'`{item}` is not a hook. Write a statement in quotes, or python("function").')
-    return Hook(**{kind: text.strip()})
+def _read_hooks(written: Any) -> tuple[Hook, ...]:
+    return tuple(_read_hook(item) for item in _as_list(written))
 
 
-Audits = Annotated[tuple[Audit, ...], read_by(_model_audits)]
-Columns = Annotated[dict[str, Declared], read_by(_columns)]
-Hooks = Annotated[tuple[Hook, ...], read_by(lambda value: tuple(map(_hook, _listed(value))))]
+def _read_hook(item: Any) -> Hook:
+    """Read `"statement"`, `sql("statement")` or `python("function")`."""
+    language = "sql"
+    text = item
+    if isinstance(item, dict) and len(item) == 1:
+        [(language, text)] = item.items()
+    if language not in ("sql", "python") or not isinstance(text, str) or not text.strip():
+        raise InvalidValueError(f'`{item}` is not a hook. Write a statement in quotes, or python("function").')
+    if language == "python":
+        return Hook(python=text.strip())
+    return Hook(sql=text.strip())
+
+
+Audits = Annotated[tuple[Audit, ...], read_by(_read_model_audits)]
+Columns = Annotated[dict[str, Declared], read_by(_read_columns)]
+Hooks = Annotated[tuple[Hook, ...], read_by(_read_hooks)]

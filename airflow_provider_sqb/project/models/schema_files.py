@@ -2,91 +2,130 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.project.formats.files import diagnostic, read_text
+from airflow_provider_sqb.project.formats.yaml_files import YamlParser
 
-Given = dict[str, tuple[Any, str, int]]
-"""Header keys, each with its value, file and line."""
-Parse = Callable[[str, str], Any]
+GivenKeys = dict[str, tuple[Any, str, int]]
+"""The header keys that files give one model. Each has its unchecked value, its file and its line."""
 
 _SECTIONS = ("models", "seeds")
+_KEYS_OF_AN_ENTRY = ("columns", "audits", "tests", "data_tests")
 _SYNONYMS = {"tests": "audits", "data_tests": "audits", "data_type": "type"}
-_IS_SCHEMA = re.compile(rf"""(?:^|\A\s*\{{\s*)["']?({"|".join(_SECTIONS)})["']?\s*:""", re.MULTILINE | re.IGNORECASE)
-_NO_CONTENT = re.compile(r"^(#|---).*", re.MULTILINE)
+_SECTION_HEADING = re.compile(
+    rf"""(?:^|\A\s*\{{\s*)["']?({"|".join(_SECTIONS)})["']?\s*:""", re.MULTILINE | re.IGNORECASE
+)
+_COMMENT_OR_DOCUMENT_START = re.compile(r"^(#|---).*", re.MULTILINE)
 _NAME_LINE = re.compile(r"""[-\s]*+(?:name:\s*+)?["']?(.*)""")
-_OF_AN_ENTRY = ("columns", "audits", "tests", "data_tests")
 
 
 def is_schema(text: str) -> bool:
-    return bool(_IS_SCHEMA.search(text) or _IS_SCHEMA.search(textwrap.dedent(_NO_CONTENT.sub("", text))))
+    """Return whether a YAML file has `models` or `seeds` at its top level. It tells without parsing the file."""
+    if _SECTION_HEADING.search(text):
+        return True
+    content = _COMMENT_OR_DOCUMENT_START.sub("", text)
+    return bool(_SECTION_HEADING.search(textwrap.dedent(content)))
 
 
-def read_schema_files(root: Path, paths: list[str], parse: Parse, diagnostics: list[Diagnostic]) -> dict[str, Given]:
-    """By model. Other YAML files are passed over."""
-    found: dict[str, Given] = {}
+def read_schema_files(
+    root: Path, paths: list[str], parse: YamlParser, diagnostics: list[Diagnostic]
+) -> dict[str, GivenKeys]:
+    """Return the keys that the files give each model and seed, and add their mistakes to `diagnostics`.
+
+    A YAML file that is no schema file is passed over.
+    """
+    keys_by_model: dict[str, GivenKeys] = {}
     for path in paths:
         try:
             text = read_text(root, path)
-            for name, keys, line in _entries(path, text, parse(path, text)) if is_schema(text) else ():
-                if name in found:
+            if not is_schema(text):
+                continue
+            for name, keys, line in _read_entries(path, text, parse(path, text)):
+                if name in keys_by_model:
                     raise diagnostic(path, line, f"`{name}` is described twice. Keep one entry.")
-                found[name] = {key: (value, path, line) for key, value in (keys or {"description": ""}).items()}
+                if not keys:
+                    keys = {"description": ""}  # An entry's file and line are kept with its keys, so it needs one.
+                keys_by_model[name] = {key: (value, path, line) for key, value in keys.items()}
         except ProjectError as error:
-            diagnostics += error.diagnostics
-    return found
+            diagnostics.extend(error.diagnostics)
+    return keys_by_model
 
 
-def _entries(path: str, text: str, document: Any) -> Iterator[tuple[str, dict[str, Any], int]]:
-    if not (isinstance(document, dict) and document.keys() & _SECTIONS):
+def _read_entries(path: str, text: str, document: Any) -> Iterator[tuple[str, dict[str, Any], int]]:
+    """Yield the name, the header keys and the line of each model and seed in a file."""
+    if not isinstance(document, dict) or document.keys().isdisjoint(_SECTIONS):
         raise diagnostic(path, 1, "No entry here would be read. Write `models:` in lower case, on a line of its own.")
-    lines, line = _name_lines(text), 0
-    for key in document.keys() & _OF_AN_ENTRY:
-        raise diagnostic(path, lines.get(key, [1])[-1], f"`{key}` belongs to no model here. Indent it under one.")
+    lines_by_name = _index_names(text)
+    for key in _KEYS_OF_AN_ENTRY:
+        if key in document:
+            last_line = lines_by_name.get(key, [1])[-1]
+            raise diagnostic(path, last_line, f"`{key}` belongs to no model here. Indent it under one.")
+    line = 0
     for section in _SECTIONS:
-        for name, keys in _by_name(document.get(section) or [], path, 1, section).items():
-            places = lines.get(name, [1])
-            line = next((each for each in places if each > line), places[0])
-            yield name, _model(keys, path, line), line
+        entries = _key_by_name(document.get(section) or [], path, 1, section)
+        for name, entry in entries.items():
+            line = _pick_line(lines_by_name.get(name, [1]), after=line)
+            yield name, _to_header_keys(entry, path, line), line
 
 
-def _name_lines(text: str) -> dict[str, list[int]]:
-    """The lines that hold nothing but a name, as `- name: orders` and `orders:` do."""
-    found: dict[str, list[int]] = {}
+def _index_names(text: str) -> dict[str, list[int]]:
+    """Return, for each name, the lines that hold nothing else, as `- name: orders` and `orders:` do."""
+    lines_by_name: dict[str, list[int]] = {}
     for number, line in enumerate(text.split("\n"), 1):
-        if name := _NAME_LINE.match(line):
-            found.setdefault(name[1].rstrip("\"': \t"), []).append(number)
-    return found
+        if match := _NAME_LINE.match(line):
+            name = match[1].rstrip("\"': \t")
+            lines_by_name.setdefault(name, []).append(number)
+    return lines_by_name
 
 
-def _model(keys: dict[str, Any], path: str, line: int) -> dict[str, Any]:
-    config = keys.pop("config", {})
-    keys = _plain((config if isinstance(config, dict) else {}) | keys)
-    if isinstance(contract := keys.get("contract"), dict):
-        keys["contract"] = "enforced" if str(contract.get("enforced")).lower() == "true" else "none"
+def _pick_line(lines: list[int], after: int) -> int:
+    """Return the first of the lines that comes after the previous entry's, or else the first of all."""
+    for line in lines:
+        if line > after:
+            return line
+    return lines[0]
+
+
+def _to_header_keys(entry: dict[str, Any], path: str, line: int) -> dict[str, Any]:
+    """Turn an entry, which may be written as for dbt, into the keys of a header."""
+    config = entry.pop("config", {})
+    if isinstance(config, dict):
+        entry = config | entry
+    keys = _translate_keys(entry)
+    contract = keys.get("contract")
+    if isinstance(contract, dict):
+        is_enforced = str(contract.get("enforced")).lower() == "true"
+        keys["contract"] = "enforced" if is_enforced else "none"
     if "columns" in keys:
-        keys["columns"] = {
-            name: _plain(each) for name, each in _by_name(keys["columns"], path, line, "columns").items()
-        }
+        columns = _key_by_name(keys["columns"], path, line, "columns")
+        keys["columns"] = {name: _translate_keys(column) for name, column in columns.items()}
     return keys
 
 
-def _plain(keys: dict[str, Any]) -> dict[str, Any]:
+def _translate_keys(keys: dict[str, Any]) -> dict[str, Any]:
+    """Replace dbt's names of keys by a header's, and leave out `meta`."""
     return {_SYNONYMS.get(key, key): value for key, value in keys.items() if key != "meta"}
 
 
-def _by_name(value: Any, path: str, line: int, what: str) -> dict[str, dict[str, Any]]:
-    """From a list of entries that have a `name`, or from a mapping by name."""
-    if isinstance(value, dict) and all(isinstance(keys, dict) or keys == "" for keys in value.values()):
-        return {name: dict(keys or {}) for name, keys in value.items()}
-    if not (
-        isinstance(value, list) and all(isinstance(each, dict) and isinstance(each.get("name"), str) for each in value)
-    ):
+def _key_by_name(entries: Any, path: str, line: int, what: str) -> dict[str, dict[str, Any]]:
+    """Return a copy of each entry by its name, from a mapping by name or a list of entries that have a `name`."""
+    if isinstance(entries, dict) and all(isinstance(entry, dict) or entry == "" for entry in entries.values()):
+        return {name: dict(entry or {}) for name, entry in entries.items()}
+    if not isinstance(entries, list) or not all(_has_name(entry) for entry in entries):
         raise diagnostic(path, line, f"`{what}` takes a list of entries. Start each with `- name: ...`.")
-    found = {each["name"]: {key: item for key, item in each.items() if key != "name"} for each in value}
-    if len(found) < len(value):
-        raise diagnostic(path, line, f"`{what}` lists a name twice. Keep one entry.")
-    return found
+    entries_by_name = {}
+    for entry in entries:
+        keys = dict(entry)
+        name = keys.pop("name")
+        if name in entries_by_name:
+            raise diagnostic(path, line, f"`{what}` lists a name twice. Keep one entry.")
+        entries_by_name[name] = keys
+    return entries_by_name
+
+
+def _has_name(entry: Any) -> bool:
+    return isinstance(entry, dict) and isinstance(entry.get("name"), str)

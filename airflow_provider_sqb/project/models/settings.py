@@ -25,9 +25,12 @@ Replay = Annotated[
 ]
 Strategy = Literal["delete_insert", "insert_overwrite", "replace_where", "merge", "append", "full_refresh"]
 METADATA = ("description", "tags", "owner", "migrate_from", "columns", "audits", "contract", "profile")
+"""The keys whose change calls for no build. They are also the only keys that a seed takes."""
 
 
 class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A model's settings. Each field is a key that users write, and state stores it under that name."""
+
     materialized: Literal["table", "view", "incremental"] = "table"
     description: Text = ""
     tags: Names = ()
@@ -61,41 +64,52 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     profile: Flag = False
 
     def without_metadata(self) -> "Settings":
-        """The settings whose change calls for a build."""
-        return structs.replace(self, **{key: getattr(_PLAIN, key) for key in METADATA})
+        """Return only the settings whose change calls for a build, with the others at their defaults."""
+        defaults = {key: getattr(DEFAULT_SETTINGS, key) for key in METADATA}
+        return structs.replace(self, **defaults)
 
     @property
     def rewritten_by_hooks(self) -> bool:
+        """Whether one of the model's hooks may change its rows."""
         return any(hook.may_rewrite for hook in (*self.pre_hooks, *self.post_hooks))
 
     @property
     def keeps_rows(self) -> bool:
-        """Whether a build may write only a part of it."""
+        """Whether a build may write only a part of the table, and keep its other rows."""
         return self.materialized == "incremental" and self.incremental_strategy != "full_refresh"
 
     @property
     def partitioned(self) -> bool:
+        """Whether the model is built partition by partition."""
         return self.keeps_rows and self.grain is not None
 
     @property
     def ordered_by(self) -> str | None:
-        """Its partition column or its cursor."""
-        return (self.partition_column if self.grain else self.cursor) if self.keeps_rows else None
+        """The model's partition column or its cursor, or None if it is always built whole."""
+        if not self.keeps_rows:
+            return None
+        return self.partition_column if self.grain else self.cursor
 
     @property
     def key(self) -> tuple[str, ...]:
-        """The columns that its writes match on."""
-        return self.unique_key if self.keeps_rows and self.incremental_strategy in ("merge", "delete_insert") else ()
+        """The columns on which the model's writes match rows. It is empty if they match none."""
+        if self.keeps_rows and self.incremental_strategy in ("merge", "delete_insert"):
+            return self.unique_key
+        return ()
 
 
-_PLAIN = Settings()
+DEFAULT_SETTINGS = Settings()
 
 
-def too_large(settings: Struct, *keys: str) -> Iterator[tuple[str, str]]:
-    """Durations and counts of partitions, each with its key. The types do not say this, as state is read by them."""
+def find_oversized_values(settings: Struct, *keys: str) -> Iterator[tuple[str, str]]:
+    """Yield the key and a message for each duration or count of partitions that passes its limit.
+
+    The fields' types do not hold these limits, because stored state is decoded by the same types.
+    """
     for key in keys:
-        given = getattr(settings, key)
-        for value in given.values() if isinstance(given, dict) else [given]:
+        setting = getattr(settings, key)
+        values = setting.values() if isinstance(setting, dict) else [setting]
+        for value in values:
             if isinstance(value, int) and value > MOST_PARTITIONS:
                 yield key, f"`{key}` is {value} partitions, and the limit is {MOST_PARTITIONS:,}. Give fewer."
             elif isinstance(value, str) and durations.is_too_long(value.removeprefix("bounded-")):

@@ -11,7 +11,7 @@ from airflow_provider_sqb.errors import Diagnostic, ProjectError, did_you_mean
 from airflow_provider_sqb.project.formats.fields import check_fields
 from airflow_provider_sqb.project.formats.files import read_text
 from airflow_provider_sqb.project.formats.folders import find_files
-from airflow_provider_sqb.project.models.incremental import conflicts
+from airflow_provider_sqb.project.models.incremental import find_conflicts
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.python.model import FOLDER, Call, Code, Found, Module
 
@@ -98,4 +98,4 @@ def _conflicts(settings: Settings, given: Mapping[str, Any]) -> Iterator[tuple[s
     elif settings.key and settings.partition_column not in settings.key:
         yield "unique_key", "A Python model is asked only for its planned partitions. Add that column to `unique_key`."
     else:
-        yield from conflicts(settings, given)
+        yield from find_conflicts(settings, given)
