@@ -4,33 +4,39 @@ VENV ?= .venv
 CONSTRAINTS ?= constraints.txt
 MARKS ?= not thorough
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(CONSTRAINTS) --editable
+UV := .venv-uv/bin/uv
+INSTALL := $(UV) pip install --quiet --compile-bytecode
+DBT := dbt-core==1.11.16 dbt-duckdb==1.12.0
+PYTEST = pytest -n 2 --dist loadgroup -m "$(MARKS)" $(ARGS)
 QUICK := tests/planning tests/compiler tests/analysis
 # tests/support/trino.py has the same default.
 TRINO_PREFIX ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sqb-dev/trino-434
 
-.PHONY: help demo test test-all test-oldest quick lint format dev trino dbt bench
+# Tests start many processes, each of which would otherwise compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: help demo test test-all test-oldest test-newest quick lint format bench dev uv dbt trino
 
 help:
-	@echo "make demo     run the example project through Airflow"
-	@echo "make test     run the tests; ARGS='-k name' goes to pytest"
-	@echo "make test-all also the slow ones, most of them on Trino"
-	@echo "make test-oldest  the same on the oldest Airflow and libraries, in .venv-oldest"
-	@echo "make quick    run the core tests, on DuckDB, in under a minute"
-	@echo "make lint     check style, types and the direction of imports"
-	@echo "make format   fix what ruff can"
-	@echo "make bench    time sqb beside its peers; ARGS=--help lists the parts"
-	@echo "make dev      only install, into $(VENV)"
-	@echo "make dbt      install dbt for the tests that need it, into .venv-dbt"
-	@echo "make trino    install Trino for the tests that need it, with micromamba (1.4 GB)"
+	@echo "make demo         run the example project through Airflow"
+	@echo "make test         run the tests; ARGS='-k name' goes to pytest"
+	@echo "make test-all     also run the slow ones, marked thorough"
+	@echo "make test-oldest  run the tests on the oldest Airflow and libraries, in .venv-oldest"
+	@echo "make test-newest  run the tests on the newest ones, with no constraints, in .venv-newest"
+	@echo "make quick        run the tests of planning, the compiler and analysis"
+	@echo "make lint         check style, types and the direction of imports"
+	@echo "make format       fix what ruff can"
+	@echo "make bench        time sqb beside its peers; ARGS=--help lists the parts"
+	@echo "make dev          only install, into $(VENV)"
+	@echo "make uv           install uv, which installs the rest, into .venv-uv"
+	@echo "make dbt          install dbt for the tests that need it, into .venv-dbt"
+	@echo "make trino        install Trino for the tests that need it, with micromamba (1.4 GB)"
 
 demo: $(VENV)/.installed
 	@$(BIN)/sqb demo
 
-# Tests start many processes, each of which would compile the package again under PYTHONDONTWRITEBYTECODE.
 test: dev dbt
-	@$(BIN)/python -m compileall -q airflow_provider_sqb
-	$(BIN)/pytest -n 2 --dist loadgroup -m "$(MARKS)" $(ARGS)
+	$(BIN)/$(PYTEST)
 
 test-all:
 	$(MAKE) test MARKS=
@@ -43,8 +49,15 @@ test-oldest: .venv-oldest/constraints.txt
 	@mkdir -p $(@D)
 	@awk -F== '!seen[$$1]++' $^ > $@
 
+# Upgrades on every run. sqlglot's compiled build is left out, since it lags behind sqlglot and would hold it back.
+# dbt gets the same DuckDB, since an older one cannot open the files that the tests make.
+test-newest: | $(UV) .venv-newest/bin/pip .venv-newest-dbt/bin/pip
+	echo sqlglotc | $(INSTALL) --python .venv-newest --upgrade --excludes - --editable ".[dev]"
+	$(INSTALL) --python .venv-newest-dbt $(DBT) $$($(UV) pip freeze --quiet --python .venv-newest | grep '^duckdb==')
+	DBT_PROGRAM="$(CURDIR)/.venv-newest-dbt/bin/dbt" .venv-newest/bin/$(PYTEST)
+
 quick: dev
-	$(BIN)/pytest -n auto -k "not postgres and not trino" $(QUICK) $(ARGS)
+	$(BIN)/pytest -n auto -m "$(MARKS)" -k "not postgres and not trino" $(QUICK) $(ARGS)
 
 lint: dev
 	$(BIN)/ruff check .
@@ -61,30 +74,35 @@ bench: dev dbt
 
 dev: $(VENV)/.installed-dev
 
+uv: $(UV)
+
 dbt: .venv-dbt/.installed
 
-# Its pins clash with Airflow's, so it has an environment of its own.
-.venv-dbt/.installed: constraints.txt
-	$(PYTHON) -m venv .venv-dbt
-	@.venv-dbt/bin/python -m pip install --quiet --disable-pip-version-check dbt-core==1.11.16 dbt-duckdb==1.12.0 $$(grep '^duckdb==' constraints.txt)
+trino: $(TRINO_PREFIX)/opt/trino-server
+
+$(VENV)/.installed: pyproject.toml $(CONSTRAINTS) | $(UV) $(BIN)/pip
+	@echo "Installing into $(VENV). The first time takes about a minute."
+	@$(INSTALL) --python $(VENV) --constraint $(CONSTRAINTS) --editable .
 	@touch $@
 
-trino: $(TRINO_PREFIX)/opt/trino-server
+$(VENV)/.installed-dev: pyproject.toml $(CONSTRAINTS) | $(UV) $(BIN)/pip
+	@echo "Installing into $(VENV), with the development tools. The first time takes about a minute."
+	@$(INSTALL) --python $(VENV) --constraint $(CONSTRAINTS) --editable ".[dev]"
+	@touch $@ $(VENV)/.installed
+
+# dbt's pins clash with Airflow's, so it has an environment of its own.
+.venv-dbt/.installed: constraints.txt | $(UV) .venv-dbt/bin/pip
+	@$(INSTALL) --python .venv-dbt $(DBT) $$(grep '^duckdb==' constraints.txt)
+	@touch $@
+
+$(UV): | .venv-uv/bin/pip
+	@.venv-uv/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+# Makes an empty environment.
+%/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $*
 
 $(TRINO_PREFIX)/opt/trino-server:
 	@command -v micromamba >/dev/null || { echo "Trino comes from conda-forge: install micromamba first." >&2; exit 1; }
 	micromamba create --yes --quiet --prefix "$(TRINO_PREFIX)" --override-channels --channel conda-forge trino-server=434
-
-$(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.12")'
-	$(PYTHON) -m venv $(VENV)
-
-$(VENV)/.installed: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
-	@echo "Installing into $(VENV). The first time takes a few minutes."
-	@$(INSTALL) .
-	@touch $@
-
-$(VENV)/.installed-dev: pyproject.toml $(CONSTRAINTS) | $(BIN)/pip
-	@echo "Installing into $(VENV), with the development tools. The first time takes a few minutes."
-	@$(INSTALL) ".[dev]"
-	@touch $@ $(VENV)/.installed
