@@ -94,7 +94,7 @@ def _make_model_events(plan_id: str, ended: Ended) -> Events:
     events: Events = {}
     for step, outcome in ended:
         if not step.work.is_action:
-            relation = step.work.pointer or step.work.relation
+            relation = step.work.placement.public_relation
             events[relation] = _make_extra(step.name, plan_id, step.reason, step.unit, outcome.rows)
     return events
 

@@ -13,13 +13,14 @@ from airflow_provider_sqb.errors import PythonError, SqbError
 from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.checkpoint.findings import Findings, findings
 from airflow_provider_sqb.execution.checkpoint.intents import Intents, lost
-from airflow_provider_sqb.execution.writing import write
+from airflow_provider_sqb.execution.write import write_batch
 from airflow_provider_sqb.execution.writing.job import Job, Journal, Written
 from airflow_provider_sqb.execution.writing.own_views import OwnViews
-from airflow_provider_sqb.execution.writing.staging import conversions
+from airflow_provider_sqb.execution.writing.pointer import show_table
 from airflow_provider_sqb.partitions.spans import EVERYTHING
 from airflow_provider_sqb.plan.plan import Plan, Step
-from airflow_provider_sqb.plan.work import Work
+from airflow_provider_sqb.plan.work import TableWork, Work
+from airflow_provider_sqb.planning.strategies.parts.staging import split_conversions
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.state.lease import Lease
@@ -107,50 +108,67 @@ def _sweep(warehouse: Warehouse, work: Work) -> None:
 def _write(
     warehouse: Warehouse, checkpoint: Checkpoint, own: OwnViews, journal: Journal, tx: Transaction
 ) -> tuple[Written, Findings]:
+    """Write the batch, and read what its checkpoint must record."""
     unsettled = journal.unsettled
-    work = _as_it_stands(warehouse, tx, checkpoint.work, unsettled) if unsettled else checkpoint.work
+    work = _locate_relation(warehouse, tx, checkpoint.work, unsettled) if unsettled else checkpoint.work
+    placement = work.placement
     job = Job(warehouse, tx, work, own.query_of, journal)
-    written = write.write(job, checkpoint)
+    written = write_batch(job, checkpoint)
     if written.outcome == "skipped":
         return written, Findings()
     found = findings(warehouse, tx, work, written, checkpoint.sources)
     if not written.shadow:
-        job.show(
-            found.columns, checkpoint.node_state.shown, again=unsettled is not None or work.pointer_found != "view"
-        )
-    if work.compare and work.pointer and work.found is None and not work.changes:  # nothing was there to compare with
+        again = unsettled is not None or placement.pointer_found != "view"
+        show_table(job, found.columns, checkpoint.node_state.shown, again=again)
+    if _rests_on_comparison(work) and placement.pointer and placement.found is None:  # nothing was there to compare
         written = replace(written, unforeseen=(Change("data"),))
-    return _with_earlier_try(written, found, unsettled, checkpoint) if unsettled else written, found
+    if unsettled:
+        written = _with_earlier_try(written, found, unsettled, checkpoint)
+    return written, found
 
 
-def _as_it_stands(warehouse: Warehouse, tx: Transaction, work: Work, unsettled: Intent) -> Work:
-    """An unsettled write may have made the relation, or moved it already."""
-    if work.kind == "function" or work.copies_from or work.is_action:
+def _rests_on_comparison(work: Work) -> bool:
+    """Whether only a comparison of the rows can tell readers that the step changed anything."""
+    return isinstance(work, TableWork) and work.compare and not work.changes
+
+
+def _locate_relation(warehouse: Warehouse, tx: Transaction, work: Work, unsettled: Intent) -> Work:
+    """Return the work with its relation where it is now. An unsettled write may have made it, or moved it already."""
+    placement = work.placement
+    if work.kind == "function" or work.is_action or placement.copies_from:
         return work
-    places = [
-        work.moves_from or work.relation,
-        *(unsettled.places if work.found and not work.pointer else ()),
-        work.relation,
-    ]
+    places = [placement.old_relation]
+    if placement.found and not placement.pointer:
+        places += unsettled.places
+    places.append(placement.relation)
     present = warehouse.catalog(tx, places)
-    place = next((each for each in places if each in present), None)
-    if place is None:
-        return structs.replace(work, found=None, moves_from=None)
-    return structs.replace(work, found=present[place].kind, moves_from=None if place == work.relation else place)
+    for place in places:
+        if place in present:
+            moves_from = None if place == placement.relation else place
+            placement = structs.replace(placement, found=present[place].kind, moves_from=moves_from)
+            return structs.replace(work, placement=placement)
+    return structs.replace(work, placement=structs.replace(placement, found=None, moves_from=None))
 
 
 def _with_earlier_try(written: Written, found: Findings, unsettled: Intent, checkpoint: Checkpoint) -> Written:
-    """What that try changed no longer shows as a difference, and readers must still learn of it."""
-    work, built = checkpoint.work, checkpoint.node_state.built
-    unforeseen = list(unsettled.unforeseen if unsettled.pending_work.work == checkpoint.key else ())
-    unforeseen += [Change("data")] if work.compare and not work.changes else []
-    if work.write_scope.keeps & (EVERYTHING if unsettled.pending_work.spans is None else unsettled.pending_work.spans):
-        unforeseen += (
-            unsettled.pending_work.changes if unsettled.pending_work.work != checkpoint.key else ()
-        )  # it stays as it landed
-    in_place = work.write_scope.mode in ("partitions", "cursor")
-    before = dict(map(structs.astuple, built.columns)) if built and in_place else {}
-    retyped = [checkpoint.fold(c.name) for c in found.columns if before.get(c.name, c.type) != c.type]
-    converted, surprise = conversions(work, retyped)
+    """Add what an unsettled write changed. It no longer shows as a difference, and readers must still learn of it."""
+    work = checkpoint.work
+    earlier = unsettled.pending_work
+    unforeseen = list(written.unforeseen)
+    if earlier.work == checkpoint.key:
+        unforeseen += unsettled.unforeseen
+    elif work.write_scope.keeps & (EVERYTHING if earlier.spans is None else earlier.spans):
+        unforeseen += earlier.changes  # kept history stays as that write left it
+    if _rests_on_comparison(work):
+        unforeseen.append(Change("data"))
+
+    built = checkpoint.node_state.built
+    retyped = []
+    if built and work.write_scope.in_place:
+        old_types = {column.name: column.type for column in built.columns}
+        for column in found.columns:
+            if old_types.get(column.name, column.type) != column.type:
+                retyped.append(checkpoint.fold(column.name))
+    converted, surprising = split_conversions(work, retyped)
     changes = None if written.changes is None else merged([*written.changes, *converted])
-    return replace(written, changes=changes, unforeseen=merged([*written.unforeseen, *unforeseen, *surprise]))
+    return replace(written, changes=changes, unforeseen=merged([*unforeseen, *surprising]))

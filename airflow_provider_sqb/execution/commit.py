@@ -9,7 +9,9 @@ from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.checkpoint.findings import Findings, findings
 from airflow_provider_sqb.execution.start import start
 from airflow_provider_sqb.execution.writing.job import Written
+from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.plan import Plan, Step
+from airflow_provider_sqb.plan.write_scope import AllRows, CursorRows, PartitionRows
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace
@@ -87,5 +89,12 @@ class _Inside(Backend):
 
 
 def _written(step: Step) -> Written:
-    write_scope = step.work.write_scope
-    return Written(spans=~write_scope.keeps if write_scope.mode == "whole" else write_scope.spans)
+    """Return what the step's printed statements write."""
+    scope = step.work.write_scope
+    if isinstance(scope, AllRows):
+        return Written(spans=~scope.keeps)
+    if isinstance(scope, PartitionRows):
+        return Written(spans=scope.spans)
+    if isinstance(scope, CursorRows):
+        return Written(spans=scope.replay)
+    return Written(spans=NOTHING)

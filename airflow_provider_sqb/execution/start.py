@@ -11,7 +11,7 @@ from airflow_provider_sqb.execution.environments.activity import record_environm
 from airflow_provider_sqb.execution.environments.pointers import apply_pointers
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.plan import Plan
-from airflow_provider_sqb.plan.work import Advance, Amendment, NewSnapshot, PlannedRestatement, StartRecords
+from airflow_provider_sqb.plan.start_records import Advance, Amendment, NewSnapshot, PlannedRestatement, StartRecords
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace, Record

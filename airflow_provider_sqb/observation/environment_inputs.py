@@ -9,7 +9,7 @@ from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.observation.inputs import OBSERVERS, observed_sources, relations_of, without_newcomers
 from airflow_provider_sqb.observation.sources import observe_source
 from airflow_provider_sqb.partitions.spans import NOTHING
-from airflow_provider_sqb.plan.work import Branch
+from airflow_provider_sqb.plan.start_records import Branch
 from airflow_provider_sqb.planning.environments.mirrors import taken_over, wanted_of_prod
 from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, wanted_records

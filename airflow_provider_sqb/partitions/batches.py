@@ -1,5 +1,6 @@
 """Cuts work into batches of partitions."""
 
+from airflow_provider_sqb.limits import MOST_BATCHES
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import Spans
 
@@ -18,3 +19,10 @@ def next_batch(remaining: Spans, known: Spans, axis: Axis, size: int | None) -> 
 
 def batch_count(spans: Spans, axis: Axis, size: int | None) -> int:
     return max(1, -(-axis.count(spans) // size)) if size else 1
+
+
+def too_many_batches(count: int) -> str | None:
+    """Return the end of a sentence about a model that would take more batches than a step may have."""
+    if count <= MOST_BATCHES:
+        return None
+    return f"would take {count:,} batches, and a step may have {MOST_BATCHES:,}. Raise its `batch_size`."

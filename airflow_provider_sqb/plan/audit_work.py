@@ -13,6 +13,10 @@ ROWS = "sqb_audited_rows_"
 
 
 class AuditWork(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The private part of an audit: its query or its rule, ready to run."""
+
+    version: int
+    """The `WORK_VERSION` of the code that planned it."""
     name: str
     path: str
     line: int
@@ -20,7 +24,7 @@ class AuditWork(Struct, frozen=True, kw_only=True, omit_defaults=True):
     definition: str
     """A digest, which covers the views that it reads through."""
     text: str = ""
-    """The same of the SQL as it is written, which no upgrade of the analysis changes."""
+    """A digest of the SQL as it is written, which no upgrade of the analysis changes."""
     others: tuple[str, ...] = ()
     """The models and sources whose new rows call for it again. Its owner's are audited as they are written."""
     declared: Audit | None = None
@@ -33,6 +37,7 @@ class AuditWork(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Of the contract's types."""
 
     def identity(self, versions: Mapping[str, str]) -> str:
+        """Return a digest that is equal as long as the audit and the contents of its other inputs are."""
         return digest(self.definition, [versions.get(name, "") for name in self.others])
 
 

@@ -8,6 +8,8 @@ MetricState = Literal["added", "removed", "directly_modified", "indirectly_impac
 
 
 class MetricChange(Struct, frozen=True):
+    """How a metric differs from the one on record, or how the plan's new code reaches it."""
+
     name: str
     change: MetricState
     changed: tuple[str, ...] = ()
@@ -19,6 +21,11 @@ class MetricChange(Struct, frozen=True):
 
     @property
     def why(self) -> str:
-        causes = [", ".join(self.changed), ", ".join(self.because_of)]
-        via = f" (via {', '.join(self.via)})" if self.via and self.via != self.because_of else ""
-        return ": ".join(filter(None, (self.change.replace("_", " "), "; also ".join(filter(None, causes))))) + via
+        """The change and its causes as a phrase."""
+        phrase = self.change.replace("_", " ")
+        causes = [", ".join(names) for names in (self.changed, self.because_of) if names]
+        if causes:
+            phrase += f": {'; also '.join(causes)}"
+        if self.via and self.via != self.because_of:
+            phrase += f" (via {', '.join(self.via)})"
+        return phrase

@@ -9,7 +9,9 @@ from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.plan.audit_work import AuditStep
 from airflow_provider_sqb.plan.metric_work import MetricChange
 from airflow_provider_sqb.plan.request import Request
-from airflow_provider_sqb.plan.work import StartRecords, Work
+from airflow_provider_sqb.plan.start_records import StartRecords
+from airflow_provider_sqb.plan.version import PLAN_VERSION, WORK_VERSION
+from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.state.records import Namespace
 
 Reason = Literal[
@@ -27,7 +29,6 @@ Reason = Literal[
 ]
 Category = Literal["breaking", "non_breaking"]
 Unit = Literal["full_model"] | dict[str, Any]
-VERSION = 1
 
 
 class Sql(Struct, frozen=True):
@@ -76,13 +77,21 @@ class Step(Struct, frozen=True, kw_only=True):
         """The reason as a phrase, for logs and tables."""
         phrase = self.reason.replace("_", " ")
         if self.because_of:
-            by_inputs = self.reason in ("upstream_changed", "source_changed", "function_changed")
-            phrase += f"{':' if by_inputs else ', and so did' if phrase.endswith('changed') else ', after'} "
+            if self.reason in ("upstream_changed", "source_changed", "function_changed"):
+                phrase += ": "
+            elif phrase.endswith("changed"):
+                phrase += ", and so did "
+            else:
+                phrase += ", after "
             phrase += ", ".join(self.because_of)
-        return f"{phrase} (via {', '.join(self.via)})" if self.via else phrase
+        if self.via:
+            phrase += f" (via {', '.join(self.via)})"
+        return phrase
 
 
 class Cost(Struct, frozen=True):
+    """In compute units, of which a whole table costs one."""
+
     planned: float = 0
     avoided: float = 0
     seconds: float | None = None
@@ -90,7 +99,9 @@ class Cost(Struct, frozen=True):
 
 
 class Plan(Struct, frozen=True, kw_only=True):
-    version: int = VERSION
+    """The work that a run is to do, in order, with the reasons for it."""
+
+    version: int = PLAN_VERSION
     plan_id: str
     project: str
     schema: str
@@ -123,7 +134,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         return Namespace(self.project, self.schema, self.environment)
 
     def only(self, name: str) -> Self:
-        """The part of a started plan that one model's task needs. Its size does not grow with the project."""
+        """Return the part of a started plan that one model's task needs. Its size does not grow with the project."""
         return type(self)(
             plan_id=self.plan_id,
             project=self.project,
@@ -136,7 +147,7 @@ class Plan(Struct, frozen=True, kw_only=True):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The plan document, in JSON's types."""
+        """Return the plan's document, in JSON's types."""
         public = msgspec.structs.replace(self, start_records=StartRecords())
         document: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(public))
         del document["start_records"]
@@ -144,10 +155,39 @@ class Plan(Struct, frozen=True, kw_only=True):
 
     @classmethod
     def from_dict(cls, document: dict[str, Any]) -> Self:
+        """Read a plan's document. One whose steps another version of this package planned is refused."""
+        _check_work_versions(document)
         try:
             plan = msgspec.convert(document, cls)
         except msgspec.ValidationError as error:
             raise SqbError(f"This is not a plan that this release can read ({error}). Plan again.") from None
-        if plan.version > VERSION:
+        if plan.version > PLAN_VERSION:
             raise SqbError(f"The plan has version {plan.version}, from a newer release. Upgrade, or plan again.")
         return plan
+
+
+class _VersionedWork(Struct):
+    version: int = 1
+
+
+class _VersionedStep(Struct):
+    work: _VersionedWork
+
+
+class _VersionedPlan(Struct):
+    """Just enough of a document to tell who planned it, whatever else has changed."""
+
+    models: list[_VersionedStep] = []
+    audits: list[_VersionedStep] = []
+
+
+def _check_work_versions(document: dict[str, Any]) -> None:
+    try:
+        plan = msgspec.convert(document, _VersionedPlan)
+    except msgspec.ValidationError:
+        return  # reading all of it tells what is wrong
+    if any(step.work.version != WORK_VERSION for step in plan.models + plan.audits):
+        raise SqbError(
+            "This plan was made by another version of airflow-provider-sqb, as happens during a deploy."
+            " Nothing was built. Start a new run."
+        )

@@ -21,7 +21,7 @@ class Restatement(Struct, frozen=True, kw_only=True):
     end: str | None = None
     """A date as the end includes that day. If `start` and `end` are one moment, it is the partition there."""
     token: str | None = None
-    """Names the occasion, such as a task of a DAG run, so that a repeat of it owes nothing more."""
+    """Names what asked for it, such as a task of a DAG run, so that a repeat of it owes nothing more."""
 
     def __post_init__(self) -> None:
         if self.partitions is not None and (self.start or self.end):
@@ -31,6 +31,8 @@ class Restatement(Struct, frozen=True, kw_only=True):
 
 
 class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Which models to plan, and how to build them."""
+
     scope: Scope = "auto"
     """`auto`: whatever is stale. `changed`: code only. `refresh`: data only. `all`: stale or not."""
     models: tuple[str, ...] = ()
@@ -71,6 +73,7 @@ class Request(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def forces(self) -> bool:
+        """Whether the selected models are built even if they are fresh."""
         return bool(self.force or self.scope == "all" or self.models or self.full_refresh or self.start or self.end)
 
     @property

@@ -7,7 +7,7 @@ from msgspec import structs
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.plan.plan import Plan, Step
-from airflow_provider_sqb.plan.work import Amendment, StartRecords
+from airflow_provider_sqb.plan.start_records import Amendment, StartRecords
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.offline.recorded_inputs import OfflineInputs, offline_diagnostics, offline_warnings
 from airflow_provider_sqb.planning.steps.advances import plan_advances

@@ -8,7 +8,9 @@ from airflow_provider_sqb.compiler.render import inlined, unrenderable
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.partitions.keys import parse_interval
 from airflow_provider_sqb.plan.plan import Step
-from airflow_provider_sqb.plan.work import PlannedRestatement
+from airflow_provider_sqb.plan.start_records import PlannedRestatement
+from airflow_provider_sqb.plan.work import ReuseWork
+from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
@@ -20,6 +22,7 @@ from airflow_provider_sqb.planning.staleness.assessment import Staleness, Stalen
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.write_scope import Decision, WriteScopeDecider
 from airflow_provider_sqb.planning.steps.step_maker import StepMaker
+from airflow_provider_sqb.planning.steps.work_maker import WorkMaker
 from airflow_provider_sqb.planning.validation.sizes import Sizes, check_views
 from airflow_provider_sqb.state.records import PendingWork
 from airflow_provider_sqb.warehouses.sql.statements import Statements
@@ -63,11 +66,10 @@ def _walk(
         KnownColumns(graph, plan_inputs, sql),
     )
     propagation, sizes = Propagation(graph, draft.ledger, draft.columns), Sizes()
-    assessor, decider, maker = (
-        StalenessAssessor(plan_inputs, propagation),
-        WriteScopeDecider(plan_inputs, scope, propagation),
-        StepMaker(plan_inputs, propagation, sql, draft.stale, draft.steps, scope.forced),
-    )
+    assessor = StalenessAssessor(plan_inputs, propagation)
+    decider = WriteScopeDecider(plan_inputs, scope, propagation)
+    work_maker = WorkMaker(plan_inputs, propagation, sql, draft.stale, draft.steps, scope.forced)
+    step_maker = StepMaker(plan_inputs, propagation, sql)
     # A first build needs no lineage, unless something after it does.
     analysed = graph.upstream(
         n.name for n in scope.nodes if thorough or plan_inputs.node_state(n.name).built or n.settings.keeps_rows
@@ -96,7 +98,7 @@ def _walk(
             return stale, None
         draft.decisions[node.name] = decision
         try:
-            return stale, maker.step(node, stale, decision)
+            return stale, step_maker.make_step(node, stale, decision, work_maker.make_work(node, stale, decision))
         except ProjectError as error:
             others = unrenderable((each for each in scope.nodes if each.name in scope.selected), graph, sql)
             raise ProjectError([*error.diagnostics, *others]) from None
@@ -111,7 +113,9 @@ def _walk(
             sizes.add(step)
             draft.steps[node.name] = step
             work = step.work
-            draft.ledger.add(node.name, work.position.work, work.changes, work.ready.version if work.ready else "")
+            draft.ledger.add(
+                node.name, work.position.work, work.changes, work.restores if isinstance(work, ReuseWork) else ""
+            )
             _foresee(node, stale, step, draft.columns, node.name in analysed)
         elif stale.diff and not node.holds_rows:
             propagation.outdated_views.add(node.name)
@@ -145,12 +149,15 @@ def _calls_for_build(node: Node, stale: Staleness, draft: Draft) -> bool:
 
 
 def _foresee(node: Node, stale: Staleness, step: Step, columns: Columns, needed: bool) -> None:
-    mode = step.work.write_scope.mode
+    scope = step.work.write_scope
     columns.foresee_types(node, edited="code" in stale.causes)
-    if mode in ("partitions", "cursor"):
+    if scope.in_place:
         columns.foresee_in_place(node)
-    elif mode == "whole" and (
-        step.work.ready or stale.diff or stale.own == "first_run" or (stale.old and stale.old.settings.keeps_rows)
+    elif isinstance(scope, AllRows) and (
+        isinstance(step.work, ReuseWork)
+        or stale.diff
+        or stale.own == "first_run"
+        or (stale.old and stale.old.settings.keeps_rows)
     ):
         columns.foresee(node, needed=needed)
 

@@ -73,4 +73,6 @@ def name_lists(plan: Plan) -> list[tuple[str, tuple[str, ...], str]]:
 
 def manner(step: Step) -> str:
     """Empty for a step that builds in the usual way."""
-    return "virtual update" if step.action == "virtual_update" else "preview" if step.work.write_scope.preview else ""
+    if step.action == "virtual_update":
+        return "virtual update"
+    return "preview" if step.work.write_scope.is_preview else ""

@@ -79,10 +79,7 @@ class Warehouse(Database):
         axis: Axis | None = None,
     ) -> None:
         """Like `replace`, for rows that wait in another table, which goes."""
-        for statement in [
-            *([self.sql.drop(found, relation)] if found else []),
-            *self.sql.move("table", built, relation),
-        ]:
+        for statement in self.sql.swap_in(relation, built, found, True, axis):
             tx.write(statement)
 
     def move(self, tx: Transaction, kind: Kind, old: Relation, new: Relation) -> None:

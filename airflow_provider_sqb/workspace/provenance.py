@@ -9,7 +9,7 @@ from airflow_provider_sqb.analysis.flows import ALL, ROWS, Flow
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.plan.plan import Plan, Step
-from airflow_provider_sqb.plan.work import Work
+from airflow_provider_sqb.plan.work import ReuseWork, Work
 from airflow_provider_sqb.project.environments import relation_in
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.datasets import DatasetName, file_name, naming
@@ -65,16 +65,16 @@ def _output(step: Step) -> Relation | None:
     work = step.work
     if work.is_action:
         return work.relations.get(FILLS)
-    return None if step.action == "record" or work.kind == "function" else work.pointer or work.relation
+    return None if step.action == "record" or work.kind == "function" else work.placement.public_relation
 
 
 def _promoted_from(work: Work) -> str:
-    return work.ready.environment if work.ready and work.ready.built else ""
+    return work.promotion.environment if work.promotion and isinstance(work, ReuseWork) else ""
 
 
 def _inputs(work: Work, graph: Callable[[], Graph]) -> Places:
     if environment := _promoted_from(work):
-        return {"": relation_in(work.pointer or work.relation, environment)}
+        return {"": relation_in(work.placement.public_relation, environment)}
     if work.definition.seed:
         return {"": work.path}
     return {**work.parents, **dict(_sources(work, graph))}

@@ -157,7 +157,7 @@ def test_ten_years_of_hours_fit_in_a_step_and_a_century_does_not(duck, monkeypat
 
     duck.write(hourly=partitioned("select seen_at as day from raw.visits where shopper = 2", "hour", "batch_size 1"))
     with monkeypatch.context() as patch:
-        patch.setattr("airflow_provider_sqb.planning.validation.sizes.MOST_BATCHES", 1)
+        patch.setattr("airflow_provider_sqb.partitions.batches.MOST_BATCHES", 1)
         assert "would take 2 batches, and a step may have 1" in str(duck.attempt().errors[0])
     duck.run()
     with pytest.raises(SqbError, match=r"models/hourly.sql:1: .* 876,600 batches, .* Raise its `batch_size`"):

@@ -19,10 +19,10 @@ from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, Spans
 from airflow_provider_sqb.plan.plan import Plan, Step
-from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.quality import Checked
-from airflow_provider_sqb.state.records import NodeState, PendingWork, Record, Shadow
+from airflow_provider_sqb.state.records import NodeState, PendingWork, Record
 from airflow_provider_sqb.state.store import Store
 
 
@@ -71,24 +71,19 @@ class Checkpoint:
         if not self.continues and any(map(self.progress.surprised, work.inputs.keys() - work.sources.keys())):
             raise UnforeseenError(f"State moved: an input of `{name}` changed more than was planned. Plan again.")
 
-    def remaining(self) -> Spans:
-        own = (
-            pending_work.spans
-            for pending_work in self.node_state.pending_work
-            if pending_work.work == self.key and pending_work.spans
-        )
-        return Spans.union(own) if self.continues else self.work.write_scope.spans
+    @property
+    def is_first_batch(self) -> bool:
+        """Whether no batch of this work has committed, either to the table or to a shadow table."""
+        shadow = self.node_state.shadow
+        rebuilding = shadow is not None and shadow.work == self.key and shadow != shadow.abandoned()
+        return not (self.continues or rebuilding)
 
-    def blank_shadow(self, axis: Axis) -> Shadow:
-        return Shadow(
-            work=self.key,
-            recipe=self.work.recipe,
-            reason=self.step.reason,
-            relation=Relation(self.work.relation.schema, f"sqb_rebuild_{digest(self.plan.namespace, self.step.name)}"),
-            axis=axis,
-            input_positions=self._positions(),
-            settles=self.work.settles,
-        )
+    @property
+    def remaining(self) -> Spans | None:
+        """What earlier batches of this work have left to write in the table. None if there were none."""
+        if not self.continues:
+            return None
+        return Spans.union(work.spans for work in self.node_state.pending_work if work.work == self.key and work.spans)
 
     @property
     def sources(self) -> dict[str, NodeState]:
@@ -106,7 +101,7 @@ class Checkpoint:
         self._succeed()
         if (before and before.seq) != (self.node_state.built and self.node_state.built.seq):
             raise StateMovedError(f"State moved: `{self.step.name}` was taken back to prod's meanwhile. Plan again.")
-        if self.work.ready and self.work.ready.environment:
+        if self.work.promotion:
             check_version(store, self.node_state, self.work)
 
     def _succeed(self) -> None:
@@ -127,7 +122,7 @@ class Checkpoint:
             self.store.append(node_state, self._record(written, "batch"))
             return
         built = Summary(self.work, self.node_state, written, found, self._seconds).built(
-            self._positions(), self.inputs, self.progress.later(self.step.name)
+            self.input_positions, self.inputs, self.progress.later(self.step.name)
         )
         built = built if self._saw_all else structs.replace(built, identity="")
         pending_work = [
@@ -173,7 +168,7 @@ class Checkpoint:
     @property
     def _saw_all(self) -> bool:
         """Whether each input was whole, and just as the plan had it."""
-        node_states = ((self.inputs.get(name), seq) for name, seq in self._positions().items())
+        node_states = ((self.inputs.get(name), seq) for name, seq in self.input_positions.items())
         return all(
             node_state is None or (node_state.seq == seq and not (node_state.pending_work or node_state.intent))
             for node_state, seq in node_states
@@ -185,7 +180,7 @@ class Checkpoint:
         record = structs.replace(record, changes=written.changes or ())
         if self.work.is_action:
             built = Summary(self.work, node_state, written, Findings(), self._seconds).built(
-                self._positions(), self.inputs, ()
+                self.input_positions, self.inputs, ()
             )
             record = structs.replace(record, definition=self.work.definition)
             node_state = structs.replace(
@@ -195,14 +190,14 @@ class Checkpoint:
             )
         elif node_state.built and not node_state.borrowed:
             node_state = structs.replace(
-                node_state, built=structs.replace(node_state.built, input_positions=self._positions(), at=record.at)
+                node_state, built=structs.replace(node_state.built, input_positions=self.input_positions, at=record.at)
             )
         self.store.append(node_state, record)
 
     def _audits(self, written: Written) -> dict[str, Checked]:
         """After a part of the model, only the audits that have passed all of its rows before still stand."""
         work = self.work
-        if work.write_scope.mode == "whole":
+        if isinstance(work.write_scope, AllRows):
             ours = (result for result in written.audits if result.name in self._identities)
             return checked(work.audits, ours, self._identities, self.node_state.seq + 1)
         same = {(audit.name, audit.definition) for audit in work.audits}
@@ -234,7 +229,9 @@ class Checkpoint:
     def _seconds(self) -> float:
         return round(time.monotonic() - self.began, 3)
 
-    def _positions(self) -> dict[str, int]:
+    @property
+    def input_positions(self) -> dict[str, int]:
+        """For each input, the last record that this step accounts for."""
         return {name: self.progress.accounted_for(name) for name in self.work.inputs}
 
     def _rest(self, written: Written, axis: Axis | None) -> PendingWork:

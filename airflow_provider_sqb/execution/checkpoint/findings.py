@@ -37,7 +37,7 @@ def findings(
     warehouse: Warehouse, tx: Transaction, work: Work, written: Written, sources: Mapping[str, NodeState] | None
 ) -> Findings:
     """Without the sources' heads, they are not looked at again."""
-    wrote = (written.shadow or work.write_scope.mode != "nothing") and not work.fills
+    wrote = (written.shadow or work.write_scope.writes_rows) and not work.fills
     drift = tuple(drifted(warehouse, tx, work, sources, written.spans)) if sources is not None and wrote else ()
     if written.shadow or work.kind == "function" or work.is_action:
         return Findings(drift=drift)

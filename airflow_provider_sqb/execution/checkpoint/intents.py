@@ -7,9 +7,10 @@ from msgspec import structs
 
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import TransientError
-from airflow_provider_sqb.execution.writing.job import Announcement, Journal
+from airflow_provider_sqb.execution.writing.job import Journal
 from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.plan.plan import Plan, Step
+from airflow_provider_sqb.planning.strategies.operations import Announcement
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.state.lease import Lease
@@ -110,7 +111,7 @@ def _intent(step: Step, what: Announcement) -> Intent:
         pending_work=pending_work,
         relation=work.relation,
         moves_from=what.moves_from,
-        pointer=work.pointer,
+        pointer=work.placement.pointer,
         unforeseen=what.unforeseen,
         by_cursor=what.by_cursor,
         high=what.high,

@@ -11,7 +11,8 @@ from airflow_provider_sqb.execution.checkpoint.findings import Findings
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
-from airflow_provider_sqb.plan.work import Work
+from airflow_provider_sqb.plan.work import ReuseWork, ViewWork, Work
+from airflow_provider_sqb.plan.write_scope import AllRows, PartitionRows
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.records import Built, NodeState, Outdated, Record
 
@@ -27,7 +28,8 @@ class Summary:
     def built(self, positions: dict[str, int], inputs: Mapping[str, NodeState], earlier: Sequence[Record]) -> Built:
         """`earlier` has the model's records since the plan, among them this work's other batches."""
         work, last, seq = self.work, self.node_state.built, self.node_state.seq + 1
-        definition, mode = work.definition, work.write_scope.mode
+        definition = work.definition
+        scope = work.write_scope
         axis = self.found.axis
         same = (
             last
@@ -35,7 +37,7 @@ class Summary:
             else None
         )
         batches = sum(record.seconds or 0 for record in earlier if record.work == work.position.work)
-        ready = work.ready and work.ready.built
+        ready = work.built if isinstance(work, ReuseWork) else None
         built = Built(
             seq=seq,
             at=clock.now(),
@@ -47,36 +49,40 @@ class Summary:
             input_positions=positions,
             input_columns=work.source_columns | {name: _column_names(inputs[name]) for name in work.parents},
             input_relations=work.parents if definition.materialized in ("view", "function") else {},
-            input_types=self._input_types(inputs) if work.source_types is not None else {},
+            input_types=self._input_types(inputs),
             view_query=work.query if definition.materialized == "view" else None,
             former=self._former(),
             axis=axis,
             extent=self.found.extent,
             outdated=tuple(self._outdated(axis)) if axis else (),
-            rows=None if axis else last.rows if last and mode == "nothing" else self.written.rows,
-            seconds=last.seconds if last and mode != "whole" else round(self.seconds + batches, 3),
+            rows=None if axis else last.rows if last and not scope.writes_rows else self.written.rows,
+            seconds=last.seconds if last and not isinstance(scope, AllRows) else round(self.seconds + batches, 3),
             partial_seconds=self._partial_seconds(axis),
             action=work.is_action,
-            versioned=work.pointer is not None,
-            shared=bool(work.pointer and ready and ready.shared),
-            identity=work.identity,
+            versioned=work.placement.pointer is not None,
+            shared=bool(work.placement.pointer and ready and ready.shared),
+            identity=work.placement.identity,
         )
         return structs.replace(built, outdated=ready.outdated, seconds=ready.seconds) if ready else built
 
     def _input_types(self, inputs: Mapping[str, NodeState]) -> dict[str, str]:
+        if not isinstance(self.work, ViewWork) or self.work.source_types is None:
+            return {}
         builds = ((name, inputs[name].built) for name in self.work.parents)
-        return (self.work.source_types or {}) | {name: digest(built.columns) for name, built in builds if built}
+        return self.work.source_types | {name: digest(built.columns) for name, built in builds if built}
 
     def _former(self) -> tuple[Relation, ...]:
         last = self.node_state.built
-        stays = last and not (last.action or self.work.moves_from or last.versioned or self.node_state.fork)
+        stays = last and not (last.action or self.work.placement.moves_from or last.versioned or self.node_state.fork)
         places = (*last.former, *([last.relation] if stays else [])) if last else ()
-        return tuple(place for place in places if place not in (self.work.relation, self.work.pointer))
+        return tuple(place for place in places if place not in (self.work.relation, self.work.placement.pointer))
 
     def _partial_seconds(self, axis: Axis | None) -> float | None:
-        if axis is None or self.work.write_scope.mode in ("whole", "nothing"):
+        scope = self.work.write_scope
+        if axis is None or not scope.in_place:
             return self.node_state.built.partial_seconds if self.node_state.built else None
-        return round(self.seconds / max(axis.count(self.written.spans & self.work.write_scope.known), 1), 6)
+        partitions = axis.count(self.written.spans & scope.known) if isinstance(scope, PartitionRows) else 1
+        return round(self.seconds / max(partitions, 1), 6)
 
     def _outdated(self, axis: Axis) -> Iterator[Outdated]:
         """Each part of history belongs to one older definition: the first that was left behind there."""

@@ -8,7 +8,8 @@ from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import StateMovedError
 from airflow_provider_sqb.execution.checkpoint.progress import Progress
 from airflow_provider_sqb.plan.plan import Plan
-from airflow_provider_sqb.plan.work import Branch, LogPosition
+from airflow_provider_sqb.plan.start_records import Branch
+from airflow_provider_sqb.plan.work import LogPosition
 from airflow_provider_sqb.planning.environments.mirrors import taken_over
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity, Run
 from airflow_provider_sqb.state.store import Store

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import structs
 
 from airflow_provider_sqb.execution.writing.own_views import OwnViews
-from airflow_provider_sqb.plan.work import Pointer
+from airflow_provider_sqb.plan.start_records import Pointer
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.lease import Lease

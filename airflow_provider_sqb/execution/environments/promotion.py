@@ -11,7 +11,7 @@ from airflow_provider_sqb.execution.environments.pointers import apply_pointers
 from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
 from airflow_provider_sqb.execution.runner import run_plan
 from airflow_provider_sqb.plan.plan import Plan, Step
-from airflow_provider_sqb.plan.work import Pointer
+from airflow_provider_sqb.plan.start_records import Pointer
 from airflow_provider_sqb.planning.steps.pointers import shown
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.backend import Backend

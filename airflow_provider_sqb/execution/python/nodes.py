@@ -1,11 +1,10 @@
-"""The step of a Python node."""
+"""Runs the step of a Python node."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import msgspec
-from msgspec import structs
 
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import PythonError
@@ -16,146 +15,162 @@ from airflow_provider_sqb.execution.results import AuditResult
 from airflow_provider_sqb.execution.writing.job import Job, Written
 from airflow_provider_sqb.nodes import Context, Skipped
 from airflow_provider_sqb.partitions.axis import kind_of
-from airflow_provider_sqb.partitions.batches import next_batch
 from airflow_provider_sqb.partitions.keys import every_key
-from airflow_provider_sqb.partitions.spans import NOTHING, Spans
+from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.plan import Plan, Step
+from airflow_provider_sqb.plan.work import ActionWork
+from airflow_provider_sqb.plan.write_scope import PartitionRows
+from airflow_provider_sqb.planning.strategies.partitions import next_partitions
+from airflow_provider_sqb.planning.strategies.strategy import TableFacts
+from airflow_provider_sqb.project.python.model import Code
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.state.axes import ModelMismatchError, axis_of
+from airflow_provider_sqb.state.axes import ModelMismatchError
 from airflow_provider_sqb.warehouses.sql import ranges
 
 _LONGEST_RESULT = 10_000
-"""In bytes of JSON. A larger one is not kept."""
+"""In bytes of JSON. A larger result is not kept."""
+
+WriteQuery = Callable[[str], Written]
+"""Writes the rows of a query into the model's table."""
 
 
-def context(job: Job, plan: Plan, step: Step) -> Context:
-    work, sql = job.work, job.sql
-    this = work.relations.get(FILLS) if work.is_action else work.relation
+def make_context(job: Job, plan: Plan, step: Step) -> Context:
+    """Return what a node's or a hook's function is called with."""
+    work = job.work
+    this = work.loaded_relation if isinstance(work, ActionWork) else work.relation
+    readable = {name: job.sql.relation(relation) for name, relation in work.relations.items() if name != FILLS}
     return Context(
         name=step.name,
         environment=plan.environment,
         connection=job.tx.connection,
-        this=sql.relation(this) if this else None,
-        _relations={name: sql.relation(relation) for name, relation in work.relations.items() if name != FILLS},
+        this=job.sql.relation(this) if this else None,
+        _relations=readable,
         _run=job.tx.execute,
     )
 
 
-def write_python(job: Job, ctx: Context, remaining: Spans, write: Callable[[Job], Written]) -> Written:
-    """`write` takes a model's rows from there, as it would a query's."""
-    code = job.work.definition.code
+def run_python(job: Job, context: Context, table: TableFacts, write: WriteQuery) -> Written:
+    """Call the node's function. The rows that a model returns are handed to `write`, as a query."""
+    work = job.work
+    code = work.definition.code
     assert code
     try:
-        if code.role == "model":
-            return _model(job, ctx, remaining, write)
-        return _check(job, ctx) if code.role == "check" else _action(job, ctx)
+        if not isinstance(work, ActionWork):
+            return _run_model(job, context, table, write)
+        if code.role == "check":
+            return _run_check(job, code, context)
+        return _run_action(job, work, code, context)
     except Skipped as skip:
-        return Written(spans=NOTHING, changes=(), outcome="skipped", result=job.warehouse.masked(str(skip)) or None)
+        why = job.warehouse.masked(str(skip)) or None
+        return Written(spans=NOTHING, changes=(), outcome="skipped", result=why)
 
 
-def _model(job: Job, ctx: Context, remaining: Spans, write: Callable[[Job], Written]) -> Written:
-    work, alone = job.work, True
-    old = _columns(job, work.moves_from or work.copies_from or work.relation)
-    if work.write_scope.mode == "partitions":
-        axis = axis_of(job.settings, old)
-        batch = next_batch(remaining, work.write_scope.known, axis, job.settings.batch_size)
-        alone = batch == work.write_scope.spans
-        ctx = replace(
-            ctx,
-            partitions=every_key(batch & work.write_scope.known, axis),
-            where=f"({ranges.within(job.sql, axis, batch)})",
-        )
-
-    def written(query: str) -> Written:
-        return replace(write(replace(job, work=structs.replace(work, query=query))), outcome="ran")
-
+def _run_model(job: Job, context: Context, table: TableFacts, write: WriteQuery) -> Written:
+    work = job.work
+    scope = work.write_scope
+    old_columns = table.columns or _columns_if_there(job, work.placement.old_relation)
+    is_only_batch = True
+    if isinstance(scope, PartitionRows):
+        axis = table.known_axis
+        batch = next_partitions(scope, table)
+        is_only_batch = batch == scope.spans
+        where = f"({ranges.within(job.sql, axis, batch)})"
+        context = replace(context, partitions=every_key(batch & scope.known, axis), where=where)
     try:
         with (
-            called(job.warehouse, work.calls[""], ctx) as returned,
-            as_query(job.warehouse, job.tx, returned, work.relation, old) as query,
+            called(job.warehouse, work.calls[""], context) as returned,
+            as_query(job.warehouse, job.tx, returned, work.relation, old_columns) as query,
         ):
-            return written(query)
+            return replace(write(query), outcome="ran")
     except Skipped:
-        if alone:
+        if is_only_batch:
             raise
-    return written(job.sql.all_of(work.relation))  # just this batch stays as it is, and the others are still asked for
+    # Just this batch stays as it is. The function is still asked for the others.
+    return replace(write(job.sql.all_of(work.relation)), outcome="ran")
 
 
-def _action(job: Job, ctx: Context) -> Written:
-    """A loader records no change. Its source's next snapshot tells just what it has loaded."""
-    work, source = job.work, job.work.relations.get(FILLS)
-    with called(job.warehouse, work.calls[""], ctx) as returned:
+def _run_action(job: Job, work: ActionWork, code: Code, context: Context) -> Written:
+    """Run a task, an asset or a loader. A loader records no change, since its source's next snapshot tells it."""
+    source = work.loaded_relation
+    with called(job.warehouse, work.calls[""], context) as returned:
         if source is None:
-            return Written(outcome="ran", result=_plain(job, returned))
-        return Written(None if returned is None else _load(job, source, returned), changes=(), outcome="ran")
+            return Written(outcome="ran", result=_storable(job, returned))
+        rows = None if returned is None else _load(job, code, source, returned)
+        return Written(rows=rows, changes=(), outcome="ran")
 
 
-def _load(job: Job, source: Relation, returned: Any) -> int | None:
-    warehouse, sql, old, code = job.warehouse, job.sql, _columns(job, source), job.work.definition.code
-    with as_query(warehouse, job.tx, returned, source, old) as query:
-        if not (old and code and code.mode == "append"):
-            return warehouse.replace(job.tx, "table", source, query, "table" if old else None, job.own)
-        columns = warehouse.describe(job.tx, query) or old
-        _require_room(job, query, columns, old)
-        names = ", ".join(sql.name(column.name) for column in columns)
-        return job.tx.write(
-            f"INSERT INTO {sql.relation(source)} ({names}) SELECT {names} FROM (\n{query}\n) AS sqb_rows"
-        )
+def _load(job: Job, code: Code, source: Relation, returned: Any) -> int | None:
+    """Put a loader's rows into its source, and return how many they are."""
+    warehouse = job.warehouse
+    old_columns = _columns_if_there(job, source)
+    with as_query(warehouse, job.tx, returned, source, old_columns) as query:
+        if not old_columns or code.mode != "append":
+            return warehouse.replace(job.tx, "table", source, query, "table" if old_columns else None, job.own)
+        columns = warehouse.describe(job.tx, query) or old_columns
+        _check_values_fit(job, query, columns, old_columns)
+        names = [column.name for column in columns]
+        listed = ", ".join(map(job.sql.name, names))
+        return job.tx.write(f"INSERT INTO {job.sql.into(source, names)} SELECT {listed} FROM (\n{query}\n) AS sqb_rows")
 
 
-def _require_room(job: Job, query: str, columns: Sequence[Column], old: Sequence[Column]) -> None:
-    """An insert would round a value to the type that the first load happened to give its column."""
-    sql, stored = job.sql, {column.name.lower(): column.type for column in old}
+def _check_values_fit(job: Job, query: str, columns: Sequence[Column], old_columns: Sequence[Column]) -> None:
+    """Raise if an insert would round a value to the type that the first load happened to give its column."""
+    stored_types = {column.name.lower(): column.type for column in old_columns}
     for column in columns:
-        name, kept = sql.name(column.name), stored.get(column.name.lower(), column.type)
-        if kept == column.type or kind_of(column.type) in (None, "text") or kind_of(kept) in (None, "text"):
+        stored = stored_types.get(column.name.lower(), column.type)
+        if stored == column.type or kind_of(column.type) in (None, "text") or kind_of(stored) in (None, "text"):
             continue
-        same = sql.survives(name, column.type, kept)
-        if lost := job.tx.rows(f"SELECT {name} FROM (\n{query}\n) AS sqb_rows WHERE NOT ({same}) LIMIT 1"):
+        name = job.sql.name(column.name)
+        survives = job.sql.survives(name, column.type, stored)
+        if lost := job.tx.rows(f"SELECT {name} FROM (\n{query}\n) AS sqb_rows WHERE NOT ({survives}) LIMIT 1"):
             raise ModelMismatchError(
-                f"`{lost[0][0]}` does not fit `{column.name}`, which is {kept}. Widen the source's column."
+                f"`{lost[0][0]}` does not fit `{column.name}`, which is {stored}. Widen the source's column."
             )
 
 
-def _check(job: Job, ctx: Context) -> Written:
-    code, complaint = job.work.definition.code, None
-    try:
-        with called(job.warehouse, job.work.calls[""], ctx) as returned:
-            if returned is not None and str(returned) not in ("True", "False"):
-                raise ModelMismatchError(f"A check returns True or False, and it returned a {type(returned).__name__}.")
-            complaint = "It returned False." if str(returned) == "False" else None
-    except PythonError as error:
-        if not isinstance(error.__cause__, AssertionError):
-            raise
-        complaint = str(error)
-    warns = code is not None and code.severity == "warn"
-    result = AuditResult(
-        ctx.name,
-        "passed" if complaint is None else "warned" if warns else "failed",
-        0,
-        (complaint,) if complaint else (),
-    )
+def _run_check(job: Job, code: Code, context: Context) -> Written:
+    complaint = _call_check(job, context)
+    if complaint is None:
+        result = AuditResult(context.name, "passed")
+    else:
+        result = AuditResult(context.name, "warned" if code.severity == "warn" else "failed", samples=(complaint,))
     if failure := AuditError.of([result]):
         raise failure
     job.audited.append(result)
     return Written(changes=(), outcome=result.status)
 
 
-def _columns(job: Job, relation: Relation) -> tuple[Column, ...]:
+def _call_check(job: Job, context: Context) -> str | None:
+    """Return what a check found wrong, or None if it passed."""
+    try:
+        with called(job.warehouse, job.work.calls[""], context) as returned:
+            if returned is not None and str(returned) not in ("True", "False"):
+                raise ModelMismatchError(f"A check returns True or False, and it returned a {type(returned).__name__}.")
+            return "It returned False." if str(returned) == "False" else None
+    except PythonError as error:
+        if not isinstance(error.__cause__, AssertionError):
+            raise
+        return str(error)
+
+
+def _columns_if_there(job: Job, relation: Relation) -> tuple[Column, ...]:
     return job.columns(relation) if job.warehouse.has_table(job.tx, relation) else ()
 
 
-def _plain(job: Job, value: Any) -> Any:
+def _storable(job: Job, value: Any) -> Any:
+    """Return a function's result in JSON's types and without secrets. None if it is too large, or is no JSON."""
     try:
         text = msgspec.json.encode(value)
     except (TypeError, ValueError, OverflowError, RecursionError):
         return None
-    return _masked(job, msgspec.json.decode(text)) if len(text) <= _LONGEST_RESULT else None
+    if len(text) > _LONGEST_RESULT:
+        return None
+    return _mask(job, msgspec.json.decode(text))
 
 
-def _masked(job: Job, value: Any) -> Any:
+def _mask(job: Job, value: Any) -> Any:
     if isinstance(value, dict):
-        return {_masked(job, key): _masked(job, each) for key, each in value.items()}
+        return {_mask(job, key): _mask(job, item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_masked(job, each) for each in value]
+        return [_mask(job, item) for item in value]
     return job.warehouse.masked(value) if isinstance(value, str) else value

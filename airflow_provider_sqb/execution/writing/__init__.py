@@ -1,1 +1,1 @@
-"""The ways in which a step writes: whole, by partition, by cursor, or whole in batches."""
+"""Carries out a strategy's operations on a warehouse."""

@@ -13,7 +13,9 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.plan.plan import Plan
-from airflow_provider_sqb.plan.work import Branch, LogPosition, NewSnapshot, WriteScope
+from airflow_provider_sqb.plan.start_records import Branch, NewSnapshot
+from airflow_provider_sqb.plan.work import LogPosition
+from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.environments.mirrors import mirrors, with_mirrors
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs
@@ -139,7 +141,7 @@ class EnvironmentPlanner:
 
     def _keeps_history(self, name: str) -> bool:
         decision = self.in_prod.decisions.get(name)
-        return bool(decision and self.graph.nodes[name].settings.keeps_rows and not decision.write_scope.anew)
+        return bool(decision and self.graph.nodes[name].settings.keeps_rows and not decision.write_scope.from_scratch)
 
     def _is_outrun(self, name: str) -> bool:
         """Whether it is no more than a preview, or lacks history that prod has gained since."""
@@ -185,7 +187,7 @@ class EnvironmentPlanner:
                 given[name] = (replace(draft.stale[name], resumed=None), self._beside(node, draft.decisions[name]))
             elif not node.holds_rows and (ours := {p for p in node.parents if p in own or p in given}):
                 # Prod's view would read prod's tables.
-                given[name] = (Staleness(old=node.definition, because_of=ours), Decision(WriteScope(), ()))
+                given[name] = (Staleness(old=node.definition, because_of=ours), Decision(AllRows(), ()))
         return given
 
     def _beside(self, node: Node, decision: Decision) -> Decision:
@@ -195,14 +197,12 @@ class EnvironmentPlanner:
         if node.settings.keeps_rows and (request.start or request.end):
             return replace(
                 decision,
-                write_scope=WriteScope(preview=(request.start, request.end)),
+                write_scope=AllRows(preview=(request.start, request.end)),
                 changes=(Change("code"),),
                 notes=[],
             )
-        if write_scope.resumes:
-            write_scope = WriteScope(
-                keeps=write_scope.keeps, keeps_older=write_scope.keeps_older, leaves=write_scope.leaves
-            )
+        if isinstance(write_scope, AllRows):
+            write_scope = structs.replace(write_scope, resumes=None)
         return replace(decision, write_scope=write_scope)
 
     def _placed(self, ours: Collection[str]) -> Graph:
@@ -226,7 +226,7 @@ class EnvironmentPlanner:
 
     def _warnings(self, draft: Draft) -> Iterator[str]:
         unready = {name: why for name, why in self.unready(draft.plan_inputs).items() if name not in draft.steps}
-        unready |= {name: "a preview" for name, decision in draft.decisions.items() if decision.write_scope.preview}
+        unready |= {name: "a preview" for name, decision in draft.decisions.items() if decision.write_scope.is_preview}
         if unready:
             yield still_to_compute(unready, self.graph.downstream(unready) & self.in_prod.steps.keys())
         for name, decision in self.in_prod.decisions.items():

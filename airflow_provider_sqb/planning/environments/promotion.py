@@ -8,7 +8,8 @@ from msgspec import structs
 from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import SqbError, StateMovedError, UsageError, option
 from airflow_provider_sqb.plan.plan import Cost, Plan, Step
-from airflow_provider_sqb.plan.work import Ready, WriteScope
+from airflow_provider_sqb.plan.work import Promotion, ReuseWork, shared_fields
+from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs, EnvironmentPlanner, still_to_compute
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.planner import make_plan
@@ -73,19 +74,22 @@ def _moved(planner: EnvironmentPlanner, left: set[str]) -> Iterator[str]:
 
 
 def _promoted(step: Step, theirs: NodeState, environment: str) -> Step:
-    work, built = step.work, theirs.built
+    """Return prod's step as one that takes the environment's table. A step that computes no table stays as it is."""
+    built = theirs.built
     assert built, "its step would be in the environment's plan"
-    if work.kind != "table" or work.write_scope.mode == "nothing":
-        return structs.replace(step, work=structs.replace(work, ready=Ready(None, "", environment, built.seq)))
-    restated = (change for change in theirs.fork.apart if change.cause == "restatement") if theirs.fork else ()
+    work = structs.replace(step.work, promotion=Promotion(environment, built.seq))
+    if work.kind != "table" or not work.write_scope.writes_rows:
+        return structs.replace(step, work=work)
+    differences = theirs.fork.apart if theirs.fork else ()
+    restated = [change for change in differences if change.cause == "restatement"]
+    placement = work.placement
+    relation = built.relation if placement.pointer else placement.relation
     work = structs.replace(
         work,
-        ready=Ready(built, "", environment, built.seq),
-        write_scope=WriteScope(),
-        relation=built.relation if work.pointer else work.relation,
-        copies_from=None,
+        write_scope=AllRows(),
+        placement=structs.replace(placement, relation=relation, copies_from=None),
         sources=dict.fromkeys(work.sources),
         changes=(*work.changes, *restated),
-        compare=False,
     )
-    return structs.replace(step, action="virtual_update", cost=0, seconds=None, batches=None, sql=None, work=work)
+    reuse = ReuseWork(**shared_fields(work), built=built)
+    return structs.replace(step, action="virtual_update", cost=0, seconds=None, batches=None, sql=None, work=reuse)

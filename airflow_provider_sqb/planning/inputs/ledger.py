@@ -6,7 +6,8 @@ from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.plan.work import LogPosition, NewSnapshot, PlannedRestatement
+from airflow_provider_sqb.plan.start_records import NewSnapshot, PlannedRestatement
+from airflow_provider_sqb.plan.work import LogPosition
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.renames import unseen
 from airflow_provider_sqb.planning.inputs.source_changes import Fold, SourceChange, compare_snapshots

@@ -13,7 +13,7 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import parse_interval, parse_keys
 from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.plan.request import Restatement
-from airflow_provider_sqb.plan.work import PlannedRestatement
+from airflow_provider_sqb.plan.start_records import PlannedRestatement
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.state.changes import Change, Extent

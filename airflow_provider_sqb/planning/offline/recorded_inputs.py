@@ -12,6 +12,7 @@ from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import parse_interval
 from airflow_provider_sqb.partitions.spans import Spans
+from airflow_provider_sqb.plan.write_scope import CursorRows, PartitionRows
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.columns import Columns, Shape
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs
@@ -138,7 +139,7 @@ def _source_axes(plan_inputs: OfflineInputs, type_guesses: TypeGuesses, sql: Sta
 def with_late_rows(node: Node, stale: Staleness, decision: Decision, draft: Draft) -> Decision:
     """While a cursor's highest value is not known, any changed rows may lie behind it. Its replay key governs them."""
     axis, write_scope, policy = decision.axis, decision.write_scope, node.settings.replay_on_data_change or "forward"
-    if not axis or write_scope.mode != "cursor" or policy == "forward" or draft.scope.request.forward_only:
+    if not axis or not isinstance(write_scope, CursorRows) or policy == "forward" or draft.scope.request.forward_only:
         return decision
     extents = (
         each.change.extent(draft.columns.fold(axis.column), axis.line) for each in stale.pending_changes if each.arrival
@@ -147,7 +148,7 @@ def with_late_rows(node: Node, stale: Staleness, decision: Decision, draft: Draf
         return decision
     if policy == "full":
         return replace(
-            decision, write_scope=structs.replace(write_scope, spans=write_scope.spans | (late - write_scope.keeps))
+            decision, write_scope=structs.replace(write_scope, replay=write_scope.replay | (late - write_scope.keeps))
         )
     back = max(write_scope.back or 0, durations.distance(policy.removeprefix("bounded-")))
     return replace(decision, write_scope=structs.replace(write_scope, back=back))
@@ -164,7 +165,7 @@ def offline_diagnostics(draft: Draft) -> Iterator[Diagnostic]:
         if (
             built
             and is_foreseen(built)
-            and write_scope.mode == "partitions"
+            and isinstance(write_scope, PartitionRows)
             and write_scope.spans.ranges == Spans.between().ranges
         ):
             message = f"`{name}` keeps its history, and offline its latest partition is not known."

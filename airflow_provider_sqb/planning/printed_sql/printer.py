@@ -1,156 +1,144 @@
-"""The statements that a plan shows, for those who run its SQL elsewhere. They need no look at the warehouse."""
+"""Prints a strategy's operations as statements, for those who run a plan's SQL elsewhere. It asks no warehouse."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import assert_never
 
-from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError
-from airflow_provider_sqb.partitions.axis import Axis
-from airflow_provider_sqb.plan.plan import Sql
 from airflow_provider_sqb.plan.work import Work
-from airflow_provider_sqb.planning.inputs.columns import Shape
-from airflow_provider_sqb.planning.strategies.queries import cursor_cap, cursor_clear, cursor_range, whole_query
-from airflow_provider_sqb.project.models.functions import Signature
-from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.state.axes import ModelMismatchError, axis_with
-from airflow_provider_sqb.warehouses.sql import ranges
-from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, partition_query
+from airflow_provider_sqb.planning.strategies import operations as op
+from airflow_provider_sqb.planning.strategies.registry import choose_strategy
+from airflow_provider_sqb.planning.strategies.strategy import TableFacts
+from airflow_provider_sqb.project.models.quality import Hook
+from airflow_provider_sqb.relation import Relation
+from airflow_provider_sqb.warehouses.catalog import Kind
 from airflow_provider_sqb.warehouses.sql.statements import Statements
-from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
 
-@dataclass(frozen=True)
-class Table:
-    """What is known of the relation that a step writes."""
+@dataclass
+class Printed:
+    """The statements of one step."""
 
-    axis: Axis | None = None
-    columns: Shape = None
-    """Those that the query gives."""
-    reshaped: bool = False
-    empty: bool | None = False
-    """None if it is not known."""
-    guessed: bool = False
-    """The kind of the axis is a guess, by which no table may be laid out."""
-    had: Shape = None
-    """Given if the statements are to fit the table's columns to the query's."""
+    statements: list[str] = field(default_factory=list)
+    gap: str | None = None
+    """What a reader could see in the middle of them. None if they are atomic."""
+    upsets_views: bool = False
+    """Whether they may drop the model's relation, or a column of it, while views read it."""
 
 
-def by_hand(work: Work, table: Table, sql: Statements) -> tuple[Sql | None, str | None]:
-    """Also what a reader could see in the middle of them, if they are not atomic. A seed needs a query of its rows."""
-    if work.definition.code and not work.ready:
-        return None, None if work.is_action else sql.gap_in_replace(work.kind, work.found, True)
-    write_scope, gap = work.write_scope, None
-    statements = list(sql.move(work.found or "table", work.moves_from, work.relation) if work.moves_from else ())
-    moved = "it is copied before the old one is dropped" if len(statements) > 1 and not sql.transactional else None
-    layout = table.axis if work.definition.settings.partitioned and not table.guessed else None
-    if work.copies_from:
-        copied = sql.all_of(work.copies_from)
-        statements += sql.replace("table", work.relation, copied, None if work.pointer else "view", True, layout)
-    if signature := work.definition.signature:
-        statements += [_function(work, signature, sql)] if sql.stores_functions else []
-    elif write_scope.anew and not work.ready:
-        gap = sql.gap_in_replace(work.kind, work.found, table.reshaped)
-        if not work.query:
-            return None, gap
-        query = _whole(work, table.axis, sql)
-        statements += sql.replace(work.kind, work.relation, query, work.found, table.reshaped, layout)
-    elif table.axis and write_scope.mode != "nothing" and not work.ready:
-        query, upsert = _partial_write(work, table.axis, table, sql)
-        fitting, upsert = _fitted(work, table, upsert, layout, sql)
-        statements += [sql.stage(upsert.stage, query), *fitting, *sql.upsert(upsert), sql.drop("table", upsert.stage)]
-        changing = "its columns change before its rows do" if fitting and not sql.transactional else None
-        gap = sql.gap_in_upsert(upsert) or changing
-    if write_scope.mode != "nothing":
-        before, after = ([hook.sql for hook in hooks if hook.sql] for hooks in work.hooks)
-        statements = [*before, *statements, *after]
-    if work.pointer:
-        statements += sql.replace("view", work.pointer, sql.all_of(work.relation), work.pointer_found, table.reshaped)
-    return Sql(sql.dialect, tuple(statements), not (gap or moved)), gap or moved
+def print_step(work: Work, table: TableFacts, *, reshaped: bool) -> Printed:
+    """Return a step's statements, with its SQL hooks. `reshaped` says that the model's columns may change."""
+    printer = _Printer(table.sql, work.relation, reshaped)
+    runs_hooks = work.write_scope.writes_rows
+    if runs_hooks:
+        printer.print_hooks(work.hooks_before)
+    printer.print_all(choose_strategy(work).operations(table))
+    if runs_hooks:
+        printer.print_hooks(work.hooks_after)
+    if pointer := work.placement.pointer:
+        rows = table.sql.all_of(work.relation)
+        printer.add(*table.sql.replace("view", pointer, rows, work.placement.pointer_found, reshaped))
+    return printer.printed
 
 
-def _function(work: Work, signature: Signature, sql: Statements) -> str:
-    from airflow_provider_sqb.compiler.translation import translated
+class _Printer:
+    def __init__(self, sql: Statements, model: Relation, reshaped: bool) -> None:
+        self._sql = sql
+        self._model = model
+        self._reshaped = reshaped
+        self._indexes: dict[Relation, list[Sequence[str]]] = {}
+        """Of the tables that the statements create. A table that was there before has its indexes already."""
+        self.printed = Printed()
 
-    try:
-        return sql.create_function(work.relation, translated(signature, work.definition.dialect, sql), work.query)
-    except SqbError as error:
-        raise ProjectError([Diagnostic(work.path, work.line, str(error))]) from None
+    def add(self, *statements: str) -> None:
+        self.printed.statements += statements
 
+    def print_hooks(self, hooks: Iterable[Hook]) -> None:
+        self.add(*(hook.sql for hook in hooks if hook.sql))
 
-def _whole(work: Work, axis: Axis | None, sql: Statements) -> str:
-    settings = work.definition.settings
-    if not settings.ordered_by:
-        return work.query
-    guess = axis_with(settings, settings.ordered_by, "number" if (settings.grain or "").isdigit() else "timestamp")
-    return whole_query(sql, work, axis or guess)
+    def print_all(self, operations: Iterable[op.Operation]) -> None:
+        for operation in operations:
+            self._print(operation)
 
+    def _print(self, operation: op.Operation) -> None:
+        sql = self._sql
+        match operation:
+            case op.Read():
+                self.print_all(operation.then({}))
+            case op.Describe():
+                self.print_all(operation.then(operation.assumed))
+            case op.LookUp():
+                self.print_all(operation.then(operation.assumed))
+            case op.Publish():
+                self.print_all(operation.operations)
+            case op.Execute() | op.CreateFunction():
+                self.add(operation.statement)
+            case op.Stage():
+                self.add(sql.stage(operation.table, operation.query))
+            case op.Replace():
+                self._print_replace(operation)
+            case op.SwapIn():
+                self._print_swap(operation)
+            case op.Move():
+                self._print_move(operation)
+            case op.AlterColumns():
+                self._print_alter(operation)
+            case op.UpsertRows():
+                self.add(*sql.upsert(operation.upsert))
+                self._note_gap(sql.gap_in_upsert(operation.upsert))
+            case op.CreateIndexes():
+                self._print_indexes(operation)
+            case op.Audit() | op.BeginRebuild() | op.Finish():
+                pass  # they concern audits and state, which printed statements leave out
+            case _:
+                assert_never(operation)
 
-def _partial_write(work: Work, axis: Axis, table: Table, sql: Statements) -> tuple[str, Upsert]:
-    settings, write_scope, stage = work.definition.settings, work.write_scope, sql.stage_for(work.relation)
-    column, staged, columns = sql.name(axis.column), sql.relation(stage), table.columns
-    spelt = {name.lower(): name for name in columns or ()}
-    key = [name if name in spelt.values() else spelt.get(name.lower(), name) for name in settings.key]
-    if write_scope.mode != "cursor":
-        spans = ~write_scope.keeps if write_scope.mode == "whole" else write_scope.spans
-        clear = ranges.within(sql, axis, spans)
-        if write_scope.keeps_older:
-            clear = f"({clear}) AND ({column} >= (SELECT min({column}) FROM {staged}) OR {column} IS NULL)"
-        layout = axis if settings.partitioned and not table.guessed else None
-        upsert = Upsert(work.relation, stage, columns, key, clear=clear, axis=layout)
-        return partition_query(sql, work.query, axis, spans), upsert
-    high = None if table.empty else f"(SELECT max({column}) FROM {sql.relation(work.relation)})"
-    taken = cursor_range(sql, work, axis, high, cursor_cap(sql, work))
-    taken = _FromAnyTable(**vars(taken)) if table.empty is None else taken
-    cleared = cursor_clear(taken, work, f"EXISTS (SELECT 1 FROM {staged} WHERE {column} IS NULL)")
-    merge = settings.incremental_strategy == "merge"
-    return taken.query(work.query), Upsert(work.relation, stage, columns, key, clear=cleared, merge=merge)
-
-
-class _FromAnyTable(CursorRange):
-    """The table may turn out to have no highest value. Then it takes what a first build would."""
-
-    @property
-    def _first(self) -> CursorRange:
-        return CursorRange(self.sql, self.axis, self.cap, keeps=self.keeps)
-
-    def test(self, *, new: bool = True) -> str:
-        usual = super().test(new=new)
-        return f"({usual}) OR ({self.high} IS NULL AND {self._first.test()})" if new else usual
-
-    def _bounds(self) -> dict[str, str]:
-        bounds, first = super()._bounds(), self._first._bounds()
-        return bounds | {name: f"coalesce({bounds[name]}, {first[name]})" for name in ("cursor_start", "start_ds")}
-
-
-def _fitted(work: Work, table: Table, upsert: Upsert, layout: Axis | None, sql: Statements) -> tuple[list[str], Upsert]:
-    """Follows `on_schema_change`, as far as names tell. The rows are staged by then."""
-    if not (table.had and table.columns):
-        return [], upsert
-    old, new = ({name.lower(): name for name in names} for names in (table.had, table.columns))
-    added, removed = [new[name] for name in new if name not in old], [old[name] for name in old if name not in new]
-    policy = work.definition.settings.on_schema_change
-    if policy == "fail" and (added or removed):
-        changed = ", ".join((*added, *removed))
-        raise ModelMismatchError(
-            f"Its columns changed ({changed}) under `on_schema_change fail`. Refresh it fully, or change that key."
+    def _print_replace(self, replace: op.Replace) -> None:
+        self.add(
+            *self._sql.replace(
+                replace.kind, replace.relation, replace.query, replace.found, self._reshaped, replace.layout
+            )
         )
-    if policy == "ignore":
-        return [], replace(upsert, columns=[name for name in table.columns if name not in added], others=removed)
-    widening = _widened(upsert, added, layout, sql) if added else []
-    if policy == "sync_all_columns":
-        return [*widening, *sql.alter(upsert.table, (), [Column(name, "") for name in removed], ())], upsert
-    return widening, replace(upsert, others=removed)
+        self._note_replaced(replace.kind, replace.relation, replace.found)
 
+    def _print_swap(self, swap: op.SwapIn) -> None:
+        self.add(*self._sql.swap_in(swap.relation, swap.built, swap.found, self._reshaped, swap.layout))
+        self._note_replaced("table", swap.relation, swap.found)
+        if swap.found is None:  # the table is renamed, and brings its indexes
+            self._indexes[swap.relation] = self._indexes.get(swap.built, [])
 
-def _widened(upsert: Upsert, added: list[str], layout: Axis | None, sql: Statements) -> list[str]:
-    """ALTER would need the new columns' types, so the table is copied, with those of the staged rows."""
-    copy = Relation(upsert.table.schema, f"sqb_wide_{digest(upsert.table)}")
-    columns = ", ".join(f"sqb_new.{sql.name(name)}" for name in added)
-    blank = f"(SELECT * FROM {sql.relation(upsert.stage)} LIMIT 0)"
-    rows = (
-        f"SELECT sqb_old.*, {columns} FROM {sql.relation(upsert.table)} AS sqb_old LEFT JOIN {blank} AS sqb_new ON TRUE"
-    )
-    return [
-        sql.create("table", copy, rows),
-        *sql.replace("table", upsert.table, f"SELECT * FROM {sql.relation(copy)}", "table", True, layout),
-        sql.drop("table", copy),
-    ]
+    def _note_replaced(self, kind: Kind, relation: Relation, found: Kind | None) -> None:
+        if found != "table":
+            self._indexes[relation] = []
+        if relation == self._model:
+            self._note_gap(self._sql.gap_in_replace(kind, found, self._reshaped))
+            if found and (self._reshaped or found != kind):
+                self.printed.upsets_views = True
+
+    def _print_move(self, move: op.Move) -> None:
+        statements = self._sql.move(move.kind, move.old, move.new)
+        self.add(*statements)
+        if len(statements) > 1 and not self._sql.transactional:
+            self._note_gap("it is copied before the old one is dropped")
+
+    def _print_alter(self, alter: op.AlterColumns) -> None:
+        """Print a change of columns by their names. Their types are not known, so none is retyped."""
+        if alter.added:
+            names = [column.name for column in alter.added]
+            self.add(*self._sql.add_columns_like(alter.table, alter.stage, names, alter.layout))
+        if alter.removed:
+            self.add(*self._sql.alter(alter.table, (), alter.removed, ()))
+            self.printed.upsets_views = True
+        if not self._sql.transactional:
+            self._note_gap("its columns change before its rows do")
+
+    def _print_indexes(self, create: op.CreateIndexes) -> None:
+        present = self._indexes.get(create.table)
+        if present is None:
+            return
+        for key in create.keys:
+            if key not in present:
+                self.add(*self._sql.create_index(create.table, key))
+                present.append(key)
+
+    def _note_gap(self, gap: str | None) -> None:
+        self.printed.gap = self.printed.gap or gap

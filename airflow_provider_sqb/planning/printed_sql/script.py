@@ -1,6 +1,5 @@
 """A plan's statements for another tool to run: in any dialect, and enough to build from nothing."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,13 +10,16 @@ from airflow_provider_sqb.compiler.render import render
 from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError
 from airflow_provider_sqb.limits import MB, MOST_PRINTED_SEED_BYTES
 from airflow_provider_sqb.plan.plan import Plan, Sql, Step
-from airflow_provider_sqb.plan.work import Work
+from airflow_provider_sqb.plan.work import TableWork, Work
+from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.columns import Shape
 from airflow_provider_sqb.planning.offline.type_guesses import TypeGuesses, is_foreseen
-from airflow_provider_sqb.planning.printed_sql.gaps import gap_after
-from airflow_provider_sqb.planning.printed_sql.printer import Table, by_hand
-from airflow_provider_sqb.planning.steps.step_maker import step_warnings
+from airflow_provider_sqb.planning.printed_sql.gaps import find_gap_from_edit, step_warnings
+from airflow_provider_sqb.planning.printed_sql.planned_facts import planned_facts
+from airflow_provider_sqb.planning.printed_sql.printer import Printed, print_step
+from airflow_provider_sqb.planning.strategies.strategy import TableFacts
+from airflow_provider_sqb.project.seeds.model import SeedProfile
 from airflow_provider_sqb.project.seeds.read import read_rows
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import column_named
@@ -27,21 +29,25 @@ from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 @dataclass
 class Script:
+    """Adds to each step's own statements what a run does around them: schemas, seeds' rows, and views set aside."""
+
     draft: Draft
     type_guesses: TypeGuesses
     sql: Statements
     root: Path
     foreign: bool
     """Whether the plan was made for another dialect."""
-    _schemas: set[str] = field(default_factory=set)
-    _dropped: set[str] = field(default_factory=set)
-    """Views that gave way, and are yet to be made again."""
+    _created_schemas: set[str] = field(default_factory=set)
+    _views_aside: set[str] = field(default_factory=set)
+    """The views that gave way to a change, and are yet to be made again."""
 
     def of(self, plan: Plan) -> Plan:
-        steps, diagnostics = [], list[Diagnostic]()
+        """Return the plan with each step's statements, and with the warnings that those call for."""
+        steps = []
+        diagnostics: list[Diagnostic] = []
         for step in plan.models:
             try:
-                steps.append(self._step(step))
+                steps.append(self._print(step))
             except ProjectError as error:
                 diagnostics += error.diagnostics
             except SqbError as error:
@@ -49,88 +55,135 @@ class Script:
                 diagnostics.append(Diagnostic(step.work.path, step.work.line, message))
         if diagnostics:
             raise ProjectError(diagnostics)
-        old = {warning for step in plan.models for warning in step.warnings}
-        warnings = (*(each for each in plan.warnings if each not in old), *(w for s in steps for w in s.warnings))
-        return structs.replace(plan, models=tuple(steps), warnings=warnings)
+        replaced = {warning for step in plan.models for warning in step.warnings}
+        warnings = [warning for warning in plan.warnings if warning not in replaced]
+        for step in steps:
+            warnings += step.warnings
+        return structs.replace(plan, models=tuple(steps), warnings=tuple(warnings))
 
-    def _step(self, step: Step) -> Step:
-        node, work, sql = self.draft.graph.nodes[step.name], step.work, self.sql
+    def _print(self, step: Step) -> Step:
+        node = self.draft.graph.nodes[step.name]
         if node.role:
             return structs.replace(step, warnings=(f"`{step.name}` is Python, so it has no statements to print.",))
-        if self.foreign:
-            work = structs.replace(work, query=render(node, self.draft.graph, sql), cursor_reads=())
-        before, after = self._seeding(work)
-        if seed := work.definition.seed:
-            columns = [Column(column.name, column.type) for column in seed.columns]
-            work = structs.replace(work, query=values.reading(sql, values.stage_for(sql, work.relation), columns))
-        written, gap = by_hand(work, self._table(node), sql)
-        own = written.statements if written else ()
-        new = work.schemas - self._schemas if own else set()
-        schema, self._schemas = list(map(sql.create_schema, sorted(new))), self._schemas | new
-        statements = (*schema, *before, *self._around_views(node, work, own), *after)
-        unprinted = [f"The statements of `{step.name}` leave out its Python hooks."] * bool(work.calls)
-        later = gap_after(
-            self.draft.plan_inputs.node_state(node.name).built, node, self.draft.stale[node.name], work, sql
-        )
-        warnings = (*step_warnings(node, gap or later, sql), *unprinted)
-        return structs.replace(step, sql=Sql(sql.dialect, statements, gap is None), warnings=warnings)
+        work = self._translate(node, step.work) if self.foreign else step.work
+        seed = work.definition.seed
+        if seed and isinstance(work, TableWork) and work.write_scope.writes_rows:
+            printed = self._print_seed(node, work, seed)
+        else:
+            printed = print_step(work, self._facts(node), reshaped=self._is_reshaped(node))
 
-    def _seeding(self, work: Work) -> tuple[list[str], list[str]]:
-        """What comes before and after a seed's own statements."""
-        seed, table = work.definition.seed, values.stage_for(self.sql, work.relation)
-        if seed is None or work.write_scope.mode != "whole" or work.ready:
-            return [], []
+        statements = self._create_schemas(work) if printed.statements else []
+        if printed.upsets_views and self.sql.binds_views:
+            statements += self._set_views_aside(node)
+        statements += printed.statements
+        statements += self._restore_views(node)
+
+        built = self.draft.plan_inputs.node_state(node.name).built
+        gap = printed.gap or find_gap_from_edit(built, node, self.draft.stale[node.name], work, self.sql)
+        warnings = step_warnings(node, gap, self.sql)
+        if work.calls:
+            warnings += (f"The statements of `{step.name}` leave out its Python hooks.",)
+        sql = Sql(self.sql.dialect, tuple(statements), atomic=printed.gap is None)
+        return structs.replace(step, sql=sql, warnings=warnings)
+
+    def _translate(self, node: Node, work: Work) -> Work:
+        """Return the work in the other dialect, where no read is pinned to a snapshot."""
+        work = structs.replace(work, query=render(node, self.draft.graph, self.sql))
+        if not isinstance(work, TableWork):
+            return work
+        unpinned = tuple(structs.replace(each, pinned_read=None) for each in work.cursor_inputs)
+        return structs.replace(work, cursor_inputs=unpinned)
+
+    def _print_seed(self, node: Node, work: TableWork, seed: SeedProfile) -> Printed:
+        """Print a seed as a table whose query reads rows of text, with the statements that insert those."""
+        sql = self.sql
         if (self.root / work.path).stat().st_size > MOST_PRINTED_SEED_BYTES:
             raise SqbError(
                 f"a seed of over {MOST_PRINTED_SEED_BYTES // MB} MB is too large to print as statements."
                 " Load it with `sqb run`, or make it a source."
             )
-        rows = read_rows(self.root, work.path, seed)
-        return list(values.filling(self.sql, table, len(seed.columns), rows)), [self.sql.drop("table", table)]
+        stage = values.stage_for(sql, work.relation)
+        columns = [Column(column.name, column.type) for column in seed.columns]
+        work = structs.replace(work, query=values.reading(sql, stage, columns))
+        printed = print_step(work, self._facts(node), reshaped=self._is_reshaped(node))
+        filling = values.filling(sql, stage, len(columns), read_rows(self.root, work.path, seed))
+        printed.statements = [*filling, *printed.statements, sql.drop("table", stage)]
+        return printed
 
-    def _table(self, node: Node) -> Table:
-        draft, built = self.draft, self.draft.plan_inputs.node_state(node.name).built
-        reshaped = "code" in draft.stale[node.name].causes or draft.columns.of(node.name) != draft.columns.present(
-            node.name
-        )
+    def _is_reshaped(self, node: Node) -> bool:
+        columns = self.draft.columns
+        if node.name in self._views_aside or "code" in self.draft.stale[node.name].causes:
+            return True
+        return columns.of(node.name) != columns.present(node.name)
+
+    def _facts(self, node: Node) -> TableFacts:
         if not node.settings.keeps_rows:
-            return Table(reshaped=reshaped)
-        names, axis = self._names(node), draft.decisions[node.name].axis
-        known = self.type_guesses.kind(node) is not None
-        if axis is None or (known and draft.decisions[node.name].write_scope.mode == "whole"):
+            return TableFacts(self.sql)
+        decision = self.draft.decisions[node.name]
+        names = self._query_names(node)
+        type_is_known = self.type_guesses.kind(node) is not None
+        axis = decision.axis
+        if axis is None or (type_is_known and isinstance(decision.write_scope, AllRows)):
             axis = self.type_guesses.axis(node, names)
         elif names:
             axis = structs.replace(axis, column=column_named(axis.column, names, "partition_column"))
-        empty = None if is_foreseen(built) else not (built and built.extent)
-        return Table(axis, names, reshaped, empty, guessed=not known, had=draft.columns.present(node.name))
+        return planned_facts(
+            self.sql,
+            node.settings,
+            self.draft.plan_inputs.node_state(node.name).built,
+            axis=axis,
+            axis_is_guess=not type_is_known,
+            query_names=names,
+            table_names=self._spelled_like(self.draft.columns.present(node.name), names),
+        )
 
-    def _names(self, node: Node) -> Shape:
+    def _query_names(self, node: Node) -> Shape:
         columns = self.draft.columns
         if not self.foreign:
             return columns.lineage(node).names
         return self.draft.graph.analyst.lineage(node.definition, columns.read_by(node), self.sql.traits).names
 
-    def _around_views(self, node: Node, work: Work, own: tuple[str, ...]) -> Iterator[str]:
-        """A relation cannot be dropped under the views that are bound to it. They go first, and come back."""
-        graph, plan_inputs, sql = self.draft.graph, self.draft.plan_inputs, self.sql
-        if work.found and not sql.rigid_views and sql.drop(work.found, work.relation) in own:
-            for view in reversed(self._views_on(node)):
-                self._dropped.add(view.name)
-                yield sql.drop("view", (plan_inputs.node_state(view.name).built or view).relation)
-        yield from own
-        self._dropped.discard(node.name)
-        for view in [each for each in graph.nodes.values() if each.name in self._dropped] if self._dropped else ():
-            built = plan_inputs.node_state(view.name).built
-            if built and view.name not in self.draft.steps and self._dropped.isdisjoint(view.parents):
-                self._dropped.remove(view.name)
-                query = built.view_query if not (self.foreign or is_foreseen(built)) else None
-                yield sql.create("view", built.relation, query or render(view, graph, sql))
+    @staticmethod
+    def _spelled_like(table_names: Shape, query_names: Shape) -> Shape:
+        """Return the table's columns in the query's letter case, since state may have them from another dialect."""
+        spellings = {name.lower(): name for name in query_names or ()}
+        return tuple(spellings.get(name.lower(), name) for name in table_names or ())
 
-    def _views_on(self, node: Node) -> list[Node]:
-        """Parents first."""
-        found = {node.name: node}
-        for each in self.draft.graph.nodes.values():
-            entry = self.draft.plan_inputs.last_built(each) if not found.keys().isdisjoint(each.parents) else None
-            if entry and entry.kind == "view":
-                found[each.name] = each
-        return list(found.values())[1:]
+    def _create_schemas(self, work: Work) -> list[str]:
+        missing = work.schemas - self._created_schemas
+        self._created_schemas |= missing
+        return [self.sql.create_schema(schema) for schema in sorted(missing)]
+
+    def _set_views_aside(self, node: Node) -> list[str]:
+        """Set aside the project's views that are bound to a model, directly or through each other."""
+        plan_inputs = self.draft.plan_inputs
+        bound = {node.name}
+        statements = []
+        for reader in self.draft.graph.nodes.values():
+            if bound.isdisjoint(reader.parents):
+                continue
+            entry = plan_inputs.last_built(reader)
+            built = plan_inputs.node_state(reader.name).built
+            if built and entry and entry.kind == "view":
+                bound.add(reader.name)
+                self._views_aside.add(reader.name)
+                statements.append(self.sql.set_aside(built.relation))
+        return statements
+
+    def _restore_views(self, node: Node) -> list[str]:
+        """Restore the views that were set aside, once their inputs are back. One with a step of its own waits."""
+        self._views_aside.discard(node.name)
+        if not self._views_aside:
+            return []
+        graph = self.draft.graph
+        statements = []
+        for view in graph.nodes.values():
+            if view.name not in self._views_aside or view.name in self.draft.steps:
+                continue
+            built = self.draft.plan_inputs.node_state(view.name).built
+            if built and self._views_aside.isdisjoint(view.parents):
+                self._views_aside.remove(view.name)
+                stored_query = None if self.foreign or is_foreseen(built) else built.view_query
+                query = stored_query or render(view, graph, self.sql)
+                statements += self.sql.replace("view", built.relation, query, "view", True)
+        return statements

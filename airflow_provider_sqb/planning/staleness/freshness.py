@@ -10,7 +10,7 @@ from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.errors import SqbError, did_you_mean
 from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.partitions.spans import Spans
-from airflow_provider_sqb.plan.work import NewSnapshot
+from airflow_provider_sqb.plan.start_records import NewSnapshot
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs

@@ -12,7 +12,7 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.keys import key_ranges, parse_interval
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, OPEN, Spans
 from airflow_provider_sqb.plan.request import Request
-from airflow_provider_sqb.plan.work import WriteScope
+from airflow_provider_sqb.plan.write_scope import CursorRows, NoRows, PartitionRows, WriteScope
 from airflow_provider_sqb.planning.staleness.assessment import PendingChange, Staleness
 from airflow_provider_sqb.planning.staleness.propagation import ArrivingChange, Propagation, why_untied
 from airflow_provider_sqb.state.changes import Change, Extent
@@ -75,28 +75,21 @@ class Replay:
         return parse_interval(self.request.start, self.request.end, self.axis)
 
     def write_scope(self, kept: Spans) -> WriteScope:
+        """Return the rows to write, less the history that is kept because its source rows have expired."""
         spans = self.spans - kept
         if self.spans & kept:
             self.notes.append(kept_note(self.spans & kept, self.axis))
         if not self.partitioned:
-            return WriteScope(
-                mode="cursor" if self.advances else "nothing",
-                spans=spans,
-                back=self.back,
-                keeps=kept,
-                leaves=tuple(self.leaves),
-            )
-        leaves = (
-            structs.replace(left, spans=left.spans - spans)
-            for left in (*self.leaves, Outdated(EXPIRED, self.spans & kept))
-        )
-        return WriteScope(
-            mode="partitions" if spans else "nothing",
-            spans=spans,
-            known=self._known(spans),
-            keeps=kept,
-            leaves=tuple(left for left in leaves if left.spans),
-        )
+            if not self.advances:
+                return NoRows(keeps=kept, leaves=tuple(self.leaves))
+            return CursorRows(replay=spans, back=self.back, keeps=kept, leaves=tuple(self.leaves))
+        leaves = []
+        for outdated in (*self.leaves, Outdated(EXPIRED, self.spans & kept)):
+            if left := outdated.spans - spans:
+                leaves.append(structs.replace(outdated, spans=left))
+        if not spans:
+            return NoRows(keeps=kept, leaves=tuple(leaves))
+        return PartitionRows(spans=spans, known=self._known(spans), keeps=kept, leaves=tuple(leaves))
 
     def _known(self, spans: Spans) -> Spans:
         """An open end is listed as far as the table goes, or a change that arrives is known to."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from airflow_provider_sqb.plan.work import Advance
+from airflow_provider_sqb.plan.start_records import Advance
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.project.environments import PROD
 

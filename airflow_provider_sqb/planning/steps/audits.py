@@ -11,6 +11,8 @@ from airflow_provider_sqb.compiler.snippets import snippet
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.plan.audit_work import ROWS, AuditStep, AuditWork
 from airflow_provider_sqb.plan.plan import Step
+from airflow_provider_sqb.plan.version import WORK_VERSION
+from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
@@ -31,6 +33,7 @@ def audit_work(audit: AuditNode, graph: Graph, sql: Statements, last: Checked | 
     text = digest(declared, audit.severity, contract, written)
     meaning = digest(declared, file and file.fingerprint, audit.severity, contract, views)
     work = AuditWork(
+        version=WORK_VERSION,
         name=audit.name,
         path=audit.path,
         line=audit.line,
@@ -73,7 +76,7 @@ class AuditPlanner:
         fills = {name: step.work.fills for name, step in self.steps.items() if step.work.fills}
         for audit in self.scope.audits:
             step = self.steps.get(audit.owner or "")
-            covered = step and step.work.write_scope.mode == "whole" and step.name not in unsure
+            covered = step and isinstance(step.work.write_scope, AllRows) and step.name not in unsure
             if covered or not all(map(self._is_there, audit.inputs)):
                 continue
             node_state = self.plan_inputs.node_state(audit.task)

@@ -1,69 +1,92 @@
-"""Which table a step writes, and what it starts from."""
+"""Decides which relation a step writes, and where its old rows are."""
 
-from dataclasses import dataclass
+from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.plan.work import Ready, WriteScope
+from airflow_provider_sqb.plan.work import Placement
+from airflow_provider_sqb.plan.write_scope import WriteScope
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.staleness.assessment import Staleness, is_due
 from airflow_provider_sqb.project.environments import versions_schema
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity, Origin
-from airflow_provider_sqb.warehouses.catalog import Kind
+from airflow_provider_sqb.state.records import Built, NodeState, Retired
 
 _NAME_BYTES = 40
-"""Of a model's name in a version's, which so fits every engine."""
+"""How much of a model's name goes into the name of a version, which then fits every engine."""
 
 
-@dataclass(frozen=True)
-class Placement:
-    relation: Relation
-    found: Kind | None
-    moves_from: Relation | None = None
-    copies_from: Relation | None = None
-    pointer: Relation | None = None
-    ready: Ready | None = None
-
-
-def placement(
-    node: Node, stale: Staleness, write_scope: WriteScope, plan_inputs: PlanInputs, returns_to: str
+def place(
+    node: Node, stale: Staleness, scope: WriteScope, plan_inputs: PlanInputs, identity: str, earlier: Retired | None
 ) -> Placement:
-    """`returns_to` is the identity of an earlier version that would do. Empty if none would."""
+    """Return where a step writes. `earlier` is the version that the model returns to, if it does."""
+    node_state = plan_inputs.node_state(node.name)
+    last_build = node_state.built if plan_inputs.last_built(node) else None
     if node.is_action:
-        return Placement(node.relation, None)
-    node_state, last = plan_inputs.node_state(node.name), plan_inputs.last_built(node)
-    history = node_state.built.relation if node_state.built and last and not write_scope.anew else None
-    if not (plan_inputs.versioned and node.holds_rows):
-        if history and node_state.built and node_state.built.versioned:
-            return Placement(node.relation, "table", copies_from=history)
-        moving = plan_inputs.moving(node)
-        entry = moving or plan_inputs.entry(node)
-        return Placement(
-            node.relation,
-            entry.kind if entry else None,
-            node_state.built.relation if moving and node_state.built else None,
-        )
-    if write_scope.anew and returns_to and (ready := _earlier(node, plan_inputs, returns_to)) and ready.built:
-        return Placement(ready.built.relation, "table", pointer=node.relation, ready=ready)
-    mine = (
-        node_state.built
-        if last
-        and node_state.built
-        and node_state.built.versioned
-        and not (node_state.built.shared or node_state.borrowed)
-        else None
-    )
-    if mine and not (write_scope.anew and "code" in stale.causes):
-        return Placement(mine.relation, "table", pointer=node.relation)
-    table = new_version(node, plan_inputs)
-    found: Kind | None = "table" if history or table in plan_inputs.catalog else None
-    return Placement(table, found, copies_from=history, pointer=node.relation)
+        placement = Placement(relation=node.relation)
+    elif earlier and earlier.built:
+        placement = _behind_view(node, plan_inputs, Placement(relation=earlier.built.relation, found="table"))
+    elif plan_inputs.versioned and node.holds_rows:
+        placement = _behind_view(node, plan_inputs, _place_version(node, stale, scope, plan_inputs, last_build))
+    else:
+        placement = _place_plainly(node, scope, plan_inputs, last_build)
+
+    origin = _origin(node_state, scope)
+    resulting_origin = origin or (node_state.fork.origin if node_state.fork else None)
+    if resulting_origin in ("copy", "preview"):  # the rows are not just what the code gives
+        identity = ""
+    return structs.replace(placement, identity=identity, origin=origin)
 
 
-def new_version(node: Node, plan_inputs: PlanInputs) -> Relation:
-    """The same for any plan on the same build, so that a killed try's table is used again."""
-    node_state, activity = plan_inputs.node_state(node.name), plan_inputs.node_state(ACTIVITY).activity or Activity()
+def find_earlier_version(node: Node, plan_inputs: PlanInputs, identity: str) -> Retired | None:
+    """Return the latest retired table that the same code built from the same rows, if it is still intact."""
+    if not identity:
+        return None
+    for retired in reversed(plan_inputs.node_state(node.name).retired):
+        built = retired.built
+        entry = plan_inputs.catalog.get(retired.relation)
+        if not (built and entry and built.identity == identity and entry.columns == built.columns):
+            continue
+        if not is_due(node.rebuild, built.at, plan_inputs.now):
+            return retired
+    return None
+
+
+def _place_plainly(node: Node, scope: WriteScope, plan_inputs: PlanInputs, last_build: Built | None) -> Placement:
+    """Place a relation under the model's own name."""
+    if last_build and last_build.versioned and not scope.from_scratch:
+        return Placement(relation=node.relation, found="table", copies_from=last_build.relation)
+    moving = plan_inputs.moving(node)
+    if moving and last_build:
+        return Placement(relation=node.relation, found=moving.kind, moves_from=last_build.relation)
+    entry = plan_inputs.entry(node)
+    return Placement(relation=node.relation, found=entry.kind if entry else None)
+
+
+def _place_version(
+    node: Node, stale: Staleness, scope: WriteScope, plan_inputs: PlanInputs, last_build: Built | None
+) -> Placement:
+    """Place a versioned table: in the model's present one if that is its alone and no edit replaces it."""
+    borrowed = plan_inputs.node_state(node.name).borrowed
+    replaced_by_edit = scope.from_scratch and "code" in stale.causes
+    if last_build and last_build.versioned and not (last_build.shared or borrowed or replaced_by_edit):
+        return Placement(relation=last_build.relation, found="table")
+    table = _name_new_version(node, plan_inputs)
+    if last_build and not scope.from_scratch:
+        return Placement(relation=table, found="table", copies_from=last_build.relation)
+    return Placement(relation=table, found="table" if table in plan_inputs.catalog else None)
+
+
+def _behind_view(node: Node, plan_inputs: PlanInputs, placement: Placement) -> Placement:
+    entry = plan_inputs.entry(node)
+    return structs.replace(placement, pointer=node.relation, pointer_found=entry.kind if entry else None)
+
+
+def _name_new_version(node: Node, plan_inputs: PlanInputs) -> Relation:
+    """Return the same name for any plan on the same build, so that a killed try's table is used again."""
+    node_state = plan_inputs.node_state(node.name)
+    activity = plan_inputs.node_state(ACTIVITY).activity or Activity()
     name = node.relation.name.encode()[:_NAME_BYTES].decode(errors="ignore")
     # A model that was removed and comes back must not take its first table, which another may still use.
     since = node_state.built.seq if node_state.built else -node_state.seq
@@ -71,17 +94,12 @@ def new_version(node: Node, plan_inputs: PlanInputs) -> Relation:
     return Relation(versions_schema(plan_inputs.namespace.schema), f"{name}__{suffix[:16]}")
 
 
-def origin(node: Node, write_scope: WriteScope, plan_inputs: PlanInputs) -> Origin | None:
-    node_state = plan_inputs.node_state(node.name)
-    if node_state.fork is None or not (node_state.borrowed or write_scope.anew):
+def _origin(node_state: NodeState, scope: WriteScope) -> Origin | None:
+    """Return how an environment's table comes about. None in prod, and for a write to the environment's own table."""
+    if node_state.fork is None:
         return None
-    return "preview" if write_scope.preview else "whole" if write_scope.anew else "copy"
-
-
-def _earlier(node: Node, plan_inputs: PlanInputs, identity: str) -> Ready | None:
-    for each in reversed(plan_inputs.node_state(node.name).retired):
-        built, entry = each.built, plan_inputs.catalog.get(each.relation)
-        intact = built and entry and built.identity == identity and entry.columns == built.columns
-        if built and intact and not is_due(node.rebuild, built.at, plan_inputs.now):
-            return Ready(built, each.version)
-    return None
+    if scope.is_preview:
+        return "preview"
+    if scope.from_scratch:
+        return "whole"
+    return "copy" if node_state.borrowed else None

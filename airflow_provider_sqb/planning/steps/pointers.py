@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.plan.work import Pointer
+from airflow_provider_sqb.plan.start_records import Pointer
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.environments import Shown

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from msgspec import json
 
 from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError
-from airflow_provider_sqb.limits import MB, MOST_BATCHES, MOST_PLAN_BYTES, MOST_STEPS, MOST_VIEW_DEPTH, MOST_XCOM_BYTES
+from airflow_provider_sqb.limits import MB, MOST_PLAN_BYTES, MOST_STEPS, MOST_VIEW_DEPTH, MOST_XCOM_BYTES
+from airflow_provider_sqb.partitions.batches import too_many_batches
 from airflow_provider_sqb.plan.plan import Step
 
 if TYPE_CHECKING:
@@ -43,13 +44,6 @@ class Sizes:
             raise SqbError(f"The plan passes {MOST_PLAN_BYTES // MB} MB at the step of {step.work.path}. {_IN_PARTS}")
         if cause := too_many_batches(step.batches or 0):
             raise ProjectError([Diagnostic(step.work.path, 1, f"`{step.name}` {cause}")])
-
-
-def too_many_batches(count: int) -> str | None:
-    """The end of a sentence about a model."""
-    if count <= MOST_BATCHES:
-        return None
-    return f"would take {count:,} batches, and a step may have {MOST_BATCHES:,}. Raise its `batch_size`."
 
 
 def check_deliverable(steps: Iterable[Step]) -> None:

@@ -48,6 +48,12 @@ class RemoteStatements(Statements):
     def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
         return [f"ALTER {kind.upper()} {self.relation(old)} RENAME TO {self.relation(new)}"]
 
+    def swap_in(
+        self, relation: Relation, built: Relation, found: Kind | None, reshaped: bool, axis: Axis | None = None
+    ) -> list[str]:
+        """Return statements that copy the rows, since a reader could find no table between two renames."""
+        return [*self.replace("table", relation, self.all_of(built), found, reshaped, axis), self.drop("table", built)]
+
 
 class RemoteWarehouse(Warehouse):
     holds_state = False

@@ -1,6 +1,6 @@
 """Names, constants and expressions, as an engine spells them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import ClassVar
 
@@ -18,6 +18,8 @@ class Expressions:
         "zoned": "TIMESTAMPTZ",
         "text": "TEXT",
     }
+    aliases_targets: ClassVar[bool] = True
+    """Whether DELETE and UPDATE can give their table an alias."""
     last_day: ClassVar[str] = "10000-01-01"
     """Beyond any real date, or as near as the engine's dates go."""
 
@@ -27,6 +29,12 @@ class Expressions:
 
     def relation(self, relation: Relation) -> str:
         return ".".join(map(self.name, relation.parts))
+
+    def into(self, table: Relation, columns: Sequence[str]) -> str:
+        """Return the target of an INSERT. With no columns, values land by position."""
+        if not columns:
+            return self.relation(table)
+        return f"{self.relation(table)} ({', '.join(map(self.name, columns))})"
 
     def pinned(self, relation: str, version: str) -> str:
         """A table as one of its snapshots has it. An alias may follow."""

@@ -113,3 +113,24 @@ class CursorRange:
                 "end_ds": typed(self.cap, "DATE"),
             }
         return bounds
+
+
+class MaybeEmptyRange(CursorRange):
+    """The rows to take when `high` is a subquery on a table that may be empty. Then they are a first build's."""
+
+    @property
+    def _first_build(self) -> CursorRange:
+        return CursorRange(self.sql, self.axis, self.cap, keeps=self.keeps)
+
+    def test(self, *, new: bool = True) -> str:
+        usual = super().test(new=new)
+        if not new:
+            return usual
+        return f"({usual}) OR ({self.high} IS NULL AND {self._first_build.test()})"
+
+    def _bounds(self) -> dict[str, str]:
+        bounds = super()._bounds()
+        first = self._first_build._bounds()
+        for name in ("cursor_start", "start_ds"):
+            bounds[name] = f"coalesce({bounds[name]}, {first[name]})"
+        return bounds

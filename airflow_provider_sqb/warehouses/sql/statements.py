@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from airflow_provider_sqb.analysis.flows import Traits
+from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Column, Relation
@@ -17,8 +18,8 @@ class Statements(Expressions):
 
     transactional: ClassVar[bool] = True
     """Whether the statements of a step commit together."""
-    aliases_targets: ClassVar[bool] = True
-    """Whether DELETE and UPDATE can give their table an alias."""
+    binds_views: ClassVar[bool] = False
+    """Whether a view stands in the way of dropping or retyping what it reads."""
     rigid_views: ClassVar[bool] = False
     """Whether a view must be made again when a column that it reads gets another type."""
     stores_functions: ClassVar[bool] = True
@@ -109,3 +110,33 @@ class Statements(Expressions):
         if found and found != kind:
             return [self.drop(found, relation), self.create(kind, relation, query, axis=axis)]
         return [self.create(kind, relation, query, replace=found is not None, axis=axis)]
+
+    def swap_in(
+        self, relation: Relation, built: Relation, found: Kind | None, reshaped: bool, axis: Axis | None = None
+    ) -> list[str]:
+        """Return statements that make a table hold the rows that wait in `built`, and drop that one."""
+        statements = [self.drop(found, relation)] if found else []
+        return statements + self.move("table", built, relation)
+
+    def set_aside(self, view: Relation) -> str:
+        """Return a statement that frees what a view reads until the view is replaced, on an engine that binds views."""
+        raise NotImplementedError
+
+    def add_columns_like(self, table: Relation, stage: Relation, names: Sequence[str], axis: Axis | None) -> list[str]:
+        """Return statements that add some of the stage's columns to a table, without knowing their types.
+
+        ALTER would need the types, so the table is copied.
+        """
+        copy = Relation(table.schema, f"sqb_wide_{digest(table)}")
+        added = ", ".join(f"sqb_new.{self.name(name)}" for name in names)
+        blank = f"({self.all_of(stage)} LIMIT 0)"
+        rows = f"SELECT sqb_old.*, {added} FROM {self.relation(table)} AS sqb_old LEFT JOIN {blank} AS sqb_new ON TRUE"
+        return [
+            self.create("table", copy, rows),
+            *self.replace("table", table, self.all_of(copy), "table", True, axis),
+            self.drop("table", copy),
+        ]
+
+    def create_index(self, table: Relation, columns: Sequence[str]) -> list[str]:
+        """Return the statement that indexes these columns, or none on an engine that needs no index."""
+        return []

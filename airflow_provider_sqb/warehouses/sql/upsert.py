@@ -1,14 +1,11 @@
-"""Moving staged rows into a table. Values land by name."""
+"""Moves staged rows into a table. Values land by name."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Relation
-
-if TYPE_CHECKING:
-    from airflow_provider_sqb.warehouses.sql.statements import Statements
+from airflow_provider_sqb.warehouses.sql.expressions import Expressions
 
 
 @dataclass(frozen=True)
@@ -18,7 +15,7 @@ class Upsert:
     table: Relation
     stage: Relation
     columns: Sequence[str] | None
-    """None, in SQL to be run by hand, if they are not known."""
+    """None in printed statements, if they are not known."""
     key: Sequence[str] = ()
     nullable: Collection[str] | None = None
     """The key's columns that may hold a NULL. None if any may."""
@@ -27,49 +24,65 @@ class Upsert:
     others: Sequence[str] = ()
     """The table's columns that are not staged."""
     clear: str | None = None
-    """A test of the table's bare columns. Only in SQL to be run by hand does it hold a subquery."""
+    """A test of the table's bare columns. Only in printed statements does it hold a subquery."""
     merge: bool = False
-    """A row that is staged again keeps its `others`."""
+    """Whether a row that is staged again keeps its `others`."""
     axis: Axis | None = None
-    """Of a partitioned model."""
+    """How a partitioned model's table is laid out."""
 
-    def source(self, sql: "Statements") -> str:
-        """The staged rows in the table's types, for a FROM."""
+    def source(self, sql: Expressions) -> str:
+        """Return what to put in a FROM to read the staged rows in the table's types."""
         if not self.casts:
             return sql.relation(self.stage)
-        values = (
-            f"{sql.cast(sql.name(name), self.casts[name])} AS {sql.name(name)}"
-            if name in self.casts
-            else sql.name(name)
-            for name in self.columns or ()
-        )
+        values = []
+        for column in self.columns or ():
+            name = sql.name(column)
+            values.append(f"{sql.cast(name, self.casts[column])} AS {name}" if column in self.casts else name)
         return f"(SELECT {', '.join(values)} FROM {sql.relation(self.stage)})"
 
-    def equal(self, sql: "Statements", column: str, one: str, other: str) -> str:
-        return sql.same(one, other) if self.nullable is None or column in self.nullable else f"{one} = {other}"
+    def equal(self, sql: Expressions, column: str, one: str, other: str) -> str:
+        """Return a test that two values of a key column are the same. A plain `=` is quicker, where it will do."""
+        if self.nullable is None or column in self.nullable:
+            return sql.same(one, other)
+        return f"{one} = {other}"
 
-    def match(self, sql: "Statements", old: str = "sqb_old") -> str:
-        """Of a row of the table with a staged row, `sqb_new`."""
-        return " AND ".join(self.equal(sql, n, f"{old}.{sql.name(n)}", f"sqb_new.{sql.name(n)}") for n in self.key)
+    def match(self, sql: Expressions, old: str = "sqb_old") -> str:
+        """Return a test that a row of the table has the key of the staged row `sqb_new`."""
+        tests = []
+        for column in self.key:
+            name = sql.name(column)
+            tests.append(self.equal(sql, column, f"{old}.{name}", f"sqb_new.{name}"))
+        return " AND ".join(tests)
 
-    def is_staged(self, sql: "Statements", old: str = "sqb_old") -> str:
+    def is_staged(self, sql: Expressions, old: str = "sqb_old") -> str:
+        """Return a test that some staged row has the key of a row of the table."""
         return f"EXISTS (SELECT 1 FROM {self.source(sql)} AS sqb_new WHERE {self.match(sql, old)})"
 
 
-def in_steps(sql: "Statements", upsert: Upsert) -> list[str]:
-    """Statements that are atomic only inside a transaction."""
-    old = "sqb_old" if sql.aliases_targets else sql.name(upsert.table.name)
-    table = sql.relation(upsert.table) + " AS sqb_old" * sql.aliases_targets
-    stage, names = f"{upsert.source(sql)} AS sqb_new", [sql.name(column) for column in upsert.columns or ()]
-    listed, match, is_staged = ", ".join(names), upsert.match(sql, old), upsert.is_staged(sql, old)
-    insert = (
-        f"INSERT INTO {sql.relation(upsert.table)}{f' ({listed})' * bool(names)} SELECT {listed or '*'} FROM {stage}"
-    )
-    if not (upsert.merge and names):
-        tests = [upsert.clear, is_staged if upsert.key else None]
-        return [*(f"DELETE FROM {table} WHERE {test}" for test in tests if test), insert]
-    return [
-        *([f"DELETE FROM {table} WHERE ({upsert.clear}) AND NOT {is_staged}"] if upsert.clear else []),
-        f"UPDATE {table} SET {', '.join(f'{n} = sqb_new.{n}' for n in names)} FROM {stage} WHERE {match}",
-        f"{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} WHERE {match})",
-    ]
+def in_steps(sql: Expressions, upsert: Upsert) -> list[str]:
+    """Return an upsert as several statements, which are atomic only inside a transaction."""
+    table = sql.relation(upsert.table)
+    old = sql.name(upsert.table.name)
+    if sql.aliases_targets:
+        old = "sqb_old"
+        table += " AS sqb_old"
+    stage = f"{upsert.source(sql)} AS sqb_new"
+    names = [sql.name(column) for column in upsert.columns or ()]
+    match = upsert.match(sql, old)
+    is_staged = upsert.is_staged(sql, old)
+    insert = f"INSERT INTO {sql.into(upsert.table, upsert.columns or ())} SELECT {', '.join(names) or '*'} FROM {stage}"
+
+    statements = []
+    if upsert.merge and names:
+        if upsert.clear:
+            statements.append(f"DELETE FROM {table} WHERE ({upsert.clear}) AND NOT {is_staged}")
+        assignments = ", ".join(f"{name} = sqb_new.{name}" for name in names)
+        statements.append(f"UPDATE {table} SET {assignments} FROM {stage} WHERE {match}")
+        statements.append(f"{insert} WHERE NOT EXISTS (SELECT 1 FROM {table} WHERE {match})")
+        return statements
+    if upsert.clear:
+        statements.append(f"DELETE FROM {table} WHERE {upsert.clear}")
+    if upsert.key:
+        statements.append(f"DELETE FROM {table} WHERE {is_staged}")
+    statements.append(insert)
+    return statements

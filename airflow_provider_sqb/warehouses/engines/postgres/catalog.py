@@ -12,7 +12,7 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 
 AWAITS_REBUILD = "sqb: this view read a column that is gone, and awaits its rebuild"
 
-_COLUMN_TYPE = """format_type(a.atttypid, a.atttypmod) || coalesce((
+COLUMN_TYPE = """format_type(a.atttypid, a.atttypmod) || coalesce((
     SELECT ' COLLATE ' || a.attcollation::regcollation FROM pg_type t
     WHERE t.oid = a.atttypid AND t.typcollation <> a.attcollation AND a.attcollation <> 0), '')"""
 _LIVE = "a.attnum > 0 AND NOT a.attisdropped"
@@ -32,10 +32,10 @@ JOIN pg_class c ON c.relname = CAST(asked.name AS name) AND c.relkind IN ('r', '
 JOIN pg_namespace n ON n.oid = c.relnamespace
   AND (n.nspname = CAST(asked.schema AS name) OR asked.schema = '' AND pg_table_is_visible(c.oid))
 CROSS JOIN LATERAL (
-  SELECT array_agg(a.attname::text ORDER BY a.attnum) AS names, array_agg({_COLUMN_TYPE} ORDER BY a.attnum) AS types
+  SELECT array_agg(a.attname::text ORDER BY a.attnum) AS names, array_agg({COLUMN_TYPE} ORDER BY a.attnum) AS types
   FROM pg_attribute a WHERE a.attrelid = c.oid AND {_LIVE}) columns"""
 _COLUMNS = f"""
-SELECT a.attname, {_COLUMN_TYPE} FROM pg_attribute a
+SELECT a.attname, {COLUMN_TYPE} FROM pg_attribute a
 WHERE a.attrelid = CAST(:name AS regclass) AND {_LIVE} ORDER BY a.attnum"""
 
 # The views that depend on a relation or a function, with the fields of `Dependent`.

@@ -1,15 +1,19 @@
 """PostgreSQL's statements."""
 
+from collections.abc import Sequence
+
 from airflow_provider_sqb.analysis.flows import Traits
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.catalog import Kind
+from airflow_provider_sqb.warehouses.engines.postgres import blocks
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 class PostgresStatements(Statements):
     dialect = "postgres"
+    binds_views = True
     spares_full_schemas = True
     traits = Traits(longest_name=63)
 
@@ -55,14 +59,34 @@ class PostgresStatements(Statements):
     def replace(
         self, kind: Kind, relation: Relation, query: str, found: Kind | None, reshaped: bool, axis: Axis | None = None
     ) -> list[str]:
-        if found and (reshaped or found != kind):
-            return [self.drop(found, relation), self.create(kind, relation, query)]
-        if found == "table":
+        if found == kind == "table":
             stage = self.stage_for(relation)
-            return [
-                self.stage(stage, query),
-                self.empty(relation),
-                self.fill(relation, stage),
-                self.drop("table", stage),
-            ]
+            return [self.stage(stage, query), *self._refill(relation, stage, reshaped)]
+        if found and (reshaped or found != kind):
+            return blocks.keep_grants(self, relation, [self.drop(found, relation), self.create(kind, relation, query)])
         return super().replace(kind, relation, query, found, reshaped)
+
+    def swap_in(
+        self, relation: Relation, built: Relation, found: Kind | None, reshaped: bool, axis: Axis | None = None
+    ) -> list[str]:
+        if found == "table":
+            return self._refill(relation, built, reshaped)
+        if found:
+            return [*self.replace("table", relation, self.all_of(built), found, reshaped), self.drop("table", built)]
+        return super().swap_in(relation, built, found, reshaped)
+
+    def _refill(self, table: Relation, staged: Relation, reshaped: bool) -> list[str]:
+        """Return statements that give a table other rows. It stays the same object, and so keeps its grants."""
+        statements = [self.empty(table)]
+        if reshaped:
+            statements.append(blocks.fit_columns(self, table, staged))
+        return [*statements, self.fill(table, staged), self.drop("table", staged)]
+
+    def set_aside(self, view: Relation) -> str:
+        return blocks.set_aside(self, view)
+
+    def add_columns_like(self, table: Relation, stage: Relation, names: Sequence[str], axis: Axis | None) -> list[str]:
+        return [blocks.add_columns(self, table, stage, names)]
+
+    def create_index(self, table: Relation, columns: Sequence[str]) -> list[str]:
+        return [f"CREATE INDEX ON {self.relation(table)} ({', '.join(map(self.name, columns))})"]

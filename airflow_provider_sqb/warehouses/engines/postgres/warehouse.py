@@ -191,7 +191,8 @@ class Postgres(Warehouse):
         quoted = self.sql.relation(table)
         for key in keys:
             if list(key) not in (columns[: len(key)] for columns in catalog.indexes(tx, quoted)):
-                tx.write(f"CREATE INDEX ON {quoted} ({', '.join(map(self.sql.name, key))})")
+                for statement in self.sql.create_index(table, key):
+                    tx.write(statement)
 
 
 def _lock_of(tag: str) -> int:

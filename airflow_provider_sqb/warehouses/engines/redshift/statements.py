@@ -98,6 +98,13 @@ class RedshiftStatements(Statements):
         stage = self.stage_for(relation)
         return [self.stage(stage, query), self.empty(relation), self.fill(relation, stage), self.drop("table", stage)]
 
+    def swap_in(
+        self, relation: Relation, built: Relation, found: Kind | None, reshaped: bool, axis: Axis | None = None
+    ) -> list[str]:
+        if found == "table" and not reshaped:
+            return [self.empty(relation), self.fill(relation, built), self.drop("table", built)]
+        return super().swap_in(relation, built, found, reshaped, axis)
+
     def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
         """ALTER TABLE renames views too. Nothing moves to another schema, but LIKE copies sort and dist keys."""
         if self.name(old.schema) == self.name(new.schema):

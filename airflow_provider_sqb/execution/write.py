@@ -1,0 +1,110 @@
+"""Writes one batch of a step: its hooks, its rows from wherever they come, and its strategy's operations."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from msgspec import structs
+
+from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
+from airflow_provider_sqb.execution.hooks import run_hooks
+from airflow_provider_sqb.execution.python.nodes import make_context, run_python
+from airflow_provider_sqb.execution.writing.executor import execute
+from airflow_provider_sqb.execution.writing.facts import read_query, read_table
+from airflow_provider_sqb.execution.writing.job import Job, Written
+from airflow_provider_sqb.plan.work import ReuseWork, TableWork
+from airflow_provider_sqb.planning.strategies.registry import choose_strategy
+from airflow_provider_sqb.planning.strategies.strategy import TableFacts
+from airflow_provider_sqb.project.models.quality import Hook
+from airflow_provider_sqb.project.seeds.model import SeedProfile
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.state.changes import Change
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer
+
+
+def write_batch(job: Job, checkpoint: Checkpoint) -> Written:
+    """Write the step's next batch. Pre-hooks run before the first batch, and post-hooks after the last."""
+    work = job.work
+    if not work.write_scope.writes_rows:
+        return _write(job, _read_facts(job, checkpoint), work.query)
+
+    context = partial(make_context, job, checkpoint.plan, checkpoint.step)
+    if checkpoint.is_first_batch:
+        run_hooks(job, work.hooks_before, context)
+    written = _write_rows(job, checkpoint)
+    if written.outcome == "skipped":
+        changes = (Change("data"),) if _may_rewrite(work.settings.pre_hooks) else ()
+        return replace(written, changes=changes)
+    if not written.remaining:
+        run_hooks(job, work.hooks_after, context)
+        if work.kind == "table" and _may_rewrite(work.settings.post_hooks) and not work.is_precomputed:
+            replace(job, audited=[]).audit(job.sql.relation(work.relation))
+    return replace(written, audits=tuple(job.audited))
+
+
+def _may_rewrite(hooks: Sequence[Hook]) -> bool:
+    return any(hook.may_rewrite for hook in hooks)
+
+
+def _write_rows(job: Job, checkpoint: Checkpoint) -> Written:
+    """Get a query for the rows, from Python, a seed's file or the model itself, and write those."""
+    work = job.work
+    table = _read_facts(job, checkpoint)
+    if isinstance(work, ReuseWork):
+        return _write(job, table, work.query)
+    if work.definition.code:
+        context = make_context(job, checkpoint.plan, checkpoint.step)
+        return run_python(job, context, table, partial(_write, job, table))
+
+    before = _read_contents(job, work.placement.old_relation) if _is_compared(job, checkpoint) else None
+    if seed := work.definition.seed:
+        written = _write_seed(job, table, seed)
+    else:
+        written = _write(job, table, work.query)
+    if before is None:
+        return written
+    if before == _read_contents(job, work.relation):
+        return replace(written, changes=())
+    return written if work.changes else replace(written, unforeseen=(Change("data"),))
+
+
+def _write_seed(job: Job, table: TableFacts, seed: SeedProfile) -> Written:
+    from airflow_provider_sqb.project.seeds.read import read_rows
+
+    columns = [Column(column.name, column.type) for column in seed.columns]
+    rows = read_rows(job.warehouse.root, job.work.path, seed)
+    with job.warehouse.staged(job.tx, columns, rows, job.work.relation) as query:
+        return _write(job, table, query)
+
+
+def _write(job: Job, table: TableFacts, query: str) -> Written:
+    """Run the step's strategy on the rows of this query."""
+    job = replace(job, work=structs.replace(job.work, query=query))
+    return execute(job, choose_strategy(job.work).operations(read_query(job, table)))
+
+
+def _read_facts(job: Job, checkpoint: Checkpoint) -> TableFacts:
+    from_state = TableFacts(
+        job.sql,
+        batch_size=job.work.settings.batch_size,
+        remaining=checkpoint.remaining,
+        shadow=checkpoint.node_state.shadow,
+        unsettled=job.journal.unsettled,
+        reason=checkpoint.step.reason,
+        input_positions=checkpoint.input_positions,
+    )
+    return read_table(job, from_state)
+
+
+def _is_compared(job: Job, checkpoint: Checkpoint) -> bool:
+    """Whether to compare the table before and after. An unsettled write may have changed it already."""
+    work = job.work
+    built = checkpoint.node_state.built
+    if not (isinstance(work, TableWork) and work.compare) or job.journal.unsettled:
+        return False
+    return work.placement.found == "table" and built is not None and built.materialized != "view"
+
+
+def _read_contents(job: Job, relation: Relation) -> Snapshot:
+    return Observer(job.warehouse, job.tx, relation, stored=False).contents()

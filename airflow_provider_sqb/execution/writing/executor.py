@@ -1,0 +1,79 @@
+"""Runs a strategy's operations."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import assert_never
+
+from airflow_provider_sqb.execution.writing.job import Job, Written
+from airflow_provider_sqb.planning.strategies import operations as op
+
+
+def execute(job: Job, operations: Iterable[op.Operation]) -> Written:
+    """Run the operations in order, and return what they wrote."""
+    executor = _Executor(job)
+    executor.run_all(operations)
+    written = Written(**vars(executor.finish))
+    return written if executor.rows is None else replace(written, rows=executor.rows)
+
+
+class _Executor:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.rows: int | None = None
+        self.finish = op.Finish()
+
+    def run_all(self, operations: Iterable[op.Operation]) -> None:
+        for operation in operations:
+            self._run(operation)
+
+    def _run(self, operation: op.Operation) -> None:
+        job = self._job
+        warehouse = job.warehouse
+        tx = job.tx
+        match operation:
+            case op.Read():
+                answers = {name: tx.rows(query) for name, query in operation.queries.items()}
+                self.run_all(operation.then(answers))
+            case op.Describe():
+                self.run_all(operation.then(job.columns(operation.relation)))
+            case op.LookUp():
+                self.run_all(operation.then(job.look_up(operation.relation)))
+            case op.Publish():
+                with job.journal.publishing(operation.announcement):
+                    self.run_all(operation.operations)
+            case op.Execute():
+                rows = tx.write(operation.statement, quietly=operation.quiet)
+                if operation.counted:
+                    self.rows = rows
+            case op.Stage():
+                self.rows = warehouse.stage(tx, operation.table, operation.query)
+            case op.Replace():
+                rows = warehouse.replace(
+                    tx, operation.kind, operation.relation, operation.query, operation.found, job.own, operation.layout
+                )
+                if operation.counted:
+                    self.rows = rows
+            case op.SwapIn():
+                warehouse.swap_in(tx, operation.relation, operation.built, operation.found, job.own, operation.layout)
+            case op.Move():
+                warehouse.move(tx, operation.kind, operation.old, operation.new)
+            case op.AlterColumns():
+                self._alter(operation)
+            case op.UpsertRows():
+                warehouse.upsert(tx, operation.upsert)
+            case op.CreateIndexes():
+                warehouse.index(tx, operation.table, operation.keys)
+            case op.CreateFunction():
+                warehouse.replace_function(tx, operation.relation, operation.statement, job.own)
+            case op.Audit():
+                job.audit(operation.rows, operation.joining)
+            case op.BeginRebuild():
+                job.journal.starting_rebuild(operation.shadow)
+            case op.Finish():
+                self.finish = operation
+            case _:
+                assert_never(operation)
+
+    def _alter(self, alter: op.AlterColumns) -> None:
+        job = self._job
+        job.warehouse.alter(job.tx, alter.table, alter.added, alter.removed, alter.retyped, job.own, alter.layout)

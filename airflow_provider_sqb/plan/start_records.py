@@ -1,0 +1,87 @@
+"""What starting a plan records in state, before its first step."""
+
+from msgspec import Struct
+
+from airflow_provider_sqb.plan.work import LogPosition
+from airflow_provider_sqb.project.metrics.metric import Metric
+from airflow_provider_sqb.state.changes import Change
+from airflow_provider_sqb.state.definition import Definition
+from airflow_provider_sqb.state.environments import Shown
+from airflow_provider_sqb.state.records import PendingWork
+from airflow_provider_sqb.state.versions import Mirror
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
+
+
+class NewSnapshot(Struct, frozen=True, kw_only=True):
+    """A source that moved since its last record."""
+
+    name: str
+    position: LogPosition
+    snapshot: Snapshot
+    changes: tuple[Change, ...]
+
+
+class PlannedRestatement(Struct, frozen=True, kw_only=True):
+    """A restatement of one model or source."""
+
+    name: str
+    pending_work: PendingWork
+    source: bool = False
+    work: str = ""
+    """For a source, the key under which the plan accounts for it."""
+
+
+class Amendment(Struct, frozen=True):
+    """A new definition that means the same as the one last built."""
+
+    name: str
+    base: int
+    definition: Definition
+
+
+class Advance(Struct, frozen=True):
+    """Later input positions for a build that no record before them touches."""
+
+    name: str
+    base: int
+    input_positions: dict[str, int]
+
+
+class Pointer(Struct, frozen=True):
+    """A view to make for a model that has no step. If `shown` is None, the view is dropped."""
+
+    name: str
+    base: int
+    """The build that it is to show."""
+    shown: Shown | None
+
+
+class Branch(Struct, frozen=True):
+    """The environment whose builds a new one takes over, and its state as it was read."""
+
+    environment: str
+    state_version: int
+
+
+class StartRecords(Struct, frozen=True):
+    """What starting a plan records, before any step."""
+
+    new_snapshots: tuple[NewSnapshot, ...] = ()
+    restatements: tuple[PlannedRestatement, ...] = ()
+    amendments: tuple[Amendment, ...] = ()
+    branch: Branch | None = None
+    mirrors: tuple[Mirror, ...] = ()
+    pointers: tuple[Pointer, ...] = ()
+    versioned: bool = False
+    """Whether tables are built as versions. Then `gc` must know of the run."""
+    metrics: dict[str, Metric | None] = {}
+    """The metrics to record. None forgets one."""
+    advances: tuple[Advance, ...] = ()
+
+    @property
+    def records(self) -> int:
+        """How many records this adds to the log, beyond those that the plan counts as there."""
+        return len(self.new_snapshots) + len(self.restatements) + len(self.amendments)
+
+    def __bool__(self) -> bool:
+        return bool(self.records or self.versioned or self.metrics or self.advances)

@@ -1,0 +1,96 @@
+"""Which of a model's rows a step writes. How it writes them is up to a strategy."""
+
+from msgspec import Struct
+
+from airflow_provider_sqb.partitions.spans import NOTHING, Spans
+from airflow_provider_sqb.state.records import Outdated
+
+
+class _Scope(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="rows"):
+    leaves: tuple[Outdated, ...] = ()
+    """History that a change reaches, and that the model's policy leaves as it is."""
+    keeps: Spans = NOTHING
+    """History whose source rows have expired. No step deletes it."""
+
+    @property
+    def writes_rows(self) -> bool:
+        """Whether the step computes any rows, and so runs the model's hooks."""
+        return True
+
+    @property
+    def from_scratch(self) -> bool:
+        """Whether nothing of the old table is left afterwards."""
+        return False
+
+    @property
+    def in_place(self) -> bool:
+        """Whether some rows are replaced in a table that stays."""
+        return False
+
+    @property
+    def is_preview(self) -> bool:
+        """Whether an environment builds only an interval of the model."""
+        return False
+
+
+class Resumption(Struct, frozen=True):
+    """What is left of a rebuild that an earlier run began."""
+
+    redo: Spans
+    """The finished partitions whose inputs have changed since."""
+    known: Spans
+    """The partitions still to be written that may hold rows."""
+
+
+class AllRows(_Scope, frozen=True, kw_only=True, tag="all"):
+    """The whole model is computed again. The history in `keeps` is taken over from the old table."""
+
+    keeps_older: bool = False
+    """Also take over all that is older than the new rows. Set when it is not known which rows have expired."""
+    preview: tuple[str | None, str | None] | None = None
+    """The start and the end of the only rows to build."""
+    resumes: Resumption | None = None
+
+    @property
+    def from_scratch(self) -> bool:
+        return not self.keeps and not self.keeps_older
+
+    @property
+    def is_preview(self) -> bool:
+        return self.preview is not None
+
+
+class PartitionRows(_Scope, frozen=True, kw_only=True, tag="partitions"):
+    """Some partitions are replaced."""
+
+    spans: Spans
+    known: Spans
+    """The partitions in `spans` that may hold rows. Batches are counted in these."""
+
+    @property
+    def in_place(self) -> bool:
+        return True
+
+
+class CursorRows(_Scope, frozen=True, kw_only=True, tag="cursor"):
+    """The rows past the cursor's highest value are added, and earlier ones may be replayed."""
+
+    replay: Spans = NOTHING
+    """The ranges of the cursor to write again."""
+    back: int | None = None
+    """How far before the highest value to start again."""
+
+    @property
+    def in_place(self) -> bool:
+        return True
+
+
+class NoRows(_Scope, frozen=True, kw_only=True, tag="none"):
+    """The rows stay as they are. The step renames the table, or only records a new definition."""
+
+    @property
+    def writes_rows(self) -> bool:
+        return False
+
+
+WriteScope = AllRows | PartitionRows | CursorRows | NoRows

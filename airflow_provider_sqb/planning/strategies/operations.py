@@ -1,0 +1,215 @@
+"""What a strategy can ask for. The executor runs these operations, and the printer prints them.
+
+Some operations are questions, for a write whose rest depends on rows. A question's `then` is a pure function from the
+answer to more operations, which come before the rest of the list. The printer has no warehouse to ask, so `then` must
+also cope with an answer that is not known.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
+from airflow_provider_sqb.relation import Column, Relation
+from airflow_provider_sqb.state.changes import Change
+from airflow_provider_sqb.state.records import Shadow
+from airflow_provider_sqb.warehouses.catalog import Kind
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
+
+Answers = Mapping[str, Sequence[Sequence[Any]]]
+"""The rows of each query, by its name. It is empty when statements are printed."""
+
+
+@dataclass(frozen=True)
+class Read:
+    """Asks for the rows of some queries."""
+
+    queries: Mapping[str, str]
+    then: Callable[[Answers], list["Operation"]]
+
+
+@dataclass(frozen=True)
+class Describe:
+    """Asks for the columns of a relation that exists."""
+
+    relation: Relation
+    then: Callable[[tuple[Column, ...]], list["Operation"]]
+    assumed: tuple[Column, ...]
+    """The answer when statements are printed."""
+
+
+@dataclass(frozen=True)
+class LookUp:
+    """Asks what kind of relation has a name. The answer is None if none has."""
+
+    relation: Relation
+    then: Callable[[Kind | None], list["Operation"]]
+    assumed: Kind | None
+    """The answer when statements are printed."""
+
+
+@dataclass(frozen=True)
+class Execute:
+    """Runs one statement."""
+
+    statement: str
+    counted: bool = False
+    """Whether the rows that it writes are the step's row count."""
+    quiet: bool = False
+    """Whether to leave it out of the task's log."""
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Puts a query's rows in a table that only this step reads. They are the step's row count."""
+
+    table: Relation
+    query: str
+
+
+@dataclass(frozen=True)
+class Replace:
+    """Makes a table or a view hold a query's result."""
+
+    kind: Kind
+    relation: Relation
+    query: str
+    found: Kind | None
+    layout: Axis | None = None
+    counted: bool = False
+    """Whether the rows that it writes are the step's row count."""
+
+
+@dataclass(frozen=True)
+class SwapIn:
+    """Makes a table hold the rows that wait in another table, and drops that one."""
+
+    relation: Relation
+    built: Relation
+    found: Kind | None
+    layout: Axis | None
+
+
+@dataclass(frozen=True)
+class Move:
+    """Gives a relation another name or schema."""
+
+    kind: Kind
+    old: Relation
+    new: Relation
+
+
+@dataclass(frozen=True)
+class AlterColumns:
+    """Changes the columns of a table that keeps its rows."""
+
+    table: Relation
+    stage: Relation
+    """A table that has the added columns. Printed statements take their types from it."""
+    added: Sequence[Column]
+    removed: Sequence[Column]
+    retyped: Sequence[Column]
+    layout: Axis | None
+
+
+@dataclass(frozen=True)
+class UpsertRows:
+    """Moves staged rows into a table, in place of the rows that they replace."""
+
+    upsert: Upsert
+
+
+@dataclass(frozen=True)
+class CreateIndexes:
+    """Makes look-ups by each list of columns quick, on an engine that needs indexes for that."""
+
+    table: Relation
+    keys: Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class CreateFunction:
+    """Creates or replaces a SQL function."""
+
+    relation: Relation
+    statement: str
+
+
+@dataclass(frozen=True)
+class Audit:
+    """Runs the model's audits, and fails the step if one of them fails."""
+
+    rows: str
+    """What to put in a FROM to read the rows."""
+    joining: Upsert | None = None
+    """The write that is to put these rows beside others."""
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """What an operation is about to do to the model itself. Where state is outside the warehouse, it is the intent."""
+
+    spans: Spans | None = None
+    """The rows that it replaces. None stands for all of them."""
+    axis: Axis | None = None
+    unforeseen: tuple[Change, ...] = ()
+    by_cursor: bool = False
+    high: str | None = None
+    """The cursor's highest value before the write."""
+    atomic: bool = True
+    moves_from: Relation | None = None
+
+
+@dataclass(frozen=True)
+class Publish:
+    """Announces operations that readers of the model can see, and then runs them."""
+
+    announcement: Announcement
+    operations: Sequence["Operation"]
+
+
+@dataclass(frozen=True)
+class BeginRebuild:
+    """Notes in state that a shadow table is about to be made anew, and so will lack its earlier batches."""
+
+    shadow: Shadow
+
+
+@dataclass(frozen=True)
+class Finish:
+    """Tells the checkpoint what the operations have written. Without one, they wrote all of the model as planned."""
+
+    spans: Spans = EVERYTHING
+    """Where the model is now as its query says."""
+    remaining: Spans = NOTHING
+    """What later batches must write."""
+    batches_left: int = 0
+    changes: tuple[Change, ...] | None = None
+    """What changed, if that is not what the plan says."""
+    unforeseen: tuple[Change, ...] = ()
+    """Changes that no reader's plan accounts for."""
+    shadow: Shadow | None = None
+    """Set while a rebuild is unfinished, and the model itself is untouched."""
+    rows: int | None = None
+    """The step's row count, if no operation counted it."""
+
+
+Operation = (
+    Read
+    | Describe
+    | LookUp
+    | Execute
+    | Stage
+    | Replace
+    | SwapIn
+    | Move
+    | AlterColumns
+    | UpsertRows
+    | CreateIndexes
+    | CreateFunction
+    | Audit
+    | Publish
+    | BeginRebuild
+    | Finish
+)

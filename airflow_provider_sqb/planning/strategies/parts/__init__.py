@@ -1,0 +1,1 @@
+"""The operations and queries that several strategies share."""

@@ -1,0 +1,33 @@
+"""Chooses how a step is written. Planning, the printer and the executor all ask here."""
+
+from airflow_provider_sqb.plan.work import Work
+from airflow_provider_sqb.planning.strategies.batches import RebuildInBatches
+from airflow_provider_sqb.planning.strategies.cursor import AdvanceCursor
+from airflow_provider_sqb.planning.strategies.function import ReplaceFunction
+from airflow_provider_sqb.planning.strategies.no_rows import KeepRows
+from airflow_provider_sqb.planning.strategies.partitions import ReplacePartitions
+from airflow_provider_sqb.planning.strategies.reuse import ReuseTable
+from airflow_provider_sqb.planning.strategies.strategy import Strategy
+from airflow_provider_sqb.planning.strategies.view import ReplaceView
+from airflow_provider_sqb.planning.strategies.whole import ReplaceTable
+
+STRATEGIES: tuple[type[Strategy], ...] = (
+    KeepRows,
+    ReuseTable,
+    ReplacePartitions,
+    AdvanceCursor,
+    RebuildInBatches,
+    ReplaceTable,
+    ReplaceView,
+    ReplaceFunction,
+)
+"""The first that matches is taken, so a special case comes before the general one."""
+
+
+def choose_strategy(work: Work) -> Strategy:
+    """Return the strategy for a step that makes a relation. A Python loader, task, asset or check has none."""
+    for candidate in STRATEGIES:
+        strategy = candidate.match(work)
+        if strategy is not None:
+            return strategy
+    raise AssertionError(f"No strategy writes {work.path}.")
