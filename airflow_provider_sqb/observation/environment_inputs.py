@@ -1,18 +1,25 @@
-"""Gathers what planning an environment needs: its own situation, and prod's. It only reads."""
+"""Gathers what planning an environment needs: its own plan inputs, and prod's. It only reads."""
 
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
-from airflow_provider_sqb.compiler.graph import Graph
+from airflow_provider_sqb.compiler.graph import Graph, Source
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.observation.inputs import OBSERVERS, observed_sources, relations_of, without_newcomers
+from airflow_provider_sqb.observation.inputs import (
+    OBSERVERS,
+    hide_newcomers,
+    list_observed_sources,
+    list_relations,
+    read_node_states,
+)
 from airflow_provider_sqb.observation.sources import observe_source
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.start_records import Branch
 from airflow_provider_sqb.planning.environments.mirrors import taken_over, wanted_of_prod
 from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs
-from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, wanted_records
+from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, list_wanted_records
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.project.environments import PROD, relation_in, schema_in
 from airflow_provider_sqb.state.backend import Backend
@@ -35,86 +42,144 @@ def gather_environment_inputs(
     takes_over: str | None,
     refresh: bool,
 ) -> EnvironmentInputs:
-    """`prod` has seen no source yet. Without `refresh`, a source that can be pinned stays as the environment has it."""
-    backend = backend.for_reading()
-    warehouse, environment = backend.warehouse, namespace.environment
+    """Reads an environment's state and catalog, and observes the sources both for it and for prod.
 
-    def stored(store: Store) -> EnvironmentInputs:
+    `prod` has no source's observation yet. Without `refresh`, a source that can be pinned stays as the environment
+    has it.
+    """
+    backend = backend.for_reading()
+    warehouse = backend.warehouse
+
+    def read_state(store: Store) -> EnvironmentInputs:
         known = store.environments() if store.exists() else {}
         _refuse_collision(warehouse, namespace, known)
-        node_states, branch = store.all_node_states() if store.exists() else {}, None
-        if takes_over and environment not in known:
-            if takes_over not in known:
-                raise UsageError(
-                    f"There is no environment `{takes_over}` to take over. Known: {', '.join(known) or 'none'}."
-                )
-            store = store.of(takes_over)
-            theirs = {name: node_state for name, node_state in store.all_node_states().items() if name != ACTIVITY}
-            branch = Branch(takes_over, sum(node_state.seq for node_state in theirs.values()))
-            node_states |= {name: taken_over(node_state) for name, node_state in theirs.items()}
-        last = {name: prod.node_state(name).snapshot for name in graph.sources if name not in node_states}
-        seeds = {name: NodeState(name, snapshot=snapshot) for name, snapshot in last.items() if snapshot}
-        records = store.records(set(wanted_records(scope.nodes, node_states, {})))
-        ours = replace(
-            prod, namespace=namespace, node_states=node_states | seeds, records=records, renames={}, versioned=True
-        )
-        theirs_since = store.of(PROD).records(set(wanted_of_prod(ours, prod)) - prod.records.keys())
-        return EnvironmentInputs(
-            ours, replace(prod, records={**prod.records, **theirs_since}), frozenset(), frozenset(seeds), branch
-        )
+        base = _choose_base(namespace.environment, takes_over, known)
+        return _read_state(store, graph, scope, namespace, prod, base)
 
-    def with_catalog(tx: Transaction, found: EnvironmentInputs) -> EnvironmentInputs:
-        placed = [(node, relation_in(node.relation, environment)) for node in graph.nodes.values()]
-        relations = {each for node, view in placed for each in (view, *relations_of(node, found.ours))}
-        functions = [view for node, view in placed if node.kind == "function"]
-        catalog = {**prod.catalog, **warehouse.catalog(tx, relations - prod.catalog.keys())}
-        routines = {*prod.routines, *(warehouse.routines(tx, functions) if functions else ())}
-        return replace(found, ours=replace(found.ours, catalog=catalog, routines=routines))
-
+    views = [relation_in(node.relation, namespace.environment) for node in graph.nodes.values()]
     with warehouse.connected(), ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
-        found = pool.submit(backend.then, namespace, stored, with_catalog).result()
-        views = [relation_in(node.relation, environment) for node in graph.nodes.values()]
-        found = replace(found, ours=pool.submit(without_newcomers, backend, found.ours, views).result())
-        names = observed_sources(scope)
-        pinned = {} if refresh else {n: s for n in set(names) - found.seeded if (s := _pinned(graph, found.ours, n))}
-        live = [name for name in names if name not in pinned]
-        seen = dict(zip(live, pool.map(lambda name: _both(warehouse, graph, found, name), live), strict=True))
-    for name, pair in seen.items():
-        if error := next((each.error for each in pair if each.error and each.error.retryable), None):
-            raise type(error)(f"The source `{name}` cannot be observed just now: {error}")
+        inputs = pool.submit(backend.then, namespace, read_state, partial(_read_catalog, warehouse, graph)).result()
+        inputs = replace(inputs, ours=pool.submit(hide_newcomers, backend, inputs.ours, views).result())
+        sources = [graph.sources[name] for name in list_observed_sources(scope)]
+        pinned = {} if refresh else _pin_sources(sources, inputs)
+        live = [source for source in sources if source.name not in pinned]
+        pairs = list(pool.map(partial(_observe_for_both, warehouse, inputs), live))
+
+    own_observations = {**prod.observations, **pinned}
+    prod_observations = dict(prod.observations)
+    for source, (for_environment, for_prod) in zip(live, pairs, strict=True):
+        _raise_if_retryable(source, for_environment)
+        _raise_if_retryable(source, for_prod)
+        own_observations[source.name] = for_environment
+        prod_observations[source.name] = for_prod
     return replace(
-        found,
-        ours=replace(
-            found.ours, observations={**prod.observations, **pinned, **{n: pair[0] for n, pair in seen.items()}}
-        ),
-        prod=replace(found.prod, observations={**prod.observations, **{n: pair[1] for n, pair in seen.items()}}),
+        inputs,
+        ours=replace(inputs.ours, observations=own_observations),
+        prod=replace(inputs.prod, observations=prod_observations),
         pinned=frozenset(pinned),
     )
 
 
 def _refuse_collision(warehouse: Warehouse, namespace: Namespace, known: Collection[str]) -> None:
-    def schema(environment: str) -> str:
-        return warehouse.sql.traits.fold(schema_in(namespace.schema, environment))
+    """Raises `UsageError` if the environment's schema would be that of prod or of a known environment."""
+    fold = warehouse.sql.traits.fold
+    environment = namespace.environment
+    schema = fold(schema_in(namespace.schema, environment))
+    for other in (PROD, *known):
+        if other != environment and fold(schema_in(namespace.schema, other)) == schema:
+            raise UsageError(
+                f"The environments `{environment}` and `{other}` would share the schema {schema}. Rename this one."
+            )
 
-    ours = namespace.environment
-    if other := next((each for each in (PROD, *known) if each != ours and schema(each) == schema(ours)), None):
-        raise UsageError(
-            f"The environments `{ours}` and `{other}` would share the schema {schema(ours)}. Rename this one."
-        )
 
-
-def _pinned(graph: Graph, ours: PlanInputs, name: str) -> Observation | None:
-    snapshot, relation = ours.node_state(name).snapshot, graph.sources[name].relation
-    entry = ours.catalog.get(relation) if relation else None
-    if not (snapshot and snapshot.version and entry and entry.columns == snapshot.columns):
+def _choose_base(environment: str, takes_over: str | None, known: Collection[str]) -> str | None:
+    """Returns the environment whose builds this one starts with. Only a new environment takes over another's."""
+    if not takes_over or environment in known:
         return None
-    return Observation(snapshot, SnapshotMethod(entry.relation, from_metadata=True), NOTHING)
+    if takes_over not in known:
+        raise UsageError(f"There is no environment `{takes_over}` to take over. Known: {', '.join(known) or 'none'}.")
+    return takes_over
 
 
-def _both(warehouse: Warehouse, graph: Graph, found: EnvironmentInputs, name: str) -> tuple[Observation, Observation]:
-    """A look can depend on the one before. Prod's comes second, so that it misses nothing that ours has."""
-    source = graph.sources[name]
-    ours = observe_source(warehouse, source, found.ours)
-    scanned = ours.method and not ours.method.from_metadata and not source.settings.snapshot_window
-    alike = scanned or found.ours.node_state(name).snapshot == found.prod.node_state(name).snapshot
-    return ours, ours if alike else observe_source(warehouse, source, found.prod)
+def _read_state(
+    store: Store, graph: Graph, scope: Scope, namespace: Namespace, prod: PlanInputs, base: str | None
+) -> EnvironmentInputs:
+    """Reads the environment's state, or that of its `base`, and the records of prod that it has not seen."""
+    node_states = dict(read_node_states(store))
+    branch = None
+    if base:
+        store = store.of(base)
+        base_states = {name: node_state for name, node_state in store.all_node_states().items() if name != ACTIVITY}
+        branch = Branch(base, sum(node_state.seq for node_state in base_states.values()))
+        node_states |= {name: taken_over(node_state) for name, node_state in base_states.items()}
+    records = store.records(set(list_wanted_records(scope.nodes, node_states, renames={})))
+
+    # A source that the environment has never observed starts from prod's last snapshot.
+    seeded = {}
+    for name in graph.sources:
+        snapshot = prod.node_state(name).snapshot
+        if snapshot and name not in node_states:
+            seeded[name] = NodeState(name, snapshot=snapshot)
+    own_inputs = replace(
+        prod, namespace=namespace, node_states=node_states | seeded, records=records, renames={}, versioned=True
+    )
+    prod_records = store.of(PROD).records(set(wanted_of_prod(own_inputs, prod)) - prod.records.keys())
+    return EnvironmentInputs(
+        ours=own_inputs,
+        prod=replace(prod, records={**prod.records, **prod_records}),
+        pinned=frozenset(),
+        seeded=frozenset(seeded),
+        branch=branch,
+    )
+
+
+def _read_catalog(warehouse: Warehouse, graph: Graph, tx: Transaction, inputs: EnvironmentInputs) -> EnvironmentInputs:
+    """Gives the environment prod's catalog, with its own relations and functions added."""
+    relations = set()
+    functions = []
+    for node in graph.nodes.values():
+        in_environment = relation_in(node.relation, inputs.ours.namespace.environment)
+        relations.add(in_environment)
+        relations.update(list_relations(node, inputs.ours))
+        if node.kind == "function":
+            functions.append(in_environment)
+    catalog = {**inputs.prod.catalog, **warehouse.catalog(tx, relations - inputs.prod.catalog.keys())}
+    routines = set(inputs.prod.routines)
+    if functions:
+        routines.update(warehouse.routines(tx, functions))
+    return replace(inputs, ours=replace(inputs.ours, catalog=catalog, routines=routines))
+
+
+def _pin_sources(sources: list[Source], inputs: EnvironmentInputs) -> dict[str, Observation]:
+    """Returns the environment's last snapshot of each source that can still be read at that version."""
+    pinned = {}
+    for source in sources:
+        if source.name in inputs.seeded:
+            continue
+        snapshot = inputs.ours.node_state(source.name).snapshot
+        entry = inputs.ours.get_source_entry(source)
+        if snapshot and snapshot.version and entry and entry.columns == snapshot.columns:
+            method = SnapshotMethod(entry.relation, from_metadata=True)
+            pinned[source.name] = Observation(snapshot, method, reached=NOTHING)
+    return pinned
+
+
+def _observe_for_both(
+    warehouse: Warehouse, inputs: EnvironmentInputs, source: Source
+) -> tuple[Observation, Observation]:
+    """Returns a source's observation for the environment, and its observation for prod.
+
+    An observation can depend on the last snapshot. Prod's comes second, so that it misses nothing that the other has.
+    """
+    observation = observe_source(warehouse, source, inputs.ours)
+    method = observation.method
+    scanned_whole = method is not None and not method.from_metadata and not source.settings.snapshot_window
+    if scanned_whole or inputs.ours.node_state(source.name).snapshot == inputs.prod.node_state(source.name).snapshot:
+        return observation, observation
+    return observation, observe_source(warehouse, source, inputs.prod)
+
+
+def _raise_if_retryable(source: Source, observation: Observation) -> None:
+    error = observation.error
+    if error and error.retryable:
+        raise type(error)(f"The source `{source.name}` cannot be observed just now: {error}")

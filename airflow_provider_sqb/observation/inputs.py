@@ -8,25 +8,31 @@ from functools import partial
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.observation.offline_builds import with_expired_history, with_real_tables, with_unknown_inputs
+from airflow_provider_sqb.observation.offline_builds import (
+    fill_in_real_tables,
+    mark_expired_history,
+    mark_unknown_inputs,
+)
 from airflow_provider_sqb.observation.sources import needs_warehouse, observe_source
-from airflow_provider_sqb.partitions.axis import Kind
-from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, wanted_records
-from airflow_provider_sqb.planning.inputs.renames import as_renamed, pending_renames
+from airflow_provider_sqb.partitions.axis import Axis, Kind
+from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, list_wanted_records
+from airflow_provider_sqb.planning.inputs.renames import apply_renames, find_pending_renames
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.inputs.source_axes import source_axes
 from airflow_provider_sqb.planning.offline.recorded_inputs import as_recorded, declared, seen_columns
 from airflow_provider_sqb.planning.offline.type_guesses import TypeGuesses
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
-from airflow_provider_sqb.state.records import Namespace
+from airflow_provider_sqb.state.records import Namespace, NodeState
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.interrupts import cancelling
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 OBSERVERS = 4
+"""How many sources are observed at once."""
 
 
 def gather_inputs(
@@ -34,117 +40,178 @@ def gather_inputs(
     graph: Graph,
     scope: Scope,
     namespace: Namespace,
+    *,
     overwrite: bool,
     only: Sequence[str] | None = None,
-    *,
     virtual: bool = False,
     observe: bool = True,
 ) -> PlanInputs:
-    """State comes first and sources second, so a snapshot is never older than the record it is compared with."""
+    """Reads state and the catalog, and observes the sources in scope, or `only` those named.
+
+    State comes first and sources second, so a snapshot is never older than the record it is compared with.
+    """
     backend = backend.for_reading()
-    warehouse, stored = backend.warehouse, partial(_stored, graph, scope, namespace, overwrite)
+    warehouse = backend.warehouse
+    read_state = partial(_read_state, graph=graph, scope=scope, namespace=namespace, overwrite=overwrite)
 
     def read() -> PlanInputs:
         if only is not None and not any(needs_warehouse(graph.sources[name]) for name in only):
-            plan_inputs = backend.with_store(namespace, stored)
-            last = ((name, plan_inputs.node_state(name).snapshot) for name in only)
-            return replace(plan_inputs, source_axes={name: seen.axis for name, seen in last if seen and seen.axis})
-        plan_inputs = backend.then(namespace, stored, partial(_with_catalog, warehouse, graph, scope))
-        plan_inputs = without_newcomers(backend, plan_inputs, [node.relation for node in graph.nodes.values()])
-        return replace(plan_inputs, source_axes=source_axes(graph, plan_inputs, warehouse.sql))
+            stored = backend.with_store(namespace, read_state)
+            return replace(stored, source_axes=_get_recorded_axes(stored, only))
+        stored = backend.then(namespace, read_state, partial(_read_catalog, warehouse, graph, scope))
+        stored = hide_newcomers(backend, stored, [node.relation for node in graph.nodes.values()])
+        return replace(stored, source_axes=source_axes(graph, stored, warehouse.sql))
 
-    names = (observed_sources(scope) if only is None else only) if observe else ()
+    names: Sequence[str] = ()
+    if observe:
+        names = list_observed_sources(scope) if only is None else only
     with warehouse.connected(), ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
-        plan_inputs = pool.submit(read).result()
-        seen = pool.map(lambda name: observe_source(warehouse, graph.sources[name], plan_inputs), names)
-        plan_inputs = replace(
-            plan_inputs, observations={**dict(zip(names, seen, strict=True)), **plan_inputs.observations}
-        )
-    return replace(with_expired_history(plan_inputs, graph), versioned=virtual)
+        stored = pool.submit(read).result()
+        results = pool.map(lambda name: observe_source(warehouse, graph.sources[name], stored), names)
+        observations = dict(zip(names, results, strict=True))
+    plan_inputs = replace(stored, observations={**observations, **stored.observations}, versioned=virtual)
+    return mark_expired_history(plan_inputs, graph)
 
 
 def gather_offline_inputs(
     backend: Backend, graph: Graph, scope: Scope, namespace: Namespace, kinds: Mapping[str, Kind]
 ) -> PlanInputs:
-    """From state and the project's files. Only a source that needs no warehouse is observed."""
+    """Gathers plan inputs from state and the project's files. Only a source that needs no warehouse is observed."""
     warehouse = backend.warehouse
-    stored = backend.with_store(namespace, partial(_stored, graph, scope, namespace, False))
-    sources = [graph.sources[name] for name in observed_sources(scope)]
-    # The first look at such a source tells its types, from which its partitions follow.
-    new = (s for s in sources if not needs_warehouse(s) and not seen_columns(s, stored))
-    stored = replace(stored, observations={source.name: observe_source(warehouse, source, stored) for source in new})
+    stored = backend.with_store(namespace, lambda store: _read_state(store, graph, scope, namespace, overwrite=False))
+    sources = [graph.sources[name] for name in list_observed_sources(scope)]
+
+    # The first observation of such a source tells its types, from which its partitions follow.
+    first_observations = {}
+    for source in sources:
+        if not needs_warehouse(source) and not seen_columns(source, stored):
+            first_observations[source.name] = observe_source(warehouse, source, stored)
+    stored = replace(stored, observations=first_observations)
     plan_inputs = as_recorded(stored, TypeGuesses(graph, stored.node_states, kinds), scope.request.start, warehouse.sql)
-    bare = replace(plan_inputs, catalog={})
-    seen = {
-        s.name: declared(s, plan_inputs) if needs_warehouse(s) else observe_source(warehouse, s, bare) for s in sources
+
+    without_catalog = replace(plan_inputs, catalog={})
+    observations = {}
+    for source in sources:
+        if not needs_warehouse(source):
+            observations[source.name] = observe_source(warehouse, source, without_catalog)
+        elif observation := declared(source, plan_inputs):
+            observations[source.name] = observation
+    return replace(plan_inputs, observations=observations)
+
+
+def read_node_states(store: Store) -> Mapping[str, NodeState]:
+    """Returns every node state of a namespace. There are none if state's tables have yet to be made."""
+    return store.all_node_states() if store.exists() else {}
+
+
+def hide_newcomers(backend: Backend, plan_inputs: PlanInputs, relations: Sequence[Relation]) -> PlanInputs:
+    """Removes from the catalog those of the relations that another run made after state was read.
+
+    They would look like someone else's. The steps find out about them when they run.
+    """
+    if backend.state_in_warehouse:
+        return plan_inputs
+    present = {
+        relation for relation in relations if relation in plan_inputs.catalog or relation in plan_inputs.routines
     }
-    return replace(plan_inputs, observations={name: observation for name, observation in seen.items() if observation})
+    unowned = present - plan_inputs.owners.keys()
+    if not unowned:
+        return plan_inputs
+    latest = replace(plan_inputs, node_states=backend.with_store(plan_inputs.namespace, read_node_states))
+    newcomers = unowned & latest.owners.keys()
+    catalog = {relation: entry for relation, entry in plan_inputs.catalog.items() if relation not in newcomers}
+    return replace(plan_inputs, catalog=catalog, routines=set(plan_inputs.routines) - newcomers)
 
 
-def _stored(graph: Graph, scope: Scope, namespace: Namespace, overwrite: bool, store: Store) -> PlanInputs:
-    found = with_unknown_inputs(store.all_node_states()) if store.exists() else {}
-    renames = pending_renames(graph, found)
-    node_states = as_renamed(found, renames)
-    records = store.records(set(wanted_records(scope.nodes, node_states, renames)))
-    return PlanInputs(namespace, clock.now(), node_states, records, {}, {}, renames=renames, overwrite=overwrite)
+def list_observed_sources(scope: Scope) -> list[str]:
+    """Returns the sources that the scope's observed models and its audits read, in order of name."""
+    names = {name for node in scope.observed for name in node.sources}
+    for audit in scope.audits:
+        if audit.file:
+            names.update(audit.file.sources)
+    return sorted(names)
 
 
-def _with_catalog(
+def list_relations(node: Node, plan_inputs: PlanInputs) -> list[Relation]:
+    """Returns every relation where a model is, was or may come to be."""
+    node_state = plan_inputs.node_state(node.name)
+    relations = [node.relation]
+    relations += [write.relation for write in (node_state.built, node_state.shadow, node_state.intent) if write]
+    relations += [retired.relation for retired in node_state.retired if retired.built]
+    return relations
+
+
+def _read_state(store: Store, graph: Graph, scope: Scope, namespace: Namespace, *, overwrite: bool) -> PlanInputs:
+    """Returns plan inputs that hold state, and as yet no catalog and no observations."""
+    node_states = mark_unknown_inputs(read_node_states(store))
+    renames = find_pending_renames(graph, node_states)
+    node_states = apply_renames(node_states, renames)
+    records = store.records(set(list_wanted_records(scope.nodes, node_states, renames)))
+    return PlanInputs(
+        namespace=namespace,
+        now=clock.now(),
+        node_states=node_states,
+        records=records,
+        catalog={},
+        observations={},
+        renames=renames,
+        overwrite=overwrite,
+    )
+
+
+def _get_recorded_axes(plan_inputs: PlanInputs, sources: Sequence[str]) -> dict[str, Axis]:
+    axes = {}
+    for name in sources:
+        snapshot = plan_inputs.node_state(name).snapshot
+        if snapshot and snapshot.axis:
+            axes[name] = snapshot.axis
+    return axes
+
+
+def _read_catalog(
     warehouse: Warehouse, graph: Graph, scope: Scope, tx: Transaction, plan_inputs: PlanInputs
 ) -> PlanInputs:
-    made = [(node, each) for node in graph.nodes.values() for each in relations_of(node, plan_inputs)]
-    relations = {relation for _, relation in made} | {s.relation for s in graph.sources.values() if s.relation}
-    ours = [relation for node, relation in made if node.kind == "function"]
-    if not warehouse.sql.stores_functions:  # only state can say that one was made
-        ours = [relation for relation in ours if relation in plan_inputs.owners]
-    foreign = {call for node in scope.observed for call in node.foreign_calls}
-    calls = {call for node in graph.nodes.values() for call in node.facts.calls}
-    functions, catalog = warehouse.functions(tx, calls) if calls else {}, warehouse.catalog(tx, relations)
+    """Adds what the warehouse says of the project's relations, and of the functions that its queries call."""
+    relations = {source.relation for source in graph.sources.values() if source.relation}
+    own_functions = []
     for node in graph.nodes.values():
-        # A move that landed and was never recorded is planned again, and its step finds where the table is.
-        node_state = plan_inputs.node_state(node.name)
-        if (
-            node_state.built
-            and node_state.intent
-            and (moved := [catalog[r] for r in node_state.intent.places if r in catalog])
-        ):
-            catalog.setdefault(node_state.built.relation, moved[0])
+        node_relations = list_relations(node, plan_inputs)
+        relations.update(node_relations)
+        if node.kind == "function":
+            own_functions += node_relations
+    if not warehouse.sql.stores_functions:  # Only state can say that one was made.
+        own_functions = [relation for relation in own_functions if relation in plan_inputs.owners]
+
+    calls = {call for node in graph.nodes.values() for call in node.facts.calls}
+    functions = warehouse.functions(tx, calls) if calls else {}
+    foreign_calls = {call for node in scope.observed for call in node.foreign_calls}
+    observations = {}
+    for name, function in functions.items():
+        if function.defined and name in foreign_calls:
+            snapshot = None if function.body is None else Snapshot(digest(function.body))
+            observations[f"{name}()"] = Observation(snapshot)
+
+    catalog = warehouse.catalog(tx, relations)
+    _add_unrecorded_moves(catalog, graph, plan_inputs)
+    plan_inputs = fill_in_real_tables(replace(plan_inputs, catalog=catalog), graph, tx, warehouse.sql)
     return replace(
-        with_real_tables(replace(plan_inputs, catalog=catalog), graph, tx, warehouse.sql),
-        observations={
-            f"{name}()": Observation(None if function.body is None else Snapshot(digest(function.body)))
-            for name, function in functions.items()
-            if function.defined and name in foreign
-        },
-        routines=warehouse.routines(tx, ours) if ours else (),
+        plan_inputs,
+        observations=observations,
+        routines=warehouse.routines(tx, own_functions) if own_functions else (),
         behaviours={name: function.behaviour for name, function in functions.items()},
     )
 
 
-def without_newcomers(backend: Backend, plan_inputs: PlanInputs, places: Sequence[Relation]) -> PlanInputs:
-    """Less what another run made after state was read, which would look like someone else's. Steps find that out."""
-    if backend.state_in_warehouse:
-        return plan_inputs
-    strangers = {each for each in places if each in plan_inputs.catalog or each in plan_inputs.routines}
-    if not (strangers := strangers - plan_inputs.owners.keys()):
-        return plan_inputs
-    node_states = backend.with_store(
-        plan_inputs.namespace, lambda store: store.all_node_states() if store.exists() else {}
-    )
-    new = strangers & replace(plan_inputs, node_states=node_states).owners.keys()
-    catalog = {relation: entry for relation, entry in plan_inputs.catalog.items() if relation not in new}
-    return replace(plan_inputs, catalog=catalog, routines=set(plan_inputs.routines) - new)
+def _add_unrecorded_moves(catalog: dict[Relation, Entry], graph: Graph, plan_inputs: PlanInputs) -> None:
+    """Enters a table at its old place too, if its move landed and was never recorded.
 
-
-def observed_sources(scope: Scope) -> list[str]:
-    audited = (name for audit in scope.audits for name in (audit.file.sources if audit.file else ()))
-    return sorted({*(name for node in scope.observed for name in node.sources), *audited})
-
-
-def relations_of(node: Node, plan_inputs: PlanInputs) -> list[Relation]:
-    """Wherever it is, was or may come to be."""
-    node_state = plan_inputs.node_state(node.name)
-    returnable = (each for each in node_state.retired if each.built)
-    return [
-        each.relation for each in (node, node_state.built, node_state.shadow, node_state.intent, *returnable) if each
-    ]
+    The move is then planned again, and its step finds where the table is.
+    """
+    for node in graph.nodes.values():
+        node_state = plan_inputs.node_state(node.name)
+        if not (node_state.built and node_state.intent):
+            continue
+        for relation in node_state.intent.places:
+            if relation in catalog:
+                catalog.setdefault(node_state.built.relation, catalog[relation])
+                break

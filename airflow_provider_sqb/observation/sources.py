@@ -1,4 +1,4 @@
-"""Looks at one source, in the way that its settings say."""
+"""Observes one source, by the method that its settings name."""
 
 import time
 from collections.abc import Sequence
@@ -22,126 +22,176 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
 def needs_warehouse(source: Source) -> bool:
+    """Whether a source is observed through the warehouse, and not through an Iceberg catalog."""
     return source.settings.snapshot != "iceberg"
 
 
 def observe_source(warehouse: Warehouse, source: Source, plan_inputs: PlanInputs) -> Observation:
-    """A failure is part of the answer, so that it hides no other source."""
+    """Observes a source, and times it. A failure is part of the observation, so that it hides no other source."""
     began = time.monotonic()
     try:
         if needs_warehouse(source):
-            found = warehouse.atomically(lambda tx: _observe(warehouse, tx, source, plan_inputs))
+            observation = warehouse.atomically(lambda tx: _observe(warehouse, tx, source, plan_inputs))
         else:
-            found = _through_catalog(warehouse, source, plan_inputs)
+            observation = _observe_iceberg(warehouse, source, plan_inputs)
     except (WarehouseError, ModelMismatchError) as error:
-        found = Observation(error=error)
-    return replace(found, seconds=round(time.monotonic() - began, 3))
+        observation = Observation(error=error)
+    return replace(observation, seconds=round(time.monotonic() - began, 3))
 
 
 def _observe(warehouse: Warehouse, tx: Transaction, source: Source, plan_inputs: PlanInputs) -> Observation:
-    settings, entry = source.settings, plan_inputs.catalog.get(source.relation) if source.relation else None
+    settings = source.settings
+    entry = plan_inputs.get_source_entry(source)
     if source.relation and entry is None:
         return Observation(error=SqbError("It is not in the warehouse."))
     if settings.snapshot == "none":
         return Observation()
     if settings.query:
-        found = structs.replace(by_query(tx, settings.query), columns=entry.columns if entry else ())
         axis = plan_inputs.source_axes.get(source.name) if settings.retention else None
-        ends = Observer(warehouse, tx, entry.relation).ends(axis) if entry and axis else None
-        return Observation(_with_version(warehouse, tx, entry, structs.replace(found, axis=axis, ends=ends)))
+        return _observe_by_query(warehouse, tx, settings.query, entry, axis)
     if source.files:
         return Observation(of_files(warehouse, tx, source.files), SnapshotMethod(files=source.files))
-    return _relation(warehouse, tx, source, entry, plan_inputs) if entry else Observation()
+    if entry is None:
+        return Observation()
+    return _observe_relation(warehouse, tx, source, entry, plan_inputs)
 
 
-def _relation(
+def _observe_by_query(
+    warehouse: Warehouse, tx: Transaction, query: str, entry: Entry | None, axis: Axis | None
+) -> Observation:
+    """Takes a snapshot by the user's query. With an `axis`, it also notes where the source's rows begin and end."""
+    snapshot = by_query(tx, query)
+    if entry is None:
+        return Observation(structs.replace(snapshot, columns=(), axis=axis, ends=None))
+    ends = Observer(warehouse, tx, entry.relation).ends(axis) if axis else None
+    snapshot = structs.replace(snapshot, columns=entry.columns, axis=axis, ends=ends)
+    return Observation(_add_version(warehouse, tx, entry, snapshot))
+
+
+def _observe_relation(
     warehouse: Warehouse, tx: Transaction, source: Source, entry: Entry, plan_inputs: PlanInputs
 ) -> Observation:
-    settings, axis, last = (
-        source.settings,
-        plan_inputs.source_axes.get(source.name),
-        plan_inputs.node_state(source.name).snapshot,
-    )
+    """Observes a table or view: from its metadata where that serves, or else by a column, or else by a scan."""
+    settings = source.settings
+    axis = plan_inputs.source_axes.get(source.name)
+    last = plan_inputs.node_state(source.name).snapshot
     _check_partitions(settings, entry.names, axis)
-    from_metadata = settings.snapshot == "auto" and not (
-        axis and settings.snapshot_window and warehouse.metadata_may_scan
-    )
-    if from_metadata and (seen := warehouse.observe_metadata(tx, entry, axis, last)):
-        return Observation(
-            seen.snapshot, SnapshotMethod(entry.relation, entry.stored, from_metadata=True), seen.reached
-        )
+
+    window_is_cheaper = axis and settings.snapshot_window and warehouse.metadata_may_scan
+    if settings.snapshot == "auto" and not window_is_cheaper:
+        metadata = warehouse.observe_metadata(tx, entry, axis, last)
+        if metadata:
+            method = SnapshotMethod(entry.relation, entry.stored, from_metadata=True)
+            return Observation(metadata.snapshot, method, metadata.reached)
+
     observer = Observer(warehouse, tx, entry.relation, stored=entry.stored)
     if settings.column:
         name = column_named(settings.column, entry.names, "column", "the source")
-        column = next(column for column in entry.columns if column.name == name)
+        column = entry.columns[entry.names.index(name)]
         if settings.lag_tolerance:
-            _require_unit("lag_tolerance", settings.lag_tolerance, name, time=kind_of(column.type) != "number")
+            _require_unit("lag_tolerance", settings.lag_tolerance, name, is_time=kind_of(column.type) != "number")
         snapshot, reached = observer.highest(column, axis, last)
-        return Observation(_with_version(warehouse, tx, entry, snapshot), reached=reached)
-    window = durations.distance(settings.snapshot_window) if settings.snapshot_window else None
-    found = observer.recent(axis, window, last) if axis and window is not None else observer.contents(axis)
-    return Observation(found, SnapshotMethod(entry.relation, entry.stored))
+        return Observation(_add_version(warehouse, tx, entry, snapshot), reached=reached)
+
+    if axis and settings.snapshot_window:
+        snapshot = observer.recent(axis, durations.distance(settings.snapshot_window), last)
+    else:
+        snapshot = observer.contents(axis)
+    return Observation(snapshot, SnapshotMethod(entry.relation, entry.stored))
 
 
-def _with_version(warehouse: Warehouse, tx: Transaction, entry: Entry | None, snapshot: Snapshot) -> Snapshot:
-    """Taken after the snapshot, so that a pinned query reads at least what was observed."""
-    seen = warehouse.observe_metadata(tx, entry, None, None) if entry and not warehouse.metadata_may_scan else None
-    return structs.replace(snapshot, version=seen.snapshot.version) if seen else snapshot
+def _add_version(warehouse: Warehouse, tx: Transaction, entry: Entry, snapshot: Snapshot) -> Snapshot:
+    """Adds the table's version to a snapshot, where metadata tells it without a scan.
+
+    The version is taken after the snapshot, so that a pinned query reads at least what was observed.
+    """
+    if warehouse.metadata_may_scan:
+        return snapshot
+    metadata = warehouse.observe_metadata(tx, entry, None, None)
+    return structs.replace(snapshot, version=metadata.snapshot.version) if metadata else snapshot
 
 
-def _through_catalog(warehouse: Warehouse, source: Source, plan_inputs: PlanInputs) -> Observation:
-    """The warehouse is asked only if it has been already, and only whether it can read this very snapshot."""
-    settings, axis, last = (
-        source.settings,
-        plan_inputs.source_axes.get(source.name),
-        plan_inputs.node_state(source.name).snapshot,
-    )
-    table = (
-        tuple(settings.table.split(".")) if settings.table else source.relation.parts[-2:] if source.relation else ()
-    )
-    if len(table) < 2:
-        raise ModelMismatchError(
-            "Its name gives no Iceberg table. Set its `table` to a namespace and a name, such as raw.visits."
-        )
+def _observe_iceberg(warehouse: Warehouse, source: Source, plan_inputs: PlanInputs) -> Observation:
+    """Observes a source through its Iceberg catalog.
+
+    The warehouse is asked only if its catalog has been read already, and only whether it can read this very snapshot.
+    """
+    settings = source.settings
+    axis = plan_inputs.source_axes.get(source.name)
+    last = plan_inputs.node_state(source.name).snapshot
+    table = _name_iceberg_table(source)
     try:
         properties = settings.expanded_properties()
-        seen = catalog.observe_metadata(
+        metadata = catalog.observe_metadata(
             settings.catalog or "", properties, table, axis, last, warehouse.sql.traits.fold
         )
     except UsageError as error:
         raise ModelMismatchError(str(error)) from None
-    entry, snapshot = plan_inputs.catalog.get(source.relation) if source.relation else None, seen.snapshot
+    snapshot = metadata.snapshot
     _check_partitions(settings, [column.name for column in snapshot.columns], snapshot.axis)
-    found = Observation(structs.replace(snapshot, version=""), reached=seen.reached)
+    unpinned = Observation(structs.replace(snapshot, version=""), reached=metadata.reached)
+    entry = plan_inputs.get_source_entry(source)
     if entry is None or warehouse.metadata_may_scan:
-        return found
-    return warehouse.atomically(lambda tx: _tied(warehouse, tx, entry, snapshot, found))
+        return unpinned
+    return warehouse.atomically(lambda tx: _try_to_pin(warehouse, tx, entry, snapshot, unpinned))
 
 
-def _tied(
+def _name_iceberg_table(source: Source) -> tuple[str, ...]:
+    """Returns the namespace and the name of a source in its Iceberg catalog."""
+    parts: tuple[str, ...] = ()
+    if source.settings.table:
+        parts = tuple(source.settings.table.split("."))
+    elif source.relation:
+        parts = source.relation.parts[-2:]
+    if len(parts) < 2:
+        raise ModelMismatchError(
+            "Its name gives no Iceberg table. Set its `table` to a namespace and a name, such as raw.visits."
+        )
+    return parts
+
+
+def _try_to_pin(
     warehouse: Warehouse, tx: Transaction, entry: Entry, snapshot: Snapshot, unpinned: Observation
 ) -> Observation:
-    """Pinned if the warehouse's table has the catalog's snapshot. Otherwise steps look again, if it is that table."""
-    own, sql = warehouse.observe_metadata(tx, entry, None, snapshot), warehouse.sql
-    if own is None or not own.snapshot.memo:
+    """Pins an observation to the catalog's snapshot, if the warehouse's table has that snapshot.
+
+    Otherwise, if the warehouse's table is the catalog's, steps observe it again.
+    """
+    in_warehouse = warehouse.observe_metadata(tx, entry, None, snapshot)
+    if in_warehouse is None or not in_warehouse.snapshot.memo:
         return unpinned
     method = SnapshotMethod(entry.relation, entry.stored, from_metadata=True)
-    pinned = snapshot.version and sql.pinned(sql.relation(entry.relation), snapshot.version)
-    if pinned and (own.snapshot.version == snapshot.version or warehouse.describe(tx, f"SELECT * FROM {pinned}")):
+    if _can_read_version(warehouse, tx, entry, snapshot.version, current=in_warehouse.snapshot.version):
         return replace(unpinned, snapshot=snapshot, method=method)
-    return replace(unpinned, method=method) if own.snapshot.token == snapshot.token else unpinned
+    if in_warehouse.snapshot.token == snapshot.token:
+        return replace(unpinned, method=method)
+    return unpinned
+
+
+def _can_read_version(warehouse: Warehouse, tx: Transaction, entry: Entry, version: str, *, current: str) -> bool:
+    if not version:
+        return False
+    pinned = warehouse.sql.pinned(warehouse.sql.relation(entry.relation), version)
+    if not pinned:
+        return False
+    return version == current or bool(warehouse.describe(tx, f"SELECT * FROM {pinned}"))
 
 
 def _check_partitions(settings: SourceSettings, names: Sequence[str], axis: Axis | None) -> None:
+    """Raises `ModelMismatchError` if the settings on partitions do not fit the source's columns."""
     if settings.partition_column:
         column_named(settings.partition_column, names, "partition_column", "the source")
-    for key in ("snapshot_window", "retention"):
-        if axis and (value := getattr(settings, key)):
-            _require_unit(key, value, axis.column, time=axis.line == "time")
+    if axis is None:
+        return
+    is_time = axis.line == "time"
+    if settings.snapshot_window:
+        _require_unit("snapshot_window", settings.snapshot_window, axis.column, is_time=is_time)
+    if settings.retention:
+        _require_unit("retention", settings.retention, axis.column, is_time=is_time)
 
 
-def _require_unit(key: str, value: str, column: str, *, time: bool) -> None:
-    if durations.is_time(value) != time:
-        raise ModelMismatchError(
-            f"`{key} = {value}` does not fit `{column}`. {'Add a unit, as in 3d' if time else 'Leave out the unit'}."
-        )
+def _require_unit(key: str, value: str, column: str, *, is_time: bool) -> None:
+    """Raises `ModelMismatchError` unless a distance has a unit exactly when its column holds times."""
+    if durations.is_time(value) != is_time:
+        remedy = "Add a unit, as in 3d" if is_time else "Leave out the unit"
+        raise ModelMismatchError(f"`{key} = {value}` does not fit `{column}`. {remedy}.")

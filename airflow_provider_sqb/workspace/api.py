@@ -242,13 +242,13 @@ class Workspace:
 
     def status(self, request: Request | None = None) -> list["ModelStatus"]:
         """Returns whether each selected model is fresh, stale or unbuilt, and lists the removed ones."""
-        from airflow_provider_sqb.planning.staleness.status import statuses
+        from airflow_provider_sqb.planning.staleness.status import list_statuses
 
         request = request or Request()
         names = self.connections.compile_graph().select(request.select, request.exclude)
         with_upstream = () if request == Request() else tuple(f"+{name}" for name in names)
         plan, draft = self._planner.plan(Request(select=with_upstream))
-        return statuses(draft.graph, names, draft.plan_inputs, plan)
+        return list_statuses(draft.graph, names, draft.plan_inputs, plan)
 
     def freshness(
         self, sources: Sequence[str] = (), request: Request | None = None, *, remember: bool = False

@@ -6,7 +6,7 @@ from airflow_provider_sqb.execution import start
 from airflow_provider_sqb.observation.inputs import gather_inputs
 from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.planning.inputs.scope import scope_of
-from airflow_provider_sqb.planning.staleness.freshness import SourceStatus, freshness, sources_named
+from airflow_provider_sqb.planning.staleness.freshness import SourceStatus, assess_freshness, match_sources
 from airflow_provider_sqb.workspace.connections import Connections
 from airflow_provider_sqb.workspace.environment import EnvironmentChoice
 
@@ -25,11 +25,11 @@ def check_freshness(
     """
     graph = connections.compile_graph()
     scope = scope_of(request, graph)
-    names = sources_named(patterns, graph, scope)
+    names = match_sources(patterns, graph, scope)
     backend = connections.backend
     with backend.connected():
         plan_inputs = gather_inputs(backend, graph, scope, environment.namespace, overwrite=False, only=names)
-        statuses, waiting = freshness(names, graph, scope, plan_inputs, backend.warehouse.sql)
+        statuses, waiting = assess_freshness(names, graph, scope, plan_inputs, backend.warehouse.sql)
         start.remember(backend, environment.namespace, waiting if remember else ())
     graph.analyst.save()
     return statuses

@@ -12,82 +12,120 @@ from airflow_provider_sqb.state.records import Built
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 Shape = tuple[str, ...] | None
+"""The names of a relation's columns, or None if they are not known."""
 
 
 class Columns:
-    """Lineage is worked out only for the models that a change comes near."""
+    """Tracks the columns of models and sources while a plan is made, parents first.
+
+    Lineage is worked out only for the models that a change comes near.
+    """
 
     def __init__(self, graph: Graph, plan_inputs: PlanInputs, sql: Statements) -> None:
-        self._graph, self._plan_inputs = graph, plan_inputs
-        self._traits = structs.replace(sql.traits, functions=dict(plan_inputs.behaviours))
         self.fold = sql.traits.fold
+        self._graph = graph
+        self._plan_inputs = plan_inputs
+        self._traits = structs.replace(sql.traits, functions=dict(plan_inputs.behaviours))
+        self._rigid_views = sql.rigid_views
         self._foreseen: dict[str, Shape] = {}
-        self._rigid_views, self._retyped = sql.rigid_views, set[str]()
+        self._retyped: set[str] = set()
         self._lineages: dict[str, Lineage] = {}
 
     def present(self, name: str) -> Shape:
-        if name in self._graph.nodes:
-            built = self._plan_inputs.node_state(name).built
-            return tuple(column.name for column in built.columns) if built else None
-        return self._plan_inputs.source_columns(self._graph.sources.get(name))
+        """Returns the columns that a model or source has before the plan runs."""
+        if name not in self._graph.nodes:
+            return self._plan_inputs.source_columns(self._graph.sources.get(name))
+        built = self._plan_inputs.node_state(name).built
+        if built is None:
+            return None
+        return tuple(column.name for column in built.columns)
 
     def of(self, name: str) -> Shape:
-        return self._foreseen[name] if name in self._foreseen else self.present(name)
+        """Returns the columns that a model or source will have once the steps planned so far have run."""
+        if name in self._foreseen:
+            return self._foreseen[name]
+        return self.present(name)
+
+    def read_by(self, node: Node) -> dict[str, Shape]:
+        """Returns the columns that each input of a model will have when the model is built."""
+        return {name: self.of(name) for name in (*node.parents, *node.sources)}
 
     def foresee(self, node: Node, *, needed: bool = True) -> None:
-        """Notes that a step may give a model other columns."""
+        """Notes that a step may give a model other columns. Unless they are `needed`, they count as unknown."""
         self._foreseen[node.name] = self.lineage(node).names if needed else None
 
     def foresee_in_place(self, node: Node) -> None:
-        """Likewise for a step that keeps the table, whose columns follow `on_schema_change`."""
-        present, new, policy = self.present(node.name) or (), self.lineage(node).names, node.settings.on_schema_change
-        if policy in ("ignore", "fail") or (
-            new is None and self._plan_inputs.built_definition(node) is node.definition
-        ):
+        """Notes the columns that a model has after a step that keeps its table. They follow `on_schema_change`."""
+        policy = node.settings.on_schema_change
+        new = self.lineage(node).names
+        if policy in ("ignore", "fail"):
             return
-        had, has = set(map(self.fold, present)), set(map(self.fold, new or ()))
-        kept = (name for name in present if policy == "append_new_columns" or self.fold(name) in has)
-        self._foreseen[node.name] = new and (*kept, *(name for name in new if self.fold(name) not in had))
-
-    def types(self, name: str) -> str:
-        """A digest of an input's columns as they are now."""
-        return digest(self._typed(name))
+        if new is None and self._plan_inputs.built_definition(node) is node.definition:
+            return
+        if not new:
+            self._foreseen[node.name] = new
+            return
+        present = self.present(node.name) or ()
+        folded_present = {self.fold(name) for name in present}
+        folded_new = {self.fold(name) for name in new}
+        kept = [name for name in present if policy == "append_new_columns" or self.fold(name) in folded_new]
+        added = [name for name in new if self.fold(name) not in folded_present]
+        self._foreseen[node.name] = (*kept, *added)
 
     def foresee_types(self, node: Node, *, edited: bool) -> None:
         """Notes that a step may give a model's columns other types."""
-        if self._rigid_views and (edited or any(map(self._may_be_retyped, node.parents + node.sources))):
+        if not self._rigid_views:
+            return
+        if edited or any(self._may_be_retyped(name) for name in node.parents + node.sources):
             self._retyped.add(node.name)
 
-    def upsetting(self, view: Node, built: Built) -> list[str]:
-        """The inputs whose types may no longer be those that a view was made with, where that breaks it."""
-        inputs = view.parents + view.sources if self._rigid_views else ()
-        return [n for n in inputs if n in self._retyped or built.input_types.get(n, self.types(n)) != self.types(n)]
+    def types(self, name: str) -> str:
+        """Returns a digest of an input's columns and their types, as they are now."""
+        return digest(self._get_typed_columns(name))
 
-    def _may_be_retyped(self, name: str) -> bool:
-        last = self._plan_inputs.node_state(name).snapshot
-        return name in self._retyped or bool(last and last.columns and last.columns != self._typed(name))
+    def get_type(self, name: str, folded_column: str) -> str:
+        """Returns a column's type as it is in the warehouse now, or an empty string if the column is not there."""
+        for column in self._get_typed_columns(name):
+            if self.fold(column.name) == folded_column:
+                return column.type
+        return ""
 
-    def _typed(self, name: str) -> tuple[Column, ...]:
-        built, source = self._plan_inputs.node_state(name).built, self._graph.sources.get(name)
-        entry = self._plan_inputs.catalog.get(source.relation) if source and source.relation else None
-        return entry.columns if entry else built.columns if built else ()
-
-    def type_of(self, name: str, column: str) -> str:
-        """As it is in the warehouse now. Empty if it is not there."""
-        return next((each.type for each in self._typed(name) if self.fold(each.name) == column), "")
+    def find_retyped_inputs(self, view: Node, built: Built) -> list[str]:
+        """Returns the inputs whose types may no longer be those that a view was made with, where that breaks it."""
+        if not self._rigid_views:
+            return []
+        return [name for name in view.parents + view.sources if self._is_retyped_since(name, built)]
 
     def recipe(self, node: Node) -> str:
-        return digest(
-            node.fingerprint, node.settings.ordered_by, node.settings.grain, node.settings.timezone, self.read_by(node)
-        )
-
-    def read_by(self, node: Node) -> dict[str, Shape]:
-        return {name: self.of(name) for name in (*node.parents, *node.sources)}
+        """Returns a digest of all that must stay the same for an unfinished rebuild of a model to be resumed."""
+        settings = node.settings
+        return digest(node.fingerprint, settings.ordered_by, settings.grain, settings.timezone, self.read_by(node))
 
     def lineage(self, node: Node) -> Lineage:
+        """Returns a model's lineage over the columns that its inputs will have. It is worked out once."""
         if node.name not in self._lineages:
             self._lineages[node.name] = self.lineage_of(node.definition, self.read_by(node))
         return self._lineages[node.name]
 
     def lineage_of(self, definition: Definition, columns: dict[str, Shape]) -> Lineage:
+        """Returns the lineage of any definition, over inputs with the given columns."""
         return self._graph.analyst.lineage(definition, columns, self._traits)
+
+    def _is_retyped_since(self, name: str, built: Built) -> bool:
+        if name in self._retyped:
+            return True
+        return name in built.input_types and built.input_types[name] != self.types(name)
+
+    def _may_be_retyped(self, name: str) -> bool:
+        if name in self._retyped:
+            return True
+        last = self._plan_inputs.node_state(name).snapshot
+        if last is None or not last.columns:
+            return False
+        return last.columns != self._get_typed_columns(name)
+
+    def _get_typed_columns(self, name: str) -> tuple[Column, ...]:
+        if entry := self._plan_inputs.get_source_entry(self._graph.sources.get(name)):
+            return entry.columns
+        built = self._plan_inputs.node_state(name).built
+        return built.columns if built else ()

@@ -1,6 +1,7 @@
 """The changes of every model and source: those in the log, and those that the plan adds."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import structs
 
@@ -15,113 +16,132 @@ from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.state.changes import Change, merged
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
 
-_UNSEEN = Snapshot("")
+_NEVER_OBSERVED = Snapshot("")
+
+
+class _PlannedWork(NamedTuple):
+    key: str
+    changes: tuple[Change, ...]
+    restored: str
 
 
 class Ledger:
+    """Tells a reader what has changed in an input since it last read it.
+
+    It starts with the sources' moves and restatements. Each planned step is then added, parents first.
+    """
+
     def __init__(
         self, graph: Graph, plan_inputs: PlanInputs, restatements: Sequence[PlannedRestatement], fold: Fold
     ) -> None:
-        self._graph, self._plan_inputs, self._fold = graph, plan_inputs, fold
+        self._graph = graph
+        self._plan_inputs = plan_inputs
+        self._fold = fold
+        self._planned: dict[str, _PlannedWork] = {}
+        self._live_inputs: dict[str, tuple[str, ...]] = {}
         self.source_changes: dict[str, SourceChange] = {}
-        self._planned: dict[str, tuple[str, tuple[Change, ...]]] = {}
-        self._restored: dict[str, str] = {}
-        self._live: dict[str, tuple[str, ...]] = {}
         self.new_snapshots: list[NewSnapshot] = []
         self.restatements = [restatement for restatement in restatements if not restatement.source]
-        restated = {restatement.name: restatement for restatement in restatements if restatement.source}
-        for name in sorted({*plan_inputs.observations, *restated}):
-            self._observe(name, restated.get(name))
+        restated_sources = {restatement.name: restatement for restatement in restatements if restatement.source}
+        for name in sorted({*plan_inputs.observations, *restated_sources}):
+            self._add_source(name, restated_sources.get(name))
 
-    def _observe(self, name: str, restatement: PlannedRestatement | None) -> None:
-        node_state, found = self._plan_inputs.node_state(name), self._move(name)
-        differs = found is not None and found.snapshot != (node_state.snapshot or _UNSEEN)
-        changes = found.changes if found else ()
-        work = (
-            digest(node_state.seq, found and found.snapshot.stamp, restatement)
-            if restatement or (differs and changes)
-            else ""
-        )
-        if found and differs:
-            self.new_snapshots.append(
-                NewSnapshot(
-                    name=name, position=LogPosition(node_state.seq, work), snapshot=found.snapshot, changes=changes
-                )
-            )
+    def add(self, name: str, work: str, changes: tuple[Change, ...], restored: str = "") -> None:
+        """Notes the changes that planned work makes. `restored` is the earlier version that it returns to, if any."""
+        self._planned[name] = _PlannedWork(work, changes, restored)
+
+    def is_planned(self, name: str) -> bool:
+        """Whether the plan builds this model, or records a change of this source."""
+        return name in self._planned
+
+    def is_loader(self, name: str) -> bool:
+        """Whether this is a node that loads a source."""
+        return name in self._graph.nodes and self._graph.nodes[name].role == "loader"
+
+    def snapshot(self, name: str) -> Snapshot | None:
+        """Returns the snapshot that state will hold for a source once the plan has started."""
+        if name in self.source_changes:
+            return self.source_changes[name].snapshot
+        return self._plan_inputs.node_state(name).snapshot
+
+    def position(self, name: str) -> LogPosition:
+        """Returns where an input's log ends now, with the key of the work that the plan adds to it."""
+        planned = self._planned.get(name)
+        return LogPosition(self._plan_inputs.node_state(name).seq, planned.key if planned else "")
+
+    def version(self, name: str) -> str:
+        """Names an input's contents once the plan has run, the same whether or not another run got there first."""
+        if planned := self._planned.get(name):
+            return planned.restored or planned.key
+        return self._plan_inputs.node_state(name).version
+
+    def since(self, name: str, positions: Mapping[str, int]) -> tuple[Change, ...]:
+        """Returns an input's recorded and planned changes that follow a reader's input positions."""
+        planned = self._planned.get(name)
+        planned_changes = planned.changes if planned else ()
+        if self.is_loader(name):  # What it has loaded before shows in its source.
+            return planned_changes
+        keys = unseen(self._plan_inputs.node_state(name), positions)
+        if keys is None:
+            return (Change("code"),)
+        recorded_changes = [change for key in keys for change in self._plan_inputs.records[key].changes]
+        return merged([*recorded_changes, *planned_changes])
+
+    def direct_inputs(self, node: Node) -> tuple[str, ...]:
+        """Returns a model's sources, parents and loaders, and the warehouse's own functions that it calls."""
+        functions = [f"{call}()" for call in node.foreign_calls if f"{call}()" in self._plan_inputs.observations]
+        return tuple(dict.fromkeys((*node.sources, *functions, *node.parents, *node.loaders)))
+
+    def live_inputs(self, node: Node) -> tuple[str, ...]:
+        """Returns all that running a model's query reads. A view holds no rows, so its own inputs count too.
+
+        Call it in topological order.
+        """
+        if node.name not in self._live_inputs:
+            names: list[str] = []
+            for parent in node.parents:
+                if not self._graph.nodes[parent].holds_rows:
+                    names += self._live_inputs[parent]
+                    names.append(parent)
+            names += self.direct_inputs(node)
+            self._live_inputs[node.name] = tuple(dict.fromkeys(names))
+        return self._live_inputs[node.name]
+
+    def _add_source(self, name: str, restatement: PlannedRestatement | None) -> None:
+        """Notes a source's new snapshot, and the changes that its move and its restatement make."""
+        node_state = self._plan_inputs.node_state(name)
+        changes: tuple[Change, ...] = ()
+        stamp = None
+        new_snapshot = None
+        if name in self._plan_inputs.observations:
+            source_change = self._compare(name, node_state.snapshot)
+            self.source_changes[name] = source_change
+            changes = source_change.changes
+            stamp = source_change.snapshot.stamp
+            if source_change.snapshot != (node_state.snapshot or _NEVER_OBSERVED):
+                new_snapshot = source_change.snapshot
+
+        work = ""
+        if restatement or (new_snapshot and changes):
+            work = digest(node_state.seq, stamp, restatement)
+        if new_snapshot:
+            position = LogPosition(node_state.seq, work)
+            self.new_snapshots.append(NewSnapshot(name=name, position=position, snapshot=new_snapshot, changes=changes))
         if restatement:
             self.restatements.append(structs.replace(restatement, work=work))
             changes += restatement.pending_work.changes
         if changes:
             self.add(name, work, changes)
 
-    def _move(self, name: str) -> SourceChange | None:
-        """A source that cannot be observed loses its snapshot, so that the next one counts as a move too."""
-        observation, last, source = (
-            self._plan_inputs.observations.get(name),
-            self._plan_inputs.node_state(name).snapshot,
-            self._graph.sources.get(name),
-        )
-        if observation is None:
-            return None
+    def _compare(self, name: str, last: Snapshot | None) -> SourceChange:
+        """Compares a source's observation with its last snapshot."""
+        observation = self._plan_inputs.observations[name]
         if observation.snapshot is None:
-            blank = Snapshot("", axis=last.axis, gone=last.gone, stamp=last.stamp) if last else _UNSEEN
-            self.source_changes[name] = SourceChange(blank, (Change("data"),))
-        else:
-            settings = source.settings if source else SourceSettings()
-            self.source_changes[name] = compare_snapshots(
-                last, observation.snapshot, observation.reached, settings, self._plan_inputs.now, self._fold
-            )
-        return self.source_changes[name]
-
-    def snapshot(self, name: str) -> Snapshot | None:
-        return (
-            self.source_changes[name].snapshot
-            if name in self.source_changes
-            else self._plan_inputs.node_state(name).snapshot
+            # A source that cannot be observed loses its token, so that the next snapshot counts as a move too.
+            blank = Snapshot("", axis=last.axis, gone=last.gone, stamp=last.stamp) if last else _NEVER_OBSERVED
+            return SourceChange(blank, (Change("data"),))
+        source = self._graph.sources.get(name)
+        settings = source.settings if source else SourceSettings()
+        return compare_snapshots(
+            last, observation.snapshot, observation.reached, settings, self._plan_inputs.now, self._fold
         )
-
-    def add(self, name: str, work: str, changes: tuple[Change, ...], restored: str = "") -> None:
-        """`restored` is the earlier version that the work returns to."""
-        self._planned[name], self._restored[name] = (work, changes), restored
-
-    def is_planned(self, name: str) -> bool:
-        return name in self._planned
-
-    def is_loader(self, name: str) -> bool:
-        return name in self._graph.nodes and self._graph.nodes[name].role == "loader"
-
-    def position(self, name: str) -> LogPosition:
-        return LogPosition(
-            self._plan_inputs.node_state(name).seq, self._planned[name][0] if name in self._planned else ""
-        )
-
-    def version(self, name: str) -> str:
-        """Names an input's contents once the plan has run, the same whether or not another run got there first."""
-        if name in self._planned:
-            return self._restored[name] or self._planned[name][0]
-        return self._plan_inputs.node_state(name).version
-
-    def since(self, name: str, positions: Mapping[str, int]) -> tuple[Change, ...]:
-        if self.is_loader(name):  # what it has loaded shows in its source
-            return self._planned[name][1] if name in self._planned else ()
-        records = unseen(self._plan_inputs.node_state(name), positions)
-        if records is None:
-            return (Change("code"),)
-        changes = [change for key in records for change in self._plan_inputs.records[key].changes]
-        return merged([*changes, *(self._planned[name][1] if name in self._planned else ())])
-
-    def direct_inputs(self, node: Node) -> tuple[str, ...]:
-        """Besides models and sources, the functions that someone else defined in the warehouse."""
-        functions = (f"{call}()" for call in node.foreign_calls if f"{call}()" in self._plan_inputs.observations)
-        return tuple(dict.fromkeys((*node.sources, *functions, *node.parents, *node.loaders)))
-
-    def live_inputs(self, node: Node) -> tuple[str, ...]:
-        """All that running its query reads. A view holds no rows, so it follows its own inputs here.
-
-        Call it in topological order.
-        """
-        if node.name not in self._live:
-            views = (self._graph.nodes[name] for name in node.parents if not self._graph.nodes[name].holds_rows)
-            behind = (name for view in views for name in (*self._live[view.name], view.name))
-            self._live[node.name] = tuple(dict.fromkeys((*behind, *self.direct_inputs(node))))
-        return self._live[node.name]

@@ -22,11 +22,11 @@ from airflow_provider_sqb.warehouses.snapshot import Snapshot, SnapshotMethod
 
 @dataclass(frozen=True)
 class Observation:
-    """One look at a source. With no snapshot, it counts as moved."""
+    """What observing a source found. With no snapshot, the source counts as moved."""
 
     snapshot: Snapshot | None = None
     method: SnapshotMethod | None = None
-    """Set if a step must look again."""
+    """How to observe the source, if a step must observe it again."""
     reached: Spans | None = None
     """The partitions of its new rows, in a snapshot by column."""
     error: SqbError | None = None
@@ -35,6 +35,8 @@ class Observation:
 
 @dataclass(frozen=True)
 class PlanInputs:
+    """State, the catalog and the sources' observations, as they were read for one plan."""
+
     namespace: Namespace
     now: datetime
     node_states: Mapping[str, NodeState]
@@ -44,7 +46,7 @@ class PlanInputs:
     routines: Collection[Relation] = ()
     behaviours: Mapping[str, Behaviour] = field(default_factory=dict)
     renames: Mapping[str, str] = field(default_factory=dict)
-    """Pending ones, from the new name to the old. `heads` has them as done."""
+    """The pending renames, from the new name to the old. `node_states` has them as done."""
     source_axes: Mapping[str, Axis] = field(default_factory=dict)
     overwrite: bool = False
     versioned: bool = False
@@ -53,68 +55,78 @@ class PlanInputs:
     """Whether to pass over what only a `rebuild` policy calls for."""
 
     def node_state(self, name: str) -> NodeState:
+        """Returns the state of a model or source, which is empty if nothing was ever recorded."""
         return self.node_states.get(name) or NodeState(name)
 
     @cached_property
     def owners(self) -> dict[Relation, str]:
         """For each relation that the project made, the model that wrote it last."""
-        builds = sorted(
-            ((h.built, h.name) for h in self.node_states.values() if h.built and not h.built.action),
-            key=lambda pair: pair[0].at,
-        )
-        former = {relation: name for built, name in builds for relation in built.former}
-        intended = {
-            node_state.intent.relation: node_state.name for node_state in self.node_states.values() if node_state.intent
-        }
-        intended |= {each: node_state.name for node_state in self.node_states.values() for each in _beside(node_state)}
-        return intended | former | {built.relation: name for built, name in builds}
+        node_states = self.node_states.values()
+        builds = [(state.built, state.name) for state in node_states if state.built and not state.built.action]
+        builds.sort(key=lambda pair: pair[0].at)
+        # From the weakest claim to the strongest, since a later one replaces an earlier.
+        owners = {state.intent.relation: state.name for state in node_states if state.intent}
+        owners |= {relation: state.name for state in node_states for relation in _list_side_relations(state)}
+        owners |= {relation: name for built, name in builds for relation in built.former}
+        owners |= {built.relation: name for built, name in builds}
+        return owners
 
     def entry(self, node: Node) -> Entry | None:
-        """What stands where a model lands, whoever made it."""
+        """Returns what stands where a model lands, whoever made it."""
         if node.is_action:
             return None
         if node.kind == "function":
-            return Entry(node.relation, "function", ()) if node.relation in self.routines else None
+            return self._get_function_entry(node.relation)
         return self.catalog.get(node.relation)
 
     def last_built(self, node: Node) -> Entry | None:
-        """The relation of a model's last build, wherever that landed, if it is still as the build left it."""
-        built = self.node_state(node.name).built
-        if built and built.action:
+        """Returns the relation of a model's last build, wherever that landed, if it is as the build left it."""
+        node_state = self.node_state(node.name)
+        built = node_state.built
+        if built is None:
+            return None
+        if built.action:
             return Entry(built.relation, "table", ()) if node.is_action else None
-        if not built or self.owners[built.relation] != node.name:
+        if self.owners[built.relation] != node.name:
             return None
         if built.materialized == "function":
-            return Entry(built.relation, "function", ()) if built.relation in self.routines else None
+            return self._get_function_entry(built.relation)
         entry = self.catalog.get(built.relation)
-        if entry and (intent := self.node_state(node.name).intent) and intent.pointer == built.relation:
-            return structs.replace(entry, kind="table")  # a view of its copy may have taken its place already
-        return entry if entry and entry.usable and (entry.kind == "view") == (built.materialized == "view") else None
+        if entry is None:
+            return None
+        if node_state.intent and node_state.intent.pointer == built.relation:
+            return structs.replace(entry, kind="table")  # A view of its copy may have taken its place already.
+        same_kind = (entry.kind == "view") == (built.materialized == "view")
+        return entry if entry.usable and same_kind else None
 
     def standing(self, node: Node) -> Entry | None:
-        """The same, if it is where the model lands now."""
+        """Returns the relation of a model's last build, if it is where the model lands now."""
         node_state = self.node_state(node.name)
-        there = node_state.built and (
-            node_state.built.relation == node.relation or node_state.built.versioned or node_state.borrowed
-        )
-        return self.last_built(node) if there else None
+        built = node_state.built
+        if built and (built.relation == node.relation or built.versioned or node_state.borrowed):
+            return self.last_built(node)
+        return None
 
     def moving(self, node: Node) -> Entry | None:
-        """The same, if it must be brought there: after a rename, or because it holds history."""
-        built, entry = self.node_state(node.name).built, self.last_built(node)
-        if (
-            self.node_state(node.name).borrowed
-            or (built and built.versioned)
-            or (self.versioned and node.holds_rows)
-            or node.is_action
-        ):
+        """Returns the relation of a model's last build, if it must be moved to where the model lands now.
+
+        A relation is moved after a rename, or because it holds history.
+        """
+        node_state = self.node_state(node.name)
+        built = node_state.built
+        if built is None or built.relation == node.relation or node_state.borrowed or node.is_action:
             return None
-        brought = node.name in self.renames or node.settings.keeps_rows
-        portable = built and entry and (entry.kind == "table" or built.relation.schema == node.relation.schema)
-        return entry if built and brought and portable and built.relation != node.relation else None
+        if built.versioned or (self.versioned and node.holds_rows):
+            return None
+        if node.name not in self.renames and not node.settings.keeps_rows:
+            return None
+        entry = self.last_built(node)
+        if entry and (entry.kind == "table" or built.relation.schema == node.relation.schema):
+            return entry
+        return None
 
     def axis(self, node: Node) -> Axis | None:
-        """Of an incremental model whose table has the columns that its settings name."""
+        """Returns the axis of an incremental model, if its table has the columns that its settings name."""
         entry = self.last_built(node)
         if entry is None or entry.kind != "table" or not node.settings.keeps_rows:
             return None
@@ -123,43 +135,74 @@ class PlanInputs:
         except ModelMismatchError:
             return None
 
+    def get_source_entry(self, source: Source | None) -> Entry | None:
+        """Returns what the catalog has for a source, if the source is a relation."""
+        if source and source.relation:
+            return self.catalog.get(source.relation)
+        return None
+
     def source_columns(self, source: Source | None) -> tuple[str, ...] | None:
-        observation = self.observations.get(source.name) if source else None
+        """Returns a source's column names: as observed, or else as in the catalog, or else as declared."""
+        if source is None:
+            return None
+        observation = self.observations.get(source.name)
         if observation and observation.snapshot and observation.snapshot.columns:
             return tuple(column.name for column in observation.snapshot.columns)
-        entry = self.catalog.get(source.relation) if source and source.relation else None
-        return entry.names if entry else source.settings.columns if source else None
+        if entry := self.get_source_entry(source):
+            return entry.names
+        return source.settings.columns
 
     def built_definition(self, node: Node) -> Definition | None:
+        """Returns the definition of a model's last build. If it is unchanged, that is `node.definition` itself."""
         built = self.node_state(node.name).built
         if built is None:
             return None
         if built.definition == node.definition.digest:
             return node.definition
-        return self.records[self.renames.get(node.name, node.name), built.definition_seq].definition
+        logged_as = self.renames.get(node.name, node.name)
+        return self.records[logged_as, built.definition_seq].definition
+
+    def _get_function_entry(self, relation: Relation) -> Entry | None:
+        return Entry(relation, "function", ()) if relation in self.routines else None
 
 
-def _beside(node_state: NodeState) -> Iterator[Relation]:
-    yield from (each.relation for each in node_state.retired)
-    yield from filter(
-        None, (node_state.shown and node_state.shown.view, node_state.intent and node_state.intent.pointer)
-    )
+def _list_side_relations(node_state: NodeState) -> Iterator[Relation]:
+    """Yields a model's retired tables, and the views that show or are about to show its table."""
+    for retired in node_state.retired:
+        yield retired.relation
+    if node_state.shown and node_state.shown.view:
+        yield node_state.shown.view
+    if node_state.intent and node_state.intent.pointer:
+        yield node_state.intent.pointer
 
 
-def wanted_records(
+def list_wanted_records(
     nodes: list[Node], node_states: Mapping[str, NodeState], renames: Mapping[str, str]
 ) -> Iterator[tuple[str, int]]:
-    """The only part of the log that planning reads: what some model has not seen, and outdated definitions."""
-    floors: dict[str, int] = {}
+    """Yields the keys of the only records that planning reads: outdated definitions, and what a model has not seen."""
+    oldest_positions: dict[str, int] = {}
     for node in nodes:
-        node_state = node_states.get(node.name) or NodeState(node.name)
-        if node_state.built and not node_state.borrowed and node_state.built.definition != node.definition.digest:
-            yield renames.get(node.name, node.name), node_state.built.definition_seq
-        for positions in (each.input_positions for each in (node_state.built, node_state.shadow) if each):
-            floors |= {name: min(seq, floors.get(name, seq)) for name, seq in positions.items()}
+        node_state = node_states.get(node.name)
+        if node_state is None:
+            continue
+        built = node_state.built
+        if built and not node_state.borrowed and built.definition != node.definition.digest:
+            yield renames.get(node.name, node.name), built.definition_seq
+        for build in (built, node_state.shadow):
+            if build is None:
+                continue
+            for name, seq in build.input_positions.items():
+                oldest_positions[name] = min(seq, oldest_positions.get(name, seq))
     for node_state in node_states.values():
-        behind = False
-        for name, first, last in node_state.logs:
-            floor = first if behind else max(first, floors.get(name, last))
-            behind |= name in floors and floors[name] <= last
-            yield from ((name, seq) for seq in range(floor + 1, last + 1))
+        yield from _list_records_after(node_state, oldest_positions)
+
+
+def _list_records_after(node_state: NodeState, positions: Mapping[str, int]) -> Iterator[tuple[str, int]]:
+    """Yields the keys of a node's records that follow the positions, under each name that the node has had."""
+    reader_is_behind = False  # A reader that stopped under an earlier name has seen nothing under the later ones.
+    for name, first, last in node_state.logs:
+        seen_up_to = first if reader_is_behind else max(first, positions.get(name, last))
+        if name in positions and positions[name] <= last:
+            reader_is_behind = True
+        for seq in range(seen_up_to + 1, last + 1):
+            yield name, seq

@@ -9,52 +9,65 @@ from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.records import Built, NodeState
 
 
-def pending_renames(graph: Graph, node_states: Mapping[str, NodeState]) -> dict[str, str]:
-    """For each model that is yet to take over a table, the model that has it."""
+def find_pending_renames(graph: Graph, node_states: Mapping[str, NodeState]) -> dict[str, str]:
+    """Returns, for each model that is yet to take over a table, the model that has the table."""
     built = {name for name, node_state in node_states.items() if node_state.built}
-    return {
-        node.name: old
-        for node in graph.nodes.values()
-        if node.name not in built and (old := next((n for n in node.settings.migrate_from if n in built), None))
-    }
+    renames = {}
+    for node in graph.nodes.values():
+        if node.name in built:
+            continue
+        for old_name in node.settings.migrate_from:
+            if old_name in built:
+                renames[node.name] = old_name
+                break
+    return renames
 
 
-def as_renamed(node_states: Mapping[str, NodeState], renames: Mapping[str, str]) -> dict[str, NodeState]:
-    result = dict(node_states)
-    for new, old in renames.items():
-        result[new], result[old] = (
-            node_states.get(new, NodeState(new)).succeeding(node_states[old]),
-            node_states[old].vacated(),
-        )
-    return result
+def apply_renames(node_states: Mapping[str, NodeState], renames: Mapping[str, str]) -> dict[str, NodeState]:
+    """Returns the node states as they will be once the renames are done."""
+    renamed = dict(node_states)
+    for new_name, old_name in renames.items():
+        old_state = node_states[old_name]
+        renamed[new_name] = node_states.get(new_name, NodeState(new_name)).succeeding(old_state)
+        renamed[old_name] = old_state.vacated()
+    return renamed
 
 
 def unseen(node_state: NodeState, positions: Mapping[str, int]) -> Iterator[tuple[str, int]] | None:
-    """The records of a log that follow a reader's mark, under whichever names they were written."""
+    """Returns the keys of a node's records that follow a reader's position, under whichever names they were written.
+
+    Returns None if the reader has no position in this node's log.
+    """
     logs = node_state.logs
-    for at in reversed(range(len(logs))):
-        name, first, last = logs[at]
+    for index in reversed(range(len(logs))):
+        name, first, last = logs[index]
         if first <= positions.get(name, -1) <= last:
-            later = [(name, positions[name], last), *logs[at + 1 :]]
-            return ((name, seq) for name, first, last in later for seq in range(first + 1, last + 1))
+            return _list_keys([(name, positions[name], last), *logs[index + 1 :]])
     return None
 
 
-def new_names(node: Node, built: Built, node_states: Mapping[str, NodeState]) -> dict[str, str]:
-    """Today's names of the inputs that a model's last build knew by others."""
-    parents = (node_states[name] for name in node.parents if name in node_states and name not in built.input_positions)
-    return {
-        name: node_state.name
-        for node_state in parents
-        for name, first, last in node_state.formerly
-        if first <= built.input_positions.get(name, -1) <= last
-    }
+def _list_keys(logs: list[tuple[str, int, int]]) -> Iterator[tuple[str, int]]:
+    for name, after, last in logs:
+        for seq in range(after + 1, last + 1):
+            yield name, seq
 
 
-def translated(built: Built, old: Definition, names: Mapping[str, str]) -> tuple[Built, Definition]:
-    columns = {names.get(name, name): shape for name, shape in built.input_columns.items()}
-    relations = {names.get(name, name): relation for name, relation in built.input_relations.items()}
-    resolved = {key: names.get(name, name) for key, name in old.names.items()}
-    return structs.replace(built, input_columns=columns, input_relations=relations), structs.replace(
-        old, names=resolved
-    )
+def find_renamed_inputs(node: Node, built: Built, node_states: Mapping[str, NodeState]) -> dict[str, str]:
+    """Returns today's name for each input that a model's last build knew by another."""
+    new_names = {}
+    for parent in node.parents:
+        if parent in built.input_positions or parent not in node_states:
+            continue
+        for old_name, first, last in node_states[parent].formerly:
+            if first <= built.input_positions.get(old_name, -1) <= last:
+                new_names[old_name] = node_states[parent].name
+    return new_names
+
+
+def rename_inputs(built: Built, definition: Definition, new_names: Mapping[str, str]) -> tuple[Built, Definition]:
+    """Returns a build and its definition as if they had known their inputs by the new names."""
+    columns = {new_names.get(name, name): shape for name, shape in built.input_columns.items()}
+    relations = {new_names.get(name, name): relation for name, relation in built.input_relations.items()}
+    names = {key: new_names.get(name, name) for key, name in definition.names.items()}
+    renamed_built = structs.replace(built, input_columns=columns, input_relations=relations)
+    return renamed_built, structs.replace(definition, names=names)

@@ -1,4 +1,4 @@
-"""Turns a restatement into debts, which the plan treats as owed already."""
+"""Turns a restatement into pending work, which the plan treats as recorded already."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 from msgspec import structs
 
-from airflow_provider_sqb.compiler.graph import Graph
+from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import SqbError, UsageError
 from airflow_provider_sqb.partitions.axis import Axis
@@ -22,11 +22,12 @@ from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def restated_names(restatement: Restatement, graph: Graph) -> list[str]:
-    """The sources, and then the models that hold rows."""
+    """Returns what a restatement's selectors name: for each term the sources, and then the models that hold rows."""
     names: list[str] = []
     for selector in restatement.models:
-        for term in [selector] if selector in graph.nodes else selector.split():
-            names += _matching(term, graph)
+        terms = [selector] if selector in graph.nodes else selector.split()
+        for term in terms:
+            names += _match_term(term, graph)
     if not names:
         raise SqbError(
             f"`{' '.join(restatement.models)}` names nothing that holds rows. Restate a view's inputs or readers."
@@ -45,57 +46,83 @@ def select_restated(restatement: Restatement, graph: Graph) -> tuple[str, ...]:
     return tuple(sorted(graph.downstream(nearest)))
 
 
-def _matching(term: str, graph: Graph) -> list[str]:
-    sources = [name for name in graph.sources if term not in graph.nodes and fnmatchcase(name.lower(), term.lower())]
+def _match_term(term: str, graph: Graph) -> list[str]:
+    sources = []
+    if term not in graph.nodes:
+        sources = [name for name in graph.sources if fnmatchcase(name.lower(), term.lower())]
     try:
-        return [*sources, *(name for name in graph.select([term]) if graph.nodes[name].holds_rows)]
+        models = graph.select([term])
     except SqbError:
         if sources:
             return sources
         raise
+    return sources + [name for name in models if graph.nodes[name].holds_rows]
 
 
 def planned_restatements(
     graph: Graph, scope: Scope, plan_inputs: PlanInputs, sql: Statements
 ) -> Iterator[PlannedRestatement]:
+    """Yields the pending work that the request's restatement adds to each source and built model.
+
+    A restatement that state has already recorded is not added again.
+    """
     restatement = scope.request.restate
     if restatement is None:
         return
-    for name in restated_names(restatement, graph) if restatement.models else _by_time(graph, scope, plan_inputs):
-        node, node_state = graph.nodes.get(name), plan_inputs.node_state(name)
+    names = restated_names(restatement, graph) if restatement.models else _list_models_by_time(scope, plan_inputs)
+    for name in names:
+        node = graph.nodes.get(name)
         if node and node.settings.disable_restatement:
             raise SqbError(f"{node.path}: `{name}` has `disable_restatement true`. Leave it out, or remove that key.")
-        axis = plan_inputs.axis(node) if node else plan_inputs.source_axes.get(name)
-        spans = _spans(
-            restatement,
-            name,
-            axis,
-            whole=bool(node and not node.settings.keeps_rows),
-            unbuilt=bool(node and not node_state.built),
-        )
-        change = Change("restatement")
-        if axis and spans is not None:
-            spans = spans if node and not node.settings.partitioned else axis.cover(spans)
-            change = change.confined(Extent(sql.traits.fold(axis.column), axis.line, spans))
-        identity = digest(
-            name, restatement.token or node_state.seq, restatement.partitions, restatement.start, restatement.end
-        )
-        if identity not in node_state.restated and (node_state.built or not node):
-            pending_work = PendingWork(id=identity, reason="restated", spans=spans, axis=axis, changes=(change,))
-            yield PlannedRestatement(name=name, pending_work=pending_work, source=node is None)
+        pending_work = _make_pending_work(restatement, name, node, plan_inputs, sql)
+        node_state = plan_inputs.node_state(name)
+        is_source = node is None
+        if pending_work.id not in node_state.restated and (is_source or node_state.built):
+            yield PlannedRestatement(name=name, pending_work=pending_work, source=is_source)
 
 
-def _by_time(graph: Graph, scope: Scope, plan_inputs: PlanInputs) -> list[str]:
-    nodes = (node for node in scope.nodes if node.name in scope.selected and not node.settings.disable_restatement)
-    nodes = (node for node in nodes if not plan_inputs.node_state(node.name).borrowed)
-    return [node.name for node in nodes if (axis := plan_inputs.axis(node)) and axis.line == "time"]
+def _list_models_by_time(scope: Scope, plan_inputs: PlanInputs) -> list[str]:
+    """Returns what a restatement that names no model applies to: the selected models whose axis is time."""
+    names = []
+    for node in scope.nodes:
+        if node.name not in scope.selected or node.settings.disable_restatement:
+            continue
+        if plan_inputs.node_state(node.name).borrowed:
+            continue
+        axis = plan_inputs.axis(node)
+        if axis and axis.line == "time":
+            names.append(node.name)
+    return names
 
 
-def _spans(restatement: Restatement, name: str, axis: Axis | None, *, whole: bool, unbuilt: bool) -> Spans | None:
-    """None for all of it. Keys are checked even where there is nothing to apply them to."""
+def _make_pending_work(
+    restatement: Restatement, name: str, node: Node | None, plan_inputs: PlanInputs, sql: Statements
+) -> PendingWork:
+    """Returns the work that restates a model, or a source if `node` is None."""
+    node_state = plan_inputs.node_state(name)
+    if node is None:
+        axis = plan_inputs.source_axes.get(name)
+        built_whole = False
+    else:
+        axis = plan_inputs.axis(node)
+        built_whole = not node.settings.keeps_rows or node_state.built is None
+    spans = _parse_spans(restatement, name, axis, built_whole=built_whole)
+    change = Change("restatement")
+    if axis and spans is not None:
+        if node is None or node.settings.partitioned:
+            spans = axis.cover(spans)
+        change = change.confined(Extent(sql.traits.fold(axis.column), axis.line, spans))
+    identity = digest(
+        name, restatement.token or node_state.seq, restatement.partitions, restatement.start, restatement.end
+    )
+    return PendingWork(id=identity, reason="restated", spans=spans, axis=axis, changes=(change,))
+
+
+def _parse_spans(restatement: Restatement, name: str, axis: Axis | None, *, built_whole: bool) -> Spans | None:
+    """Returns the restated spans, or None for everything. Keys are checked even with no axis to apply them to."""
     if restatement.partitions is None and not (restatement.start or restatement.end):
         return None
-    if axis is None and not (whole or unbuilt):
+    if axis is None and not built_whole:
         raise UsageError(f"`{name}` has no partitions. Restate all of it, or give it a `partition_column`.")
     written = restatement.partitions or restatement.start or restatement.end or ""
     along = axis or any_axis(written)
@@ -107,20 +134,20 @@ def _spans(restatement: Restatement, name: str, axis: Axis | None, *, whole: boo
 
 
 def any_axis(written: str) -> Axis:
-    """One on which such a key or bound could lie, for checking its form."""
-    return (
-        Axis("the key", "zoned", "day")
-        if "-" in written.lstrip("-")[:5] or not written[-1:].isdigit()
-        else Axis("the key", "number", 1)
-    )
+    """Returns an axis on which such a key or bound could lie, for checking its form."""
+    starts_like_date = "-" in written.lstrip("-")[:5]
+    if starts_like_date or not written[-1:].isdigit():
+        return Axis("the key", "zoned", "day")
+    return Axis("the key", "number", 1)
 
 
 def with_restatements(plan_inputs: PlanInputs, restatements: list[PlannedRestatement]) -> PlanInputs:
+    """Returns the plan inputs with each restated model's new pending work in its node state."""
     node_states = dict(plan_inputs.node_states)
     for restatement in restatements:
-        if not restatement.source:
-            node_states[restatement.name] = structs.replace(
-                node_states[restatement.name],
-                pending_work=(*node_states[restatement.name].pending_work, restatement.pending_work),
-            )
+        if restatement.source:
+            continue
+        node_state = node_states[restatement.name]
+        pending_work = (*node_state.pending_work, restatement.pending_work)
+        node_states[restatement.name] = structs.replace(node_state, pending_work=pending_work)
     return replace(plan_inputs, node_states=node_states)

@@ -9,9 +9,12 @@ from airflow_provider_sqb.plan.request import Request
 
 @dataclass(frozen=True)
 class Scope:
+    """A request, resolved against a project's graph."""
+
     request: Request
     selected: frozenset[str]
     forced: frozenset[str]
+    """Built even if they are fresh."""
     recreated: frozenset[str]
     needed: frozenset[str]
     """Built if they are stale in any way, whatever the scope."""
@@ -20,39 +23,45 @@ class Scope:
     nodes: list[Node]
     """The selection and all that is upstream of it, in topological order."""
     observed: list[Node]
-    """The models whose sources must be looked at."""
+    """The models whose sources must be observed."""
     audits: tuple[AuditNode, ...] = ()
-    """Those that read a selected model."""
+    """The audits that read a selected model."""
 
 
 def scope_of(request: Request, graph: Graph) -> Scope:
+    """Resolves a request's selectors and flags to models."""
     selected = frozenset(graph.select(request.select, request.exclude))
     if request.models:
         selected &= graph.downstream(model_named(graph, name) for name in request.models)
     recreated = selected & {model_named(graph, name) for name in request.recreate}
-    spared = frozenset(
-        name for name in selected if request.full_refresh and not graph.nodes[name].settings.full_refresh
-    )
+    spared: frozenset[str] = frozenset()
+    if request.full_refresh:
+        spared = frozenset(name for name in selected if not graph.nodes[name].settings.full_refresh)
+    forced = recreated
+    if request.forces:
+        forced |= selected - spared
+
     upstream = graph.upstream(selected)
     nodes = [node for node in graph.nodes.values() if node.name in upstream]
-    observed = upstream if request.observe_upstream else with_their_views(selected, graph)
-    whole = len(selected) == len(graph.nodes)
+    observed = upstream if request.observe_upstream else include_views(selected, graph)
+    all_selected = len(selected) == len(graph.nodes)
     return Scope(
-        audits=tuple(audit for audit in graph.audits if whole or not selected.isdisjoint(audit.inputs)),
         request=request,
         selected=selected,
-        forced=(selected - spared if request.forces else frozenset()) | recreated,
-        spared=spared,
+        forced=forced,
         recreated=recreated,
         needed=frozenset(),
+        spared=spared,
         nodes=nodes,
         observed=[node for node in nodes if node.name in observed],
+        audits=tuple(audit for audit in graph.audits if all_selected or not selected.isdisjoint(audit.inputs)),
     )
 
 
-def with_their_views(names: frozenset[str], graph: Graph) -> set[str]:
-    found = set(names)
+def include_views(names: frozenset[str], graph: Graph) -> set[str]:
+    """Returns the models, and the views and functions that they read, directly or through other views."""
+    included = set(names)
     for node in reversed(graph.nodes.values()):
-        if node.name in found:
-            found.update(name for name in node.parents if not graph.nodes[name].holds_rows)
-    return found
+        if node.name in included:
+            included.update(name for name in node.parents if not graph.nodes[name].holds_rows)
+    return included

@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from airflow_provider_sqb.compiler.graph import Graph, Node, Source
-from airflow_provider_sqb.partitions.axis import Axis, kind_of
+from airflow_provider_sqb.partitions.axis import Axis, Kind, kind_of
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
+from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _FINEST_FIRST = ("hour", "day", "week", "month")
 
 
 class _Use(NamedTuple):
+    """A column of a model or source that some model's partitions come from, with that model's grain and zone."""
+
     name: str
     column: str
     grain: str
@@ -22,65 +25,105 @@ class _Use(NamedTuple):
 
 
 def source_axes(graph: Graph, plan_inputs: PlanInputs, sql: Statements) -> dict[str, Axis]:
-    """From the whole project, so that every selection sees a source in the same way."""
+    """Returns the axis of each source that has one.
+
+    They are worked out from the whole project, so that every selection sees a source in the same way.
+    """
     partitioned = [node for node in graph.nodes.values() if node.settings.partitioned]
-    columns, upstream = Columns(graph, plan_inputs, sql), graph.upstream(node.name for node in partitioned)
+    upstream = graph.upstream(node.name for node in partitioned)
+    columns = Columns(graph, plan_inputs, sql)
     for node in graph.nodes.values():
         if node.name in upstream and (columns.present(node.name) is None or columns.lineage(node).complete):
             columns.foresee(node)
+
     uses: dict[str, list[_Use]] = {name: [] for name in graph.sources}
-    for use in (use for node in partitioned for use in _uses(node, graph, columns)):
-        uses[use.name].append(use)
-    return {
-        name: axis
-        for name, source in graph.sources.items()
-        if (axis := _axis(source, uses[name], plan_inputs, columns))
-    }
+    for node in partitioned:
+        for use in _trace_to_sources(node, graph, columns):
+            uses[use.name].append(use)
+
+    axes = {}
+    for name, source in graph.sources.items():
+        if axis := _choose_axis(source, uses[name], plan_inputs, columns):
+            axes[name] = axis
+    return axes
 
 
-def _uses(node: Node, graph: Graph, columns: Columns) -> Iterator[_Use]:
-    """Follows a model's partition column back through views and tables."""
+def _trace_to_sources(node: Node, graph: Graph, columns: Columns) -> Iterator[_Use]:
+    """Follows a model's partition column back through views and tables, and yields the sources' columns."""
     settings = node.settings
     own = _Use(
-        node.name, columns.fold(settings.partition_column or ""), settings.grain or "", settings.timezone or "UTC"
+        name=node.name,
+        column=columns.fold(settings.partition_column or ""),
+        grain=settings.grain or "",
+        timezone=settings.timezone or "UTC",
     )
-    seen, queue = set[_Use](), [*_before(own, graph, columns), *(own._replace(name=name) for name in node.windows)]
+    queue = list(_trace_to_inputs(own, graph, columns))
+    queue += [own._replace(name=name) for name in node.windows]
+    seen: set[_Use] = set()
     while queue:
         use = queue.pop()
         if use.name in graph.sources:
             yield use
         elif use not in seen and not graph.nodes[use.name].settings.keeps_rows:
             seen.add(use)
-            queue += _before(use, graph, columns)
+            queue += _trace_to_inputs(use, graph, columns)
 
 
-def _before(use: _Use, graph: Graph, columns: Columns) -> Iterator[_Use]:
+def _trace_to_inputs(use: _Use, graph: Graph, columns: Columns) -> Iterator[_Use]:
+    """Yields the columns of a model's direct inputs that one of its columns is tied to."""
     ties = columns.lineage(graph.nodes[use.name]).ties
     for tie in ties.get(use.column) or ties.get(use.column.lower(), ()):
         timezone = use.timezone
-        for name, _, argument in (step.partition(" ") for step in reversed(tie.path)):
-            timezone = argument if name == "zone" else "UTC" if name == "floor" else timezone
+        for step in reversed(tie.path):
+            operation, _, argument = step.partition(" ")
+            if operation == "zone":
+                timezone = argument
+            elif operation == "floor":
+                timezone = "UTC"
         yield _Use(tie.input, tie.column, use.grain, timezone)
 
 
-def _axis(source: Source, uses: list[_Use], plan_inputs: PlanInputs, columns: Columns) -> Axis | None:
-    entry = plan_inputs.catalog.get(source.relation) if source.relation else None
-    known = {columns.fold(column.name): column for column in entry.columns} if entry else {}
+def _choose_axis(source: Source, uses: list[_Use], plan_inputs: PlanInputs, columns: Columns) -> Axis | None:
+    column = _choose_column(source, uses, plan_inputs, columns)
+    if column is None:
+        return None
+    kind = kind_of(column.type)
+    if kind is None:
+        return None
+    uses_of_column = [use for use in uses if use.column == columns.fold(column.name)]
+    return _make_axis(column.name, kind, uses_of_column or uses)
+
+
+def _choose_column(source: Source, uses: list[_Use], plan_inputs: PlanInputs, columns: Columns) -> Column | None:
+    """Returns the declared partition column, or else the last snapshot's if it is still used, or else the most used."""
+    entry = plan_inputs.get_source_entry(source)
+    if entry is None:
+        return None
+    known = {columns.fold(column.name): column for column in entry.columns}
     votes = Counter(use.column for use in sorted(uses) if use.column in known)
     last = plan_inputs.node_state(source.name).snapshot
-    if last and last.axis and (recorded := columns.fold(last.axis.column)) in votes:
-        votes = Counter([recorded])  # another column would forget which partitions have expired
-    name = source.settings.partition_column or next((name for name, _ in votes.most_common(1)), "")
-    column = known.get(columns.fold(name)) or known.get(name.lower())
-    if column is None or (kind := kind_of(column.type)) is None:
+    if source.settings.partition_column:
+        name = source.settings.partition_column
+    elif last and last.axis and columns.fold(last.axis.column) in votes:
+        name = columns.fold(last.axis.column)  # Another column would forget which partitions have expired.
+    elif votes:
+        name, _ = votes.most_common(1)[0]
+    else:
         return None
-    uses = [use for use in uses if use.column == columns.fold(column.name)] or uses
-    grains, zones = {use.grain for use in uses}, {use.timezone for use in uses}
+    return known.get(columns.fold(name)) or known.get(name.lower())
+
+
+def _make_axis(column: str, kind: Kind, uses: list[_Use]) -> Axis | None:
+    """Returns an axis that is fine enough for every use, or None if their grains do not fit the column."""
+    grains = {use.grain for use in uses}
+    zones = {use.timezone for use in uses}
     if steps := [int(grain) for grain in grains if grain.isdigit()]:
-        return Axis(column.name, kind, math.gcd(*steps)) if kind == "number" else None
+        return Axis(column, kind, math.gcd(*steps)) if kind == "number" else None
     if kind == "number" and not grains:
         return None
     if kind == "text":
-        return Axis(column.name, kind, next((grain for grain in _FINEST_FIRST if grain in grains), "day"))
+        finest = next((grain for grain in _FINEST_FIRST if grain in grains), "day")
+        return Axis(column, kind, finest)
     hourly = kind in ("timestamp", "zoned") and ("hour" in grains or len(zones) > 1)
-    return Axis.make(column.name, kind, "hour" if hourly else "day", min(zones) if len(zones) == 1 else None)
+    shared_zone = min(zones) if len(zones) == 1 else None
+    return Axis.make(column, kind, "hour" if hourly else "day", shared_zone)

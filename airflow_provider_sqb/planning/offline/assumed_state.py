@@ -1,4 +1,4 @@
-"""The situation that there would be if one version of a project were built and fresh, with no warehouse to ask."""
+"""The plan inputs that there would be if one version of a project were built and fresh, with no warehouse to ask."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,38 +12,48 @@ from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
+@dataclass(frozen=True)
+class _AssumedInputs(PlanInputs):
+    def source_columns(self, source: Source | None) -> tuple[str, ...] | None:
+        """Returns a source's column names. An assumed table with no columns is one whose columns are not known."""
+        return super().source_columns(source) or None
+
+
 def assume_built(
     old: Graph, new: Graph, columns: Mapping[str, tuple[str, ...]], namespace: Namespace, now: datetime, sql: Statements
 ) -> PlanInputs:
-    """`columns` are those of the sources, where they are known."""
+    """Returns the inputs for planning `new` as if every model of `old` had just been built.
+
+    `columns` are those of the sources, where they are known.
+    """
     shapes: dict[str, tuple[str, ...] | None] = dict(columns)
-    node_states, records, catalog = {}, {}, {}
+    node_states = {}
+    records = {}
+    catalog = {}
     for name, node in old.nodes.items():
-        read = {each: shapes.get(each) for each in node.parents + node.sources}
-        shapes[name] = old.analyst.lineage(node.definition, read, sql.traits).names
+        input_columns = {input_name: shapes.get(input_name) for input_name in node.parents + node.sources}
+        shapes[name] = old.analyst.lineage(node.definition, input_columns, sql.traits).names
+        # A model's log holds one record, its build. A source's log is empty.
+        positions = {input_name: 1 if input_name in old.nodes else 0 for input_name in old.behind(input_columns)}
         built = Built(
             seq=1,
             at=now,
             relation=new.nodes.get(name, node).relation,
             materialized=node.materialized,
-            columns=tuple(Column(each, "") for each in shapes[name] or ()),
+            columns=_make_untyped_columns(shapes[name] or ()),
             definition=node.definition.digest,
             definition_seq=1,
-            input_positions={each: int(each in old.nodes) for each in old.behind(read)},
-            input_columns=read,
+            input_positions=positions,
+            input_columns=input_columns,
         )
         node_states[name] = NodeState(name, 1, built=built)
         records[name, 1] = Record(name=name, seq=1, kind="build", at=now, definition=node.definition)
         catalog[built.relation] = Entry(built.relation, node.kind, built.columns)
     for name, source in new.sources.items():
         if source.relation:
-            catalog[source.relation] = Entry(
-                source.relation, "table", tuple(Column(c, "") for c in columns.get(name, ()))
-            )
-    return _Supposed(namespace, now, node_states, records, catalog, {}, timeless=True)
+            catalog[source.relation] = Entry(source.relation, "table", _make_untyped_columns(columns.get(name, ())))
+    return _AssumedInputs(namespace, now, node_states, records, catalog, observations={}, timeless=True)
 
 
-@dataclass(frozen=True)
-class _Supposed(PlanInputs):
-    def source_columns(self, source: Source | None) -> tuple[str, ...] | None:
-        return super().source_columns(source) or None
+def _make_untyped_columns(names: tuple[str, ...]) -> tuple[Column, ...]:
+    return tuple(Column(name, "") for name in names)

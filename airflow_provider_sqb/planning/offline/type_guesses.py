@@ -1,72 +1,92 @@
 """Stands in for the types that only a warehouse could tell."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis, Kind, kind_of
+from airflow_provider_sqb.project.seeds.model import SeedColumn
+from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import axis_with, column_named
 from airflow_provider_sqb.state.records import Built, NodeState
 
 
 def is_foreseen(built: Built | None) -> bool:
-    """Whether it was committed offline, so that its types and its extent are not known, nor perhaps its columns."""
-    return (
-        built is not None
-        and built.materialized != "function"
-        and not built.action
-        and not any(column.type for column in built.columns)
-    )
+    """Whether a build was committed offline, so that its types and extent are not known, nor perhaps its columns."""
+    if built is None or built.materialized == "function" or built.action:
+        return False
+    return not any(column.type for column in built.columns)
 
 
 @dataclass(frozen=True)
 class TypeGuesses:
+    """Tells the kind of a partition column or cursor from the project's files and from state."""
+
     graph: Graph
     node_states: Mapping[str, NodeState]
     declared: Mapping[str, Kind]
     """The kind of each model's partition column, where the project's files state it."""
 
     def axis(self, node: Node, names: tuple[str, ...] | None) -> Axis:
-        """Of an incremental model with these columns."""
+        """Returns the axis of an incremental model whose columns have these names, guessing its kind if need be."""
         column = node.settings.ordered_by or ""
-        column = (
-            column_named(column, names, "partition_column" if node.settings.grain else "cursor") if names else column
-        )
-        return axis_with(node.settings, column, self.kind(node) or self._guess(node))
+        if names:
+            key = "partition_column" if node.settings.grain else "cursor"
+            column = column_named(column, names, key)
+        return axis_with(node.settings, column, self.kind(node) or self._guess_kind(node))
 
     def kind(self, node: Node) -> Kind | None:
-        """Of its partition column or cursor, followed up through the models that pass it on. None for a mere guess."""
+        """Returns the kind of a model's partition column or cursor, or None if it could only be guessed.
+
+        The column is followed upstream through the models that pass it on from their only input.
+        """
         from airflow_provider_sqb.analysis.casts import origin
 
-        column = (node.settings.ordered_by or "").lower()
+        column = _get_axis_column(node)
         while True:
-            if column == (node.settings.ordered_by or "").lower() and node.name in self.declared:
+            if column == _get_axis_column(node) and node.name in self.declared:
                 return self.declared[node.name]
             if seed := node.definition.seed:
-                return next((kind_of(each.type) for each in seed.columns if each.name.lower() == column), None)
-            cast, passed = origin(node.sql, node.definition.dialect, column)
-            if cast or (seen := self._seen(node.name, column)):
-                return cast or seen
-            if not passed or len(inputs := node.parents + node.sources) != 1:
+                return _find_kind(seed.columns, column)
+            cast_kind, input_column = origin(node.sql, node.definition.dialect, column)
+            if kind := cast_kind or self._find_recorded_kind(node.name, column):
+                return kind
+            inputs = node.parents + node.sources
+            if not input_column or len(inputs) != 1:
                 return None
+            column = input_column.lower()
             if not node.parents:
-                return self._seen(inputs[0], passed.lower())
-            node, column = self.graph.nodes[inputs[0]], passed.lower()
+                return self._find_recorded_kind(inputs[0], column)
+            node = self.graph.nodes[inputs[0]]
 
-    def _seen(self, name: str, column: str) -> Kind | None:
+    def _find_recorded_kind(self, name: str, column: str) -> Kind | None:
         node_state = self.node_states.get(name) or NodeState(name)
-        known = node_state.built or node_state.snapshot
-        return (
-            next((kind_of(each.type) for each in known.columns if each.name.lower() == column), None) if known else None
-        )
+        recorded = node_state.built or node_state.snapshot
+        return _find_kind(recorded.columns, column) if recorded else None
 
-    def _guess(self, node: Node) -> Kind:
-        settings, node_state = node.settings, self.node_states.get(node.name)
-        last = node_state.built.axis if node_state and node_state.built else None
+    def _guess_kind(self, node: Node) -> Kind:
+        """Guesses from a model's settings, and from the axis of its last build while that still applies."""
+        settings = node.settings
         if (settings.grain or "").isdigit() or (settings.lookback and not durations.is_time(settings.lookback)):
             return "number"
-        regrained = settings.grain and last and (last.grain != settings.grain or settings.timezone)
-        if last and last.column.lower() == (settings.ordered_by or "").lower() and not regrained:
-            return last.kind
-        return "date" if settings.grain in ("day", "week", "month") and not settings.timezone else "timestamp"
+        built = (self.node_states.get(node.name) or NodeState(node.name)).built
+        if built and built.axis and built.axis.column.lower() == _get_axis_column(node):
+            regrained = settings.grain and (built.axis.grain != settings.grain or settings.timezone)
+            if not regrained:
+                return built.axis.kind
+        if settings.grain in ("day", "week", "month") and not settings.timezone:
+            return "date"
+        return "timestamp"
+
+
+def _get_axis_column(node: Node) -> str:
+    """Returns a model's partition column or cursor in lower case, or an empty string if it has neither."""
+    return (node.settings.ordered_by or "").lower()
+
+
+def _find_kind(columns: Iterable[Column | SeedColumn], lower_name: str) -> Kind | None:
+    for column in columns:
+        if column.name.lower() == lower_name:
+            return kind_of(column.type)
+    return None

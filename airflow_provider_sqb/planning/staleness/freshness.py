@@ -13,102 +13,123 @@ from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.plan.start_records import NewSnapshot
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
-from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
-from airflow_provider_sqb.planning.inputs.scope import Scope, with_their_views
+from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs
+from airflow_provider_sqb.planning.inputs.scope import Scope, include_views
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.state.changes import Change
+from airflow_provider_sqb.warehouses.snapshot import Snapshot
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 State = Literal["moved", "current", "waiting", "unobservable", "failed"]
 
 
 class SourceStatus(Struct, frozen=True, kw_only=True):
+    """Whether a source has moved past the selected models that read it."""
+
     name: str
     method: str
     state: State
     token: str | None = None
     """New for every move, even one back to old contents, and the same until the next."""
     partitions: tuple[str, ...] = ()
-    """Those that a reader has yet to consume, if they are known."""
+    """The partitions that a reader has yet to consume, if they are known."""
     readers: tuple[str, ...] = ()
     """The selected models that are behind."""
     seconds: float = 0
     error: str | None = None
 
 
-def sources_named(patterns: Sequence[str], graph: Graph, scope: Scope) -> list[str]:
-    """With no pattern, all that the selection reads, directly or through views."""
-    read = sorted({name for node in with_their_views(scope.selected, graph) for name in graph.nodes[node].sources})
-    found = [] if patterns else read
+def match_sources(patterns: Sequence[str], graph: Graph, scope: Scope) -> list[str]:
+    """Returns the sources that match a name or glob, among those that the selection reads, directly or through views.
+
+    With no pattern, it returns all of those.
+    """
+    readers = include_views(scope.selected, graph)
+    sources = sorted({name for reader in readers for name in graph.nodes[reader].sources})
+    if not patterns:
+        return sources
+    matched = []
     for pattern in patterns:
-        matches = (
-            [pattern] if pattern in read else [name for name in read if fnmatchcase(name.lower(), pattern.lower())]
-        )
+        if pattern in sources:
+            matches = [pattern]
+        else:
+            matches = [name for name in sources if fnmatchcase(name.lower(), pattern.lower())]
         if not matches:
-            remedy = did_you_mean(pattern, read, f"They read: {', '.join(read) or 'none'}.")
+            remedy = did_you_mean(pattern, sources, f"They read: {', '.join(sources) or 'none'}.")
             raise SqbError(f"No selected model reads a source `{pattern}`. {remedy}")
-        found += matches
-    return list(dict.fromkeys(found))
+        matched += matches
+    return list(dict.fromkeys(matched))
 
 
-def freshness(
+def assess_freshness(
     names: Sequence[str], graph: Graph, scope: Scope, plan_inputs: PlanInputs, sql: Statements
 ) -> tuple[list[SourceStatus], list[NewSnapshot]]:
-    """Also gives the observations that only note when a tolerated move was first seen."""
+    """Returns each named source's status, and the snapshots that only note when a tolerated move was first seen."""
     ledger = Ledger(graph, plan_inputs, (), sql.traits.fold)
     propagation = Propagation(graph, ledger, Columns(graph, plan_inputs, sql))
-    behind: dict[str, dict[str, list[Change]]] = {name: {} for name in names}
+    unconsumed: dict[str, dict[str, list[Change]]] = {name: {} for name in names}  # By source, and then by reader.
     for node in scope.nodes:
-        read = [name for name in ledger.live_inputs(node) if name in behind]
-        if read and node.holds_rows and node.name in scope.selected:
-            for name, changes in _unconsumed(node, read, plan_inputs, propagation):
-                behind[name][node.name] = changes
-    waiting = [seen for seen in ledger.new_snapshots if seen.snapshot.waiting and not seen.changes]
-    return [_status(name, behind[name], graph, plan_inputs, ledger) for name in names], waiting
+        sources = [name for name in ledger.live_inputs(node) if name in unconsumed]
+        if sources and node.holds_rows and node.name in scope.selected:
+            for name, changes in _find_unconsumed(node, sources, plan_inputs, propagation):
+                unconsumed[name][node.name] = changes
+    statuses = [_make_status(name, unconsumed[name], graph, plan_inputs, ledger) for name in names]
+    waiting = [new for new in ledger.new_snapshots if new.snapshot.waiting and not new.changes]
+    return statuses, waiting
 
 
-def _unconsumed(
-    node: Node, read: list[str], plan_inputs: PlanInputs, propagation: Propagation
+def _find_unconsumed(
+    node: Node, sources: list[str], plan_inputs: PlanInputs, propagation: Propagation
 ) -> Iterator[tuple[str, list[Change]]]:
+    """Yields each of the sources that a model is behind, with the changes that it has yet to consume."""
     node_state = plan_inputs.node_state(node.name)
     if node_state.borrowed:
         return
     if node_state.built is None:
-        yield from ((name, [Change("data")]) for name in read)
+        for name in sources:
+            yield name, [Change("data")]
         return
-    origins = {
-        each.origin
-        for each in propagation.arrivals(node, node_state.built.input_positions, node_state.pending_work)
-        if propagation.moves(node, each)
-    }
-    for name in origins.intersection(read):
-        drift = (
-            change
-            for pending_work in node_state.pending_work
-            if pending_work.source == name
-            for change in pending_work.changes
-        )
-        yield name, [*propagation.ledger.since(name, node_state.built.input_positions), *drift]
+    positions = node_state.built.input_positions
+    arrivals = propagation.arrivals(node, positions, node_state.pending_work)
+    origins = {arrival.origin for arrival in arrivals if propagation.moves(node, arrival)}
+    for name in origins.intersection(sources):
+        changes = list(propagation.ledger.since(name, positions))
+        for pending_work in node_state.pending_work:
+            if pending_work.source == name:
+                changes += pending_work.changes
+        yield name, changes
 
 
-def _status(
-    name: str, behind: dict[str, list[Change]], graph: Graph, plan_inputs: PlanInputs, ledger: Ledger
+def _make_status(
+    name: str, changes_by_reader: dict[str, list[Change]], graph: Graph, plan_inputs: PlanInputs, ledger: Ledger
 ) -> SourceStatus:
-    observation, source, found = plan_inputs.observations[name], graph.sources[name], ledger.source_changes.get(name)
-    snapshot = found.snapshot if found and observation.snapshot else None
-    state: State = "failed" if observation.error else "unobservable"
-    if snapshot:
-        state = "moved" if behind else "waiting" if snapshot.waiting else "current"
-    changes = [change for changes in behind.values() for change in changes]
-    known = snapshot and changes and all(change.within for change in changes)
-    spans = Spans.union(change.within[0].spans for change in changes) if known else None
+    observation = plan_inputs.observations[name]
+    snapshot = ledger.snapshot(name) if observation.snapshot else None
+    changes = [change for reader_changes in changes_by_reader.values() for change in reader_changes]
+    source = graph.sources[name]
     return SourceStatus(
         name=name,
         method="files" if source.files and source.settings.snapshot == "auto" else source.settings.snapshot,
-        state=state,
+        state=_classify(observation, snapshot, readers_behind=bool(changes_by_reader)),
         token=snapshot.stamp if snapshot else None,
-        partitions=tuple(key_ranges(spans, snapshot.axis)) if spans and snapshot and snapshot.axis else (),
-        readers=tuple(behind),
+        partitions=_list_partitions(snapshot, changes),
+        readers=tuple(changes_by_reader),
         seconds=observation.seconds,
         error=str(observation.error) if observation.error else None,
     )
+
+
+def _classify(observation: Observation, snapshot: Snapshot | None, *, readers_behind: bool) -> State:
+    if snapshot is None:
+        return "failed" if observation.error else "unobservable"
+    if readers_behind:
+        return "moved"
+    return "waiting" if snapshot.waiting else "current"
+
+
+def _list_partitions(snapshot: Snapshot | None, changes: list[Change]) -> tuple[str, ...]:
+    """Returns the keys of the partitions that changed, or none if any change could be anywhere."""
+    if snapshot is None or snapshot.axis is None or not all(change.within for change in changes):
+        return ()
+    spans = Spans.union(change.within[0].spans for change in changes)
+    return tuple(key_ranges(spans, snapshot.axis)) if spans else ()

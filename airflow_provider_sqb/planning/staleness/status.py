@@ -6,19 +6,23 @@ from typing import Literal
 
 from msgspec import Struct
 
-from airflow_provider_sqb.compiler.graph import Graph
+from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.partitions.spans import Spans
-from airflow_provider_sqb.plan.plan import Plan
+from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.state.records import Built
 
+State = Literal["fresh", "stale", "unbuilt", "removed"]
+
 
 class ModelStatus(Struct, frozen=True, kw_only=True):
+    """A model's last build, and whether it needs another."""
+
     name: str
     materialized: str
     relation: str
-    state: Literal["fresh", "stale", "unbuilt", "removed"]
+    state: State
     why: str | None = None
     built_at: datetime | None = None
     rows: int | None = None
@@ -26,28 +30,43 @@ class ModelStatus(Struct, frozen=True, kw_only=True):
     """Sentences on the history that its replay keys kept from later changes."""
 
 
-def statuses(graph: Graph, names: list[str], plan_inputs: PlanInputs, plan: Plan) -> list[ModelStatus]:
-    steps, found = {step.name: step for step in plan.models}, []
-    for name in (*names, *plan.removed):
-        node, step, built = graph.nodes.get(name), steps.get(name), plan_inputs.node_state(name).built
-        found.append(
-            ModelStatus(
-                name=name,
-                materialized=node.materialized if node else built.materialized if built else "",
-                relation=str(node.relation if node else built and built.relation),
-                state="removed" if not node else "unbuilt" if not built else "stale" if step else "fresh",
-                why=step.why if step else None,
-                built_at=built.at if built else None,
-                rows=built.rows if built else None,
-                outdated=tuple(_outdated(built)) if built else (),
-            )
-        )
-    return found
+def list_statuses(graph: Graph, names: list[str], plan_inputs: PlanInputs, plan: Plan) -> list[ModelStatus]:
+    """Returns the status of each named model, and then of each model that the project no longer has."""
+    steps = {step.name: step for step in plan.models}
+    return [
+        _make_status(name, graph.nodes.get(name), plan_inputs.node_state(name).built, steps.get(name))
+        for name in (*names, *plan.removed)
+    ]
 
 
-def _outdated(built: Built) -> Iterator[str]:
-    if built.axis and built.extent:
-        held = Spans.between(built.extent[0], built.extent[1] + 1)
-        for each in built.outdated:
-            if spans := each.spans & held:
-                yield f"{built.axis.column} {', '.join(key_ranges(spans, built.axis))}: built from {each.built_by}"
+def _make_status(name: str, node: Node | None, built: Built | None, step: Step | None) -> ModelStatus:
+    model = node or built  # A removed model is known only by its last build.
+    return ModelStatus(
+        name=name,
+        materialized=model.materialized if model else "",
+        relation=str(model.relation if model else None),
+        state=_classify(node, built, step),
+        why=step.why if step else None,
+        built_at=built.at if built else None,
+        rows=built.rows if built else None,
+        outdated=tuple(_describe_outdated(built)) if built else (),
+    )
+
+
+def _classify(node: Node | None, built: Built | None, step: Step | None) -> State:
+    if node is None:
+        return "removed"
+    if built is None:
+        return "unbuilt"
+    return "stale" if step else "fresh"
+
+
+def _describe_outdated(built: Built) -> Iterator[str]:
+    if not (built.axis and built.extent):
+        return
+    first, last = built.extent
+    in_table = Spans.between(first, last + 1)
+    for outdated in built.outdated:
+        if spans := outdated.spans & in_table:
+            keys = ", ".join(key_ranges(spans, built.axis))
+            yield f"{built.axis.column} {keys}: built from {outdated.built_by}"

@@ -29,8 +29,14 @@ class ProdPlans:
         backend = self._connections.backend
         target = self._connections.target
         if not self._connections.offline:
-            overwrite = overwrite or target.overwrite
-            return gather_inputs(backend, self._graph, self._scope, namespace, overwrite, virtual=target.virtual)
+            return gather_inputs(
+                backend,
+                self._graph,
+                self._scope,
+                namespace,
+                overwrite=overwrite or target.overwrite,
+                virtual=target.virtual,
+            )
         if target.virtual:
             raise UsageError("A virtual target needs its warehouse. Leave out --state, or `virtual`.")
         return gather_offline_inputs(backend, self._graph, self._scope, namespace, self._files.project.partition_kinds)
