@@ -1,6 +1,6 @@
 """What a change to a dbt project really needs, from two manifests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,10 +27,16 @@ from airflow_provider_sqb.project.loader import Project
 from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.state.records import Namespace
 from airflow_provider_sqb.warehouses import registry
+from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.wording import some
+
+_QueryPairs = dict[str, tuple[str | None, str]]
+"""By model, its query in production, if that is known, and its query now."""
 
 
 class Saving(Struct, frozen=True, kw_only=True):
+    """How much of what dbt builds a plan leaves out."""
+
     basis: str
     """`last_build`, or `downstream` for all that follows the changed models, where dbt has left no results."""
     built: int
@@ -39,89 +45,139 @@ class Saving(Struct, frozen=True, kw_only=True):
     share: float
     seconds: float | None
     seconds_saved: float | None
-    """Both as the models' own times add up."""
+    """Both times are sums of the models' own times in dbt's last build."""
 
 
 class Explanation(Struct, frozen=True):
+    """The plan for a change to a dbt project, and what it saves."""
+
     plan: Plan
     """What a run would do, if production were built and fresh."""
     saving: Saving
 
 
 def explain(project_dir: str | Path, production: str | Path) -> Explanation:
-    """`production` is a manifest, or its folder. No warehouse is opened."""
+    """Plans a dbt project against the manifest of production, or the folder that holds it. No warehouse is opened."""
     config = load_config(Path(project_dir).resolve())
-    shown = config.manifest or MANIFEST
-    file, config = config.root / shown, structs.replace(config, models={}, defaults={}, path_defaults={})
-    new, old = read_manifest(file, shown), _production(Path(production))
-    if found := list(age.outdated(new, config.root)):
-        raise ProjectError(found)
-    if not any(node.compiled_code for node in new.of_type("model")):
-        raise diagnostic(shown, 1, f"The manifest is not compiled: it has no model's SQL. {COMPILE}")
+    config = structs.replace(config, models={}, defaults={}, path_defaults={})
+    shown_path = config.manifest or MANIFEST
+    file = config.root / shown_path
+    new = read_manifest(file, shown_path)
+    old = _read_production(Path(production))
+    _check_manifest(new, config.root, shown_path)
+
     sql = registry.warehouse_class(config.dialect or new.metadata.adapter_type or "").sql
-    ours, pairing, analyst = Translation(new, config, config.schema), Pairing(old, new), Analyst(config)
-    pairs = {name: pairing.queries(name, node) for name, node in ours.built.items() if node.resource_type == "model"}
-    models = ours.models({name: ours.local(query) for name, (_, query) in pairs.items()})
-
-    def graph(files: list[ModelFile]) -> Graph:
-        project = Project(structs.replace(config, seeds=ours.seeds()), tuple(files), tuple(ours.diagnostics))
-        return replace(compile_project(project, analyst, sql.dialect, config.schema, read_seeds=True), audits=())
-
-    after = graph(models)
-    before = _with_old_seeds(graph(list(_as_they_were(models, pairs, ours, old))), ours, old)
-    known = results.source_columns(file.parent)
-    named = {".".join(source.parts[-2:]).lower(): known[key] for key, source in new.sources.items() if key in known}
-    columns = {name: named[name.lower()] for name in after.sources if name.lower() in named}
-    plan_inputs = assume_built(
-        before, after, columns, Namespace(new.metadata.project_name or config.name, config.schema), clock.now(), sql
-    )
-    plan = make_plan(draft_plan(after, scope_of(Request(), after), plan_inputs, sql, thorough=True), sql)
+    translation = Translation(new, config, config.schema)
+    pairing = Pairing(old, new)
+    analyst = Analyst(config)
+    before, after = _compile_both(translation, pairing, analyst, sql)
+    columns = _read_source_columns(new, after, file.parent)
+    namespace = Namespace(new.metadata.project_name or config.name, config.schema)
+    plan_inputs = assume_built(before, after, columns, namespace, clock.now(), sql)
+    draft = draft_plan(after, scope_of(Request(), after), plan_inputs, sql, thorough=True)
+    plan = _drop_unknowns(make_plan(draft, sql), pairing)
     analyst.save()
-    warnings = (*_assumptions(pairing), *age.doubts(new, config.root, file), *ours.notes(), *plan.warnings)
+
+    warnings = (*_warn_of_assumptions(pairing), *age.doubts(new, config.root, file), *translation.notes())
     removed = sorted(name for key, name in old.names.items() if key not in new.nodes)
-    steps = tuple(
-        structs.replace(s, seconds=None, diff=None if s.name in pairing.assumed else s.diff) for s in plan.models
-    )
-    plan = structs.replace(
-        plan, models=steps, warnings=warnings, removed=tuple(removed), cost=structs.replace(plan.cost, seconds=None)
-    )
-    return Explanation(plan, _saving(plan, after, new, results.last_build(file.parent)))
+    plan = structs.replace(plan, warnings=(*warnings, *plan.warnings), removed=tuple(removed))
+    return Explanation(plan, _measure_saving(plan, after, new, results.last_build(file.parent)))
 
 
-def _production(path: Path) -> Manifest:
-    inside = (path / name for name in ("manifest.json", MANIFEST))
-    file = next((each for each in inside if each.is_file()), path / "manifest.json" if path.is_dir() else path)
+def _read_production(path: Path) -> Manifest:
+    file = path
+    if path.is_dir():
+        file = path / "manifest.json"
+        if not file.is_file() and (path / MANIFEST).is_file():
+            file = path / MANIFEST
     return read_manifest(file, str(file))
 
 
-def _as_they_were(
-    models: list[ModelFile], pairs: dict[str, tuple[str | None, str]], ours: Translation, old: Manifest
-) -> Iterator[ModelFile]:
-    """With today's schemas, which so are no change."""
-    theirs = Translation(old, ours.config, ours.schema)
-    settings = {model.name: model.settings for model in theirs.models({})}
-    for model in (model for model in models if model.name in settings):
+def _check_manifest(manifest: Manifest, root: Path, shown_path: str) -> None:
+    """Raises `ProjectError` if a manifest is older than the project's files, or is not compiled."""
+    if diagnostics := list(age.outdated(manifest, root)):
+        raise ProjectError(diagnostics)
+    if not _is_compiled(manifest):
+        raise diagnostic(shown_path, 1, f"The manifest is not compiled: it has no model's SQL. {COMPILE}")
+
+
+def _is_compiled(manifest: Manifest) -> bool:
+    return any(node.compiled_code for node in manifest.of_type("model"))
+
+
+def _compile_both(translation: Translation, pairing: Pairing, analyst: Analyst, sql: Statements) -> tuple[Graph, Graph]:
+    """Returns the project's graph as it is in production, and as it is now."""
+    config = translation.config
+
+    def compile_graph(files: Iterable[ModelFile]) -> Graph:
+        with_seeds = structs.replace(config, seeds=translation.seeds())
+        project = Project(with_seeds, tuple(files), tuple(translation.diagnostics))
+        graph = compile_project(project, analyst, sql.dialect, config.schema, read_seeds=True)
+        return replace(graph, audits=())
+
+    pairs: _QueryPairs = {}
+    for name, node in translation.built.items():
+        if node.resource_type == "model":
+            pairs[name] = pairing.queries(name, node)
+    models = translation.models({name: translation.local(query) for name, (_, query) in pairs.items()})
+    after = compile_graph(models)
+    before = compile_graph(_revert_models(models, pairs, translation, pairing.old))
+    return _mark_changed_seeds(before, translation, pairing.old), after
+
+
+def _revert_models(
+    models: list[ModelFile], pairs: _QueryPairs, translation: Translation, old: Manifest
+) -> list[ModelFile]:
+    """Returns the models as they are in production. They keep today's schemas, so that those count as no change."""
+    old_translation = Translation(old, translation.config, translation.schema)
+    old_settings = {model.name: model.settings for model in old_translation.models({})}
+    reverted = []
+    for model in models:
+        if model.name not in old_settings:
+            continue
         query = pairs[model.name][0] if model.name in pairs else ""
         if query is not None:
-            then = structs.replace(settings[model.name], schema=model.settings.schema, audits=())
-            yield structs.replace(model, body=ours.local(query), settings=then)
+            settings = structs.replace(old_settings[model.name], schema=model.settings.schema, audits=())
+            reverted.append(structs.replace(model, body=translation.local(query), settings=settings))
+    return reverted
 
 
-def _with_old_seeds(graph: Graph, ours: Translation, old: Manifest) -> Graph:
-    """Only a checksum is left of an old seed, so any change is one of its rows."""
+def _mark_changed_seeds(graph: Graph, translation: Translation, old: Manifest) -> Graph:
+    """Makes each seed that has changed differ from today's in its rows, since only its old checksum is left."""
     nodes = dict(graph.nodes)
     for name, node in graph.nodes.items():
-        now, seed = ours.built[name], node.definition.seed
+        seed = node.definition.seed
+        if seed is None:
+            continue
+        now = translation.built[name]
         then = old.nodes.get(now.unique_id, now)
-        if seed and (then.checksum, then.config.get("column_types")) != (now.checksum, now.config.get("column_types")):
-            nodes[name] = structs.replace(
-                node, definition=structs.replace(node.definition, seed=structs.replace(seed, rows=-1))
-            )
+        if then.checksum != now.checksum or then.config.get("column_types") != now.config.get("column_types"):
+            definition = structs.replace(node.definition, seed=structs.replace(seed, rows=-1))
+            nodes[name] = structs.replace(node, definition=definition)
     return replace(graph, nodes=nodes)
 
 
-def _assumptions(pairing: Pairing) -> Iterator[str]:
-    if not any(node.compiled_code for node in pairing.old.of_type("model")):
+def _read_source_columns(manifest: Manifest, graph: Graph, folder: Path) -> dict[str, tuple[str, ...]]:
+    """Returns the columns of the graph's sources, where dbt has left them in `folder`."""
+    by_dbt_id = results.source_columns(folder)
+    by_name = {}
+    for key, source in manifest.sources.items():
+        if key in by_dbt_id:
+            by_name[".".join(source.parts[-2:]).lower()] = by_dbt_id[key]
+    return {name: by_name[name.lower()] for name in graph.sources if name.lower() in by_name}
+
+
+def _drop_unknowns(plan: Plan, pairing: Pairing) -> Plan:
+    """Removes what an assumed state cannot tell: all times, and the diffs of models whose full SQL is missing."""
+    steps = []
+    for step in plan.models:
+        diff = None if step.name in pairing.assumed else step.diff
+        steps.append(structs.replace(step, seconds=None, diff=diff))
+    return structs.replace(plan, models=tuple(steps), cost=structs.replace(plan.cost, seconds=None))
+
+
+def _warn_of_assumptions(pairing: Pairing) -> Iterator[str]:
+    if not _is_compiled(pairing.old):
         yield (
             "The production manifest has no compiled SQL, so every column of a changed model counts as changed,"
             " and a change of variables is not seen. Keep the manifest of a `dbt compile --full-refresh`."
@@ -130,17 +186,22 @@ def _assumptions(pairing: Pairing) -> Iterator[str]:
         yield f"A manifest lacks the full compiled SQL of {some(pairing.assumed)}, so every column counts as changed."
 
 
-def _saving(plan: Plan, graph: Graph, manifest: Manifest, last: dict[str, float] | None) -> Saving:
+def _measure_saving(plan: Plan, graph: Graph, manifest: Manifest, last_build: dict[str, float] | None) -> Saving:
+    """Compares a plan with dbt's last build, or with all that is downstream of the plan if dbt has left no results."""
     planned = {step.name for step in plan.models}
-    timed = {manifest.names.get(key, ""): seconds for key, seconds in (last or {}).items()}
-    theirs = graph.downstream(planned) if last is None else timed.keys()
-    built = [name for name in graph.nodes if name in theirs]
-    skipped = tuple(name for name in built if name not in planned)
-    return Saving(
-        basis="downstream" if last is None else "last_build",
-        built=len(built),
-        skipped=skipped,
-        share=round(len(skipped) / len(built), 4) if built else 0,
-        seconds=None if last is None else round(sum(timed[name] for name in built), 3),
-        seconds_saved=None if last is None else round(sum(timed[name] for name in skipped), 3),
+    if last_build is None:
+        return _count_saving("downstream", graph.downstream(planned), planned, graph)
+    seconds = {manifest.names.get(key, ""): taken for key, taken in last_build.items()}
+    saving = _count_saving("last_build", set(seconds), planned, graph)
+    return structs.replace(
+        saving,
+        seconds=round(sum(seconds[name] for name in graph.nodes if name in seconds), 3),
+        seconds_saved=round(sum(seconds[name] for name in saving.skipped), 3),
     )
+
+
+def _count_saving(basis: str, built_by_dbt: set[str], planned: set[str], graph: Graph) -> Saving:
+    built = [name for name in graph.nodes if name in built_by_dbt]
+    skipped = tuple(name for name in built if name not in planned)
+    share = round(len(skipped) / len(built), 4) if built else 0
+    return Saving(basis=basis, built=len(built), skipped=skipped, share=share, seconds=None, seconds_saved=None)
