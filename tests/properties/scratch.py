@@ -60,6 +60,9 @@ class Scratch:
         """Undoes everything if the block raises."""
         kinds = dict(self._kinds)
         self.db.begin()
+        if not duckdb.__version__.startswith("1."):
+            # The block may go on after a query is rejected.
+            self.db.execute("set current_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'")
         try:
             yield
         except Exception:
