@@ -1,8 +1,6 @@
 """A change is built beside prod, compared, promoted, taken back, and cleared away."""
 
 import signal
-import subprocess
-import sys
 from datetime import timedelta
 
 import pytest
@@ -10,6 +8,7 @@ import pytest
 from airflow_provider_sqb.errors import StateMovedError
 from support.behaviour import VIEW, create, day, insert, noon, relations
 from support.environments import Environment
+from support.processes import run_script
 from support.site import cursored, partitioned
 
 DIES_AT_ITS_SECOND_CHECKPOINT = """
@@ -89,8 +88,7 @@ def test_a_killed_promotion_is_undone_or_resumed(site):
     dev = Environment(site, "dev")
     dev.run()
 
-    child = subprocess.run([sys.executable, "-c", DIES_AT_ITS_SECOND_CHECKPOINT], cwd=site.root)
-    assert child.returncode == -signal.SIGKILL
+    assert run_script(DIES_AT_ITS_SECOND_CHECKPOINT, site.root) == -signal.SIGKILL
     apart = site.is_trino or site.state
     assert totals() == [(10, 10) if apart else (1, 1)]
     assert dev.promote() == ({"total"} if apart else {"appended", "total"})

@@ -11,6 +11,7 @@ import msgspec
 import pytest
 
 from support.behaviour import assert_settled, create, day, eventually, insert, is_writing, noon, write_endless
+from support.processes import run_script
 from support.site import cursored, partitioned
 
 DIES_AT_ITS_CHECKPOINT = """
@@ -44,8 +45,7 @@ def kill_each_writer(site, written):
     before = totals(site)
     for name in WRITERS:
         document = msgspec.json.encode(plan.only(name).to_dict())
-        child = subprocess.run([sys.executable, "-c", DIES_AT_ITS_CHECKPOINT], cwd=site.root, input=document)
-        assert child.returncode == -signal.SIGKILL
+        assert run_script(DIES_AT_ITS_CHECKPOINT, site.root, document) == -signal.SIGKILL
     assert totals(site) == (written if site.is_trino or site.state else before)
     return plan
 

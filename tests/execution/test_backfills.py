@@ -1,8 +1,6 @@
 """A backfill commits batch by batch, and resumes where it died."""
 
 import signal
-import subprocess
-import sys
 
 import msgspec
 import pytest
@@ -10,6 +8,7 @@ import pytest
 from airflow_provider_sqb import Plan, Request
 from airflow_provider_sqb.execution.results import Listener
 from airflow_provider_sqb.plan.request import Restatement
+from support.processes import run_script
 from support.site import partitioned
 
 DIES_IN_BATCH_7 = """
@@ -55,10 +54,7 @@ def days(site):
 def kill(site, request):
     plan = site.workspace.prepare(request)
     document = msgspec.json.encode(plan.to_dict())
-    assert (
-        subprocess.run([sys.executable, "-c", DIES_IN_BATCH_7], cwd=site.root, input=document).returncode
-        == -signal.SIGKILL
-    )
+    assert run_script(DIES_IN_BATCH_7, site.root, document) == -signal.SIGKILL
     return Plan.from_dict(plan.to_dict())
 
 
