@@ -1,18 +1,16 @@
 """Commits one batch of a step with its checkpoint: in one transaction, or else under a lease with an intent."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import PythonError, SqbError
 from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
-from airflow_provider_sqb.execution.checkpoint.findings import Findings, findings
-from airflow_provider_sqb.execution.checkpoint.intents import Intents, lost
+from airflow_provider_sqb.execution.checkpoint.findings import Findings, read_findings
+from airflow_provider_sqb.execution.checkpoint.intents import Intents, make_takeover_error
 from airflow_provider_sqb.execution.write import write_batch
 from airflow_provider_sqb.execution.writing.job import Job, Journal, Written
 from airflow_provider_sqb.execution.writing.own_views import OwnViews
@@ -29,29 +27,43 @@ from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Log, Transaction
 
-T = TypeVar("T")
-
 
 def run_batch(backend: Backend, plan: Plan, step: Step, log: Log) -> Written | None:
-    """None if nothing is left to do."""
+    """Write and record a step's next batch. Return None if nothing is left to do."""
+    warehouse = backend.warehouse
+
+    def write(tx: Transaction) -> Written | None:
+        written = write_in_transaction(warehouse, plan, step, tx)
+        warehouse.confirm(tx)
+        return written
+
     if backend.state_in_warehouse:
-        write = partial(in_transaction, backend.warehouse, plan, step)
-        return backend.warehouse.atomically(partial(_confirmed, backend.warehouse, write), log)
+        return warehouse.atomically(write, log)
+
     with Lease(backend, plan.namespace, step.name) as lease:
         if lease.inherited:
-            _sweep(backend.warehouse, step.work)
+            _drop_leftover_tables(warehouse, step.work)
         lease.tidy = True
-        checkpoint = backend.with_store(plan.namespace, partial(_claimed, backend.warehouse, plan, step))
-        return _apart(backend, checkpoint, lease, log) if checkpoint else None
+        checkpoint = backend.with_store(plan.namespace, partial(_claim_step, warehouse, plan, step))
+        if checkpoint is None:
+            return None
+        return _write_under_lease(backend, checkpoint, lease, log)
 
 
-def _confirmed(warehouse: Warehouse, write: Callable[[Transaction], T], tx: Transaction) -> T:
-    written = write(tx)
-    warehouse.confirm(tx)
+def write_in_transaction(warehouse: Warehouse, plan: Plan, step: Step, tx: Transaction) -> Written | None:
+    """Write a batch and its checkpoint in this transaction. Return None if nothing is left to do."""
+    store = Store(warehouse, tx, plan.namespace)
+    checkpoint = _claim_step(warehouse, plan, step, store)
+    if checkpoint is None:
+        return None
+    own_views = OwnViews(lambda action: action(store), warehouse.sql)
+    written, findings = _write(warehouse, checkpoint, own_views, Journal(checkpoint.node_state.intent), tx)
+    checkpoint.record(written, findings)
     return written
 
 
-def _claimed(warehouse: Warehouse, plan: Plan, step: Step, store: Store) -> Checkpoint | None:
+def _claim_step(warehouse: Warehouse, plan: Plan, step: Step, store: Store) -> Checkpoint | None:
+    """Lock the step's node state and check that the step may run. Return None if it is done already."""
     checkpoint = Checkpoint(store, plan, step, warehouse.sql.traits.fold)
     if checkpoint.done:
         return None
@@ -59,72 +71,70 @@ def _claimed(warehouse: Warehouse, plan: Plan, step: Step, store: Store) -> Chec
     return checkpoint
 
 
-def in_transaction(warehouse: Warehouse, plan: Plan, step: Step, tx: Transaction) -> Written | None:
-    store = Store(warehouse, tx, plan.namespace)
-    if (checkpoint := _claimed(warehouse, plan, step, store)) is None:
-        return None
-    own = OwnViews(lambda action: action(store), warehouse.sql)
-    written, found = _write(warehouse, checkpoint, own, Journal(checkpoint.node_state.intent), tx)
-    checkpoint.record(written, found)
-    return written
+def _write_under_lease(backend: Backend, checkpoint: Checkpoint, lease: Lease, log: Log) -> Written:
+    """Write a batch in the warehouse, and then its checkpoint in a transaction of the state's own database."""
+    warehouse = backend.warehouse
+    namespace = checkpoint.plan.namespace
+    step = checkpoint.step
+    intents = Intents(backend, checkpoint.plan, step, lease, checkpoint.node_state.intent)
+    own_views = OwnViews(partial(backend.with_store, namespace), warehouse.sql)
 
+    def write(tx: Transaction) -> tuple[Written, Findings]:
+        result = _write(warehouse, checkpoint, own_views, intents, tx)
+        warehouse.confirm(tx)
+        return result
 
-def _apart(backend: Backend, checkpoint: Checkpoint, lease: Lease, log: Log) -> Written:
-    warehouse, plan, step = backend.warehouse, checkpoint.plan, checkpoint.step
-    intents = Intents(backend, plan, step, lease, checkpoint.node_state.intent)
-    own = OwnViews(partial(backend.with_store, plan.namespace), warehouse.sql)
     lease.tidy = False
     try:
-        write = partial(_write, warehouse, checkpoint, own, intents)
-        written, found = warehouse.atomically(
-            partial(_confirmed, warehouse, write), intents.counting(log), lease.holder
-        )
+        written, findings = warehouse.atomically(write, intents.count_statements(log), lease.holder)
     except SqbError as error:
         if isinstance(error, PythonError) or not error.retryable:  # else its last statement may yet land
             with suppress(SqbError):
                 intents.withdraw()
-                if backend.with_store(plan.namespace, lease.renew):  # else what is staged is a successor's
-                    _sweep(warehouse, step.work)
+                if backend.with_store(namespace, lease.renew):  # else what is staged is a successor's
+                    _drop_leftover_tables(warehouse, step.work)
                     lease.tidy = True
         raise
 
     def record(store: Store) -> bool:
-        if ours := intents.still_ours(store):
-            checkpoint.resume(store)
-            checkpoint.record(written, found)
-        return ours
+        if not intents.confirm_lease(store):
+            return False  # Raising here would roll back the pending work that it has just saved.
+        checkpoint.resume(store)
+        checkpoint.record(written, findings)
+        return True
 
     lease.tidy = True
-    if not backend.with_store(plan.namespace, record):
-        raise lost(step)
+    if not backend.with_store(namespace, record):
+        raise make_takeover_error(step)
     return written
 
 
-def _sweep(warehouse: Warehouse, work: Work) -> None:
-    if tables := warehouse.leftover_tables(work.relations.get(FILLS, work.relation)):
+def _drop_leftover_tables(warehouse: Warehouse, work: Work) -> None:
+    tables = warehouse.leftover_tables(work.relations.get(FILLS, work.relation))
+    if tables:
         warehouse.atomically(lambda tx: [tx.write(warehouse.sql.drop("table", table)) for table in tables])
 
 
 def _write(
-    warehouse: Warehouse, checkpoint: Checkpoint, own: OwnViews, journal: Journal, tx: Transaction
+    warehouse: Warehouse, checkpoint: Checkpoint, own_views: OwnViews, journal: Journal, tx: Transaction
 ) -> tuple[Written, Findings]:
     """Write the batch, and read what its checkpoint must record."""
     unsettled = journal.unsettled
     work = _locate_relation(warehouse, tx, checkpoint.work, unsettled) if unsettled else checkpoint.work
     placement = work.placement
-    job = Job(warehouse, tx, work, own.query_of, journal)
+    job = Job(warehouse, tx, work, own_views.query_of, journal)
     written = write_batch(job, checkpoint)
     if written.outcome == "skipped":
         return written, Findings()
-    found = findings(warehouse, tx, work, written, checkpoint.sources)
+    findings = read_findings(warehouse, tx, work, written, checkpoint.sources)
     if not written.shadow:
         again = unsettled is not None or placement.pointer_found != "view"
-        show_table(job, found.columns, checkpoint.node_state.shown, again=again)
+        show_table(job, findings.columns, checkpoint.node_state.shown, again=again)
     if _rests_on_comparison(work) and placement.pointer and placement.found is None:  # nothing was there to compare
         written = replace(written, unforeseen=(Change("data"),))
     if unsettled:
-        written = _with_earlier_try(written, found, unsettled, checkpoint)
-    return written, found
+        written = _with_earlier_try(written, findings, unsettled, checkpoint)
+    return written, findings
 
 
 def _rests_on_comparison(work: Work) -> bool:
@@ -150,7 +160,7 @@ def _locate_relation(warehouse: Warehouse, tx: Transaction, work: Work, unsettle
     return structs.replace(work, placement=structs.replace(placement, found=None, moves_from=None))
 
 
-def _with_earlier_try(written: Written, found: Findings, unsettled: Intent, checkpoint: Checkpoint) -> Written:
+def _with_earlier_try(written: Written, findings: Findings, unsettled: Intent, checkpoint: Checkpoint) -> Written:
     """Add what an unsettled write changed. It no longer shows as a difference, and readers must still learn of it."""
     work = checkpoint.work
     earlier = unsettled.pending_work
@@ -166,7 +176,7 @@ def _with_earlier_try(written: Written, found: Findings, unsettled: Intent, chec
     retyped = []
     if built and work.write_scope.in_place:
         old_types = {column.name: column.type for column in built.columns}
-        for column in found.columns:
+        for column in findings.columns:
             if old_types.get(column.name, column.type) != column.type:
                 retyped.append(checkpoint.fold(column.name))
     converted, surprising = split_conversions(work, retyped)

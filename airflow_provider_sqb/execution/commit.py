@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from airflow_provider_sqb.errors import SqbError, StateMovedError
 from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
-from airflow_provider_sqb.execution.checkpoint.findings import Findings, findings
+from airflow_provider_sqb.execution.checkpoint.findings import Findings, read_findings
 from airflow_provider_sqb.execution.start import start
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.spans import NOTHING
@@ -16,37 +16,39 @@ from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace
 from airflow_provider_sqb.state.store import Store
+from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 T = TypeVar("T")
 
 
 def commit_plan(backend: Backend, plan: Plan, foreseen: Sequence[Findings] | None, version: int | None) -> Plan:
-    """All of its steps, or none, and only if state is at the version. With `foreseen`, no warehouse is asked."""
-    warehouse = backend.warehouse
+    """Record all of a plan's steps as done, or none, and return the started plan.
 
-    def look(tx: Transaction) -> list[Findings]:
-        tables = warehouse.catalog(tx, [step.work.relation for step in plan.models])
-        for step in plan.models:
-            if step.work.relation not in tables and step.work.kind != "function" and not step.work.is_action:
-                raise SqbError(
-                    f"{step.work.relation} does not exist, so `{step.name}` cannot be committed. Run its SQL first."
-                )
-        return [findings(warehouse, tx, step.work, _written(step), None) for step in plan.models]
-
-    def record(store: Store) -> tuple[Plan, list[Relation]]:
-        started, shadows = _begin(backend, store, plan, version), []
-        for step, each in zip(plan.models, found, strict=True):
-            checkpoint = Checkpoint(store, started, step, warehouse.sql.traits.fold)
-            if not checkpoint.done:
-                checkpoint.claim()
-                shadows += [checkpoint.node_state.shadow.relation] if checkpoint.node_state.shadow else []
-                checkpoint.record(_written(step), each)
-        return started, shadows
-
+    If a `version` is given, state must be at that version. If `foreseen` has the findings of each step, the warehouse
+    is not asked for them.
+    """
     if not (plan.models or plan.start_records):
         return plan
-    found = warehouse.atomically(look) if foreseen is None else foreseen
+    warehouse = backend.warehouse
+    if foreseen is None:
+        findings: Sequence[Findings] = warehouse.atomically(lambda tx: _read_all_findings(warehouse, tx, plan))
+    else:
+        findings = foreseen
+
+    def record(store: Store) -> tuple[Plan, list[Relation]]:
+        started = _start_in_store(backend, store, plan, version)
+        shadows = []
+        for step, step_findings in zip(plan.models, findings, strict=True):
+            checkpoint = Checkpoint(store, started, step, warehouse.sql.traits.fold)
+            if checkpoint.done:
+                continue
+            checkpoint.claim()
+            if checkpoint.node_state.shadow:
+                shadows.append(checkpoint.node_state.shadow.relation)
+            checkpoint.record(_assume_written(step), step_findings)
+        return started, shadows
+
     backend.states.create()
     started, shadows = backend.with_store(plan.namespace, record)
     if shadows and foreseen is None:
@@ -55,40 +57,53 @@ def commit_plan(backend: Backend, plan: Plan, foreseen: Sequence[Findings] | Non
 
 
 def start_offline(backend: Backend, plan: Plan) -> Plan:
-    """Like `start`, but it leaves the schemas to the plan's statements."""
+    """Write a plan's start records to state, and return the started plan. Its own statements make the schemas."""
     if not plan.start_records:
         return plan
     backend.states.create()
-    return backend.with_store(plan.namespace, lambda store: _begin(backend, store, plan, None))
+    return backend.with_store(plan.namespace, lambda store: _start_in_store(backend, store, plan, version=None))
 
 
 def check_version(found: int, expected: int | None) -> None:
+    """Raise if a version of state is expected, and another was found."""
     if expected not in (None, found):
         raise StateMovedError(f"State moved: it is at version {found}, not {expected}. Plan again.")
 
 
-def _begin(backend: Backend, store: Store, plan: Plan, version: int | None) -> Plan:
+def _read_all_findings(warehouse: Warehouse, tx: Transaction, plan: Plan) -> list[Findings]:
+    """Return the findings of each step. Raise if a step's table or view is missing."""
+    present = warehouse.catalog(tx, [step.work.relation for step in plan.models])
+    for step in plan.models:
+        work = step.work
+        if work.relation not in present and work.kind != "function" and not work.is_action:
+            raise SqbError(f"{work.relation} does not exist, so `{step.name}` cannot be committed. Run its SQL first.")
+    return [read_findings(warehouse, tx, step.work, _assume_written(step), sources=None) for step in plan.models]
+
+
+def _start_in_store(backend: Backend, store: Store, plan: Plan, version: int | None) -> Plan:
+    """Start the plan inside the store's transaction."""
     store.create(outside=not backend.state_in_warehouse)
     if version is not None:
         check_version(sum(node_state.seq for node_state in store.all_node_states().values()), version)
-    return start(_Inside(backend.warehouse, backend.states, store), plan)
+    return start(_OpenBackend(backend.warehouse, backend.states, store), plan)
 
 
 @dataclass(frozen=True)
-class _Inside(Backend):
+class _OpenBackend(Backend):
     """State within one transaction that is open already, and has made its tables."""
 
     store: Store
 
     def with_store(self, namespace: Namespace, action: Callable[[Store], T]) -> T:
+        """Run the action in the open transaction."""
         return action(self.store)
 
     def then(self, namespace: Namespace, first: Callable[[Store], Any], second: Callable[..., Any]) -> Any:
-        """The warehouse is left alone."""
+        """Run only the action on state, and leave the warehouse alone."""
         return first(self.store)
 
 
-def _written(step: Step) -> Written:
+def _assume_written(step: Step) -> Written:
     """Return what the step's printed statements write."""
     scope = step.work.write_scope
     if isinstance(scope, AllRows):

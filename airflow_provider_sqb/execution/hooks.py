@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from airflow_provider_sqb.execution.python.calling import called
+from airflow_provider_sqb.execution.python.calling import call_function
 from airflow_provider_sqb.execution.writing.job import Job
 from airflow_provider_sqb.nodes import Context, Skipped
 from airflow_provider_sqb.partitions.spans import NOTHING
@@ -25,5 +25,5 @@ def _run(job: Job, hooks: Sequence[Hook], make_context: Callable[[], Context]) -
         if hook.sql:
             job.tx.write(hook.sql.removesuffix(";"))
         else:
-            with suppress(Skipped), called(job.warehouse, job.work.calls[hook.python], make_context()):
+            with suppress(Skipped), call_function(job.warehouse, job.work.calls[hook.python], make_context()):
                 pass

@@ -13,19 +13,23 @@ Status = Literal["built", "already_done", "failed", "blocked", "skipped", "passe
 
 
 class AuditResult(Struct, frozen=True):
+    """What one audit found."""
+
     name: str
     status: Verdict
     rows: int = 0
-    """How many are bad, of its `unit`."""
+    """How many rows are bad, or how many values or columns if `unit` says so."""
     samples: tuple[str, ...] = ()
     unit: str = "row"
 
     def __str__(self) -> str:
-        found = f": {self.rows:,} bad {self.unit}{'s' * (self.rows != 1)}" if self.rows else ""
-        such = ", such as" * (0 < len(self.samples) < self.rows)
-        return "\n  ".join(
-            [f"The audit `{self.name}` {self.status}{found}{such}{':' * bool(self.samples)}", *self.samples]
-        )
+        heading = f"The audit `{self.name}` {self.status}"
+        if self.rows:
+            unit = self.unit if self.rows == 1 else f"{self.unit}s"
+            heading += f": {self.rows:,} bad {unit}"
+        if self.samples:
+            heading += ", such as:" if len(self.samples) < self.rows else ":"
+        return "\n  ".join([heading, *self.samples])
 
 
 class Outcome(Struct, frozen=True):
@@ -45,6 +49,8 @@ class Outcome(Struct, frozen=True):
 
 
 class RunResult(Struct, frozen=True):
+    """How each step and audit of a run ended."""
+
     outcomes: tuple[Outcome, ...]
     """One for each step, in the plan's order."""
     audits: tuple[Outcome, ...] = ()
@@ -52,11 +58,12 @@ class RunResult(Struct, frozen=True):
 
     @property
     def errors(self) -> list[SqbError]:
+        """The errors of the failed steps, and then of the failed audits."""
         return [outcome.error for outcome in self.outcomes + self.audits if outcome.error]
 
     @property
     def exit_code(self) -> int:
-        """0 on success. A real failure outranks a step whose state moved."""
+        """The exit code for the run, 0 on success. A real failure outranks a step whose state moved."""
         return min((error.exit_code for error in self.errors), default=0)
 
 

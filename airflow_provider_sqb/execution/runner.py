@@ -19,57 +19,81 @@ Replan = Callable[[Plan], Plan]
 
 
 def run_plan(backend: Backend, plan: Plan, threads: int, listener: Listener, replan: Replan | None) -> RunResult:
-    """After a failure, the model's readers are blocked and every other branch goes on."""
-    items: list[Step | AuditStep] = [*plan.models, *plan.audits]
-    before, outcomes, planning = _prerequisites(plan), dict[int, Outcome](), Lock()
-    order = TopologicalSorter(before)
-    order.prepare()
-    running, settled = dict[Future[Outcome], int](), SimpleQueue[Future[Outcome]]()
+    """Run a started plan. After a failure, the model's readers are blocked and every other branch goes on.
 
-    def attempt(at: int) -> Outcome:
-        item = items[at]
-        if any(outcomes[each].status in ("failed", "blocked") for each in before[at]):
+    If `replan` is given, a step that meets a change which the plan did not foresee is planned and run once more.
+    """
+    items: list[Step | AuditStep] = [*plan.models, *plan.audits]
+    prerequisites = _find_prerequisites(plan)
+    outcomes: dict[int, Outcome] = {}
+    planning_lock = Lock()
+
+    def run_item(index: int) -> Outcome:
+        item = items[index]
+        if any(outcomes[earlier].status in ("failed", "blocked") for earlier in prerequisites[index]):
             return Outcome(item.name, "blocked")
         if isinstance(item, AuditStep):
             return run_audit(backend, plan, item)
         listener.started(item)
         outcome = run_step(backend, plan, item, listener)
-        return again(item, replan) if replan and isinstance(outcome.error, UnforeseenError) else outcome
+        if replan and isinstance(outcome.error, UnforeseenError):
+            return replan_and_run(item, replan)
+        return outcome
 
-    def again(step: Step, replan: Replan) -> Outcome:
+    def replan_and_run(step: Step, replan: Replan) -> Outcome:
         try:
-            with planning:
-                fresh = replan(plan.only(step.name))
+            with planning_lock:
+                new_plan = replan(plan.only(step.name))
         except SqbError as error:
             return Outcome(step.name, "failed", error=error)
-        return (
-            run_step(backend, fresh, fresh.models[0], listener) if fresh.models else Outcome(step.name, "already_done")
-        )
+        if not new_plan.models:
+            return Outcome(step.name, "already_done")
+        return run_step(backend, new_plan, new_plan.models[0], listener)
 
+    order = TopologicalSorter(prerequisites)
+    order.prepare()
+    running: dict[Future[Outcome], int] = {}
+    finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
     with ThreadPoolExecutor(threads, "sqb") as pool, cancelling(backend.warehouse, pool):
         while order.is_active():
-            for at in order.get_ready():
-                running[future := pool.submit(attempt, at)] = at
-                future.add_done_callback(settled.put)
-            at = running.pop(future := settled.get())
-            item, outcomes[at] = items[at], future.result()
-            listener.finished(item, outcomes[at]) if isinstance(item, Step) else listener.audited(item, outcomes[at])
-            order.done(at)
-    ended = tuple(outcomes[at] for at in range(len(items)))
-    return RunResult(ended[: len(plan.models)], ended[len(plan.models) :])
+            for index in order.get_ready():
+                future = pool.submit(run_item, index)
+                running[future] = index
+                future.add_done_callback(finished.put)
+            future = finished.get()
+            index = running.pop(future)
+            outcomes[index] = future.result()
+            _report(listener, items[index], outcomes[index])
+            order.done(index)
+
+    in_order = tuple(outcomes[index] for index in range(len(items)))
+    step_count = len(plan.models)
+    return RunResult(outcomes=in_order[:step_count], audits=in_order[step_count:])
 
 
-def _prerequisites(plan: Plan) -> dict[int, list[int]]:
-    """By position among the steps and then the audits. A step also waits for the audits of each model that it reads."""
-    places = {step.name: at for at, step in enumerate(plan.models)}
-    audits: dict[str, list[int]] = {}
-    for at, audit in enumerate(plan.audits, len(places)):
-        audits.setdefault(audit.task, []).append(at)
+def _report(listener: Listener, item: Step | AuditStep, outcome: Outcome) -> None:
+    if isinstance(item, Step):
+        listener.finished(item, outcome)
+    else:
+        listener.audited(item, outcome)
+
+
+def _find_prerequisites(plan: Plan) -> dict[int, list[int]]:
+    """Return what each item waits for, by index among the steps and then the audits.
+
+    A step also waits for the audits of each model that it reads.
+    """
+    step_indexes = {step.name: index for index, step in enumerate(plan.models)}
+    audit_indexes: dict[str, list[int]] = {}
+    for index, audit in enumerate(plan.audits, start=len(step_indexes)):
+        audit_indexes.setdefault(audit.task, []).append(index)
+
     items: list[Step | AuditStep] = [*plan.models, *plan.audits]
-    return {
-        at: [
-            *(places[name] for name in item.depends_on if name in places),
-            *(each for name in (item.work.inputs if isinstance(item, Step) else ()) for each in audits.get(name, ())),
-        ]
-        for at, item in enumerate(items)
-    }
+    prerequisites = {}
+    for index, item in enumerate(items):
+        waits_for = [step_indexes[name] for name in item.depends_on if name in step_indexes]
+        if isinstance(item, Step):
+            for name in item.work.inputs:
+                waits_for.extend(audit_indexes.get(name, ()))
+        prerequisites[index] = waits_for
+    return prerequisites

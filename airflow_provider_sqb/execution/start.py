@@ -1,4 +1,4 @@
-"""What a run writes before its first step: schemas, the state tables, snapshots, debts, amendments and marks."""
+"""Writes what a run needs before its first step: the state tables, the schemas and the plan's start records."""
 
 from collections.abc import Sequence
 
@@ -19,139 +19,168 @@ from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.state.versions import spent
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
-_REMEMBERED = 200
-"""Restatements of one model whose repeats are recognised."""
+_REMEMBERED_RESTATEMENTS = 200
+"""How many restatements of one model are recognised if they are repeated."""
 
 
 def start(backend: Backend, plan: Plan) -> Plan:
-    """Returns the plan with nothing left to record. Doing it twice does no harm."""
-
-    def record(store: Store) -> None:
-        if plan.start_records.versioned:
-            record_environment(store, plan)
-        for new_snapshot in plan.start_records.new_snapshots:
-            _record_snapshot(store, new_snapshot, plan.plan_id)
-        for restatement in plan.start_records.restatements:
-            _record_restatement(store, restatement, plan)
-            _pass_on(store, restatement, plan)
-        for amendment in plan.start_records.amendments:
-            _record_amendment(store, amendment, plan.plan_id)
-        for advance in plan.start_records.advances:
-            _record_advance(store, advance)
-        if not plan.promotes:  # a promotion records them once it has succeeded
-            record_metrics(store, plan.start_records.metrics)
-
-    if plan.models or plan.audits or plan.start_records:
-        shown = {pointer.shown.view.schema for pointer in plan.start_records.pointers if pointer.shown}
-        make_room(backend, plan.namespace, shown.union(*(step.work.schemas for step in plan.models)))
-    if plan.start_records:
-        backend.with_store(plan.namespace, record)
-        apply_pointers(backend, plan.namespace, plan.start_records.pointers)
+    """Write a plan's start records, and return the plan with none left. Doing it twice does no harm."""
+    records = plan.start_records
+    if plan.models or plan.audits or records:
+        schemas = {pointer.shown.view.schema for pointer in records.pointers if pointer.shown}
+        for step in plan.models:
+            schemas.update(step.work.schemas)
+        create_state_and_schemas(backend, plan.namespace, schemas)
+    if records:
+        backend.with_store(plan.namespace, lambda store: _record_start(store, plan))
+        apply_pointers(backend, plan.namespace, records.pointers)
     return structs.replace(plan, start_records=StartRecords())
 
 
 def remember(backend: Backend, namespace: Namespace, new_snapshots: Sequence[NewSnapshot]) -> None:
-    """Records snapshots outside any plan."""
+    """Record snapshots outside any plan."""
 
     def record(store: Store) -> None:
         for new_snapshot in new_snapshots:
-            _record_snapshot(store, new_snapshot, "")
+            _record_snapshot(store, new_snapshot, plan_id="")
 
     if new_snapshots:
         backend.with_store(namespace, record)
 
 
-def make_room(backend: Backend, namespace: Namespace, schemas: set[str], attempts: int = 3) -> None:
-    """State comes first, so that nothing is written where it could not be recorded."""
+def create_state_and_schemas(backend: Backend, namespace: Namespace, schemas: set[str], attempts: int = 3) -> None:
+    """Create the state tables, then the schemas, so that nothing is written where it could not be recorded."""
 
-    def in_warehouse(tx: Transaction, _: None) -> None:
+    def create_state(store: Store) -> None:
+        store.create(outside=not backend.state_in_warehouse)
+
+    def create_schemas(tx: Transaction, _: None) -> None:
         if schemas:
             backend.warehouse.make_schemas(tx, schemas)
 
     try:
         backend.states.create()
-        backend.then(namespace, lambda store: store.create(outside=not backend.state_in_warehouse), in_warehouse)
+        backend.then(namespace, create_state, create_schemas)
     except WarehouseError as error:
-        # Another run may have created the same things a moment ago.
         if attempts == 1 or isinstance(error, TransientError):
             raise type(error)(f"The project's schemas and state cannot be created: {error}") from None
-        make_room(backend, namespace, schemas, attempts - 1)
+        # Another run may have created the same things a moment ago.
+        create_state_and_schemas(backend, namespace, schemas, attempts - 1)
 
 
-def _record_snapshot(store: Store, seen: NewSnapshot, plan_id: str) -> None:
-    """If another run recorded first, its record stands. Our steps then account for it only if it is the same."""
-    node_state = store.lock(seen.name)
-    if node_state.seq == seen.position.seq:
-        record = Record(
-            name=seen.name,
-            seq=node_state.seq + 1,
-            kind="snapshot",
-            at=clock.now(),
-            plan_id=plan_id,
-            work=seen.position.work,
-            changes=seen.changes,
-        )
-        store.append(
-            structs.replace(node_state, snapshot=seen.snapshot, version=seen.position.work or node_state.version),
-            record,
-        )
+def _record_start(store: Store, plan: Plan) -> None:
+    records = plan.start_records
+    if records.versioned:
+        record_environment(store, plan)
+    for new_snapshot in records.new_snapshots:
+        _record_snapshot(store, new_snapshot, plan.plan_id)
+    for restatement in records.restatements:
+        _record_restatement(store, restatement, _find_stored_name(plan, restatement.name), plan.plan_id)
+        if store.environment == PROD:
+            _restate_in_environments(store, restatement, plan.plan_id)
+    for amendment in records.amendments:
+        _record_amendment(store, amendment, plan.plan_id)
+    for advance in records.advances:
+        _record_advance(store, advance)
+    if not plan.promotes:  # a promotion records them once it has succeeded
+        record_metrics(store, records.metrics)
 
 
-def _pass_on(store: Store, restatement: PlannedRestatement, plan: Plan) -> None:
-    """What is restated in prod is as wrong in every environment that has its own."""
-    for environment in store.environments().keys() - {PROD} if store.environment == PROD else ():
-        node_state = store.of(environment).node_states([restatement.name]).get(restatement.name)
-        if node_state and (restatement.source or (node_state.built and not node_state.borrowed)):
-            _record_restatement(store.of(environment), restatement, structs.replace(plan, models=()))
+def _record_snapshot(store: Store, new: NewSnapshot, plan_id: str) -> None:
+    """Record a source's snapshot, unless another run recorded one first.
 
-
-def _record_restatement(store: Store, restatement: PlannedRestatement, plan: Plan) -> None:
-    """A model owes the work itself. For a source it is a change like any other, which its readers then owe."""
-    former = next((step.work.formerly for step in plan.models if step.name == restatement.name), None)
-    node_state, pending_work = store.lock(former or restatement.name), restatement.pending_work
-    if pending_work.id in node_state.restated:
+    That run's record then stands, and this plan's steps account for it only if it is the same.
+    """
+    node_state = store.lock(new.name)
+    if node_state.seq != new.position.seq:
         return
-    changes = pending_work.changes if restatement.source else ()
+    record = Record(
+        name=new.name,
+        seq=node_state.seq + 1,
+        kind="snapshot",
+        at=clock.now(),
+        plan_id=plan_id,
+        work=new.position.work,
+        changes=new.changes,
+    )
+    version = new.position.work or node_state.version
+    store.append(structs.replace(node_state, snapshot=new.snapshot, version=version), record)
+
+
+def _find_stored_name(plan: Plan, name: str) -> str:
+    """Return the name that state has a node under, which is its former one if the plan renames it."""
+    for step in plan.models:
+        if step.name == name:
+            return step.work.formerly or name
+    return name
+
+
+def _restate_in_environments(prod: Store, restatement: PlannedRestatement, plan_id: str) -> None:
+    """Repeat a restatement of prod in each environment that has its own copy, which is just as wrong."""
+    name = restatement.name
+    for environment in prod.environments().keys() - {PROD}:
+        node_state = prod.of(environment).node_states([name]).get(name)
+        if node_state is None:
+            continue
+        if restatement.source or (node_state.built and not node_state.borrowed):
+            _record_restatement(prod.of(environment), restatement, name, plan_id)
+
+
+def _record_restatement(store: Store, restatement: PlannedRestatement, name: str, plan_id: str) -> None:
+    """Record a restatement, once. A model gets pending work. A source gets a change, which its readers follow."""
+    node_state = store.lock(name)
+    pending = restatement.pending_work
+    if pending.id in node_state.restated:
+        return
     record = Record(
         name=node_state.name,
         seq=node_state.seq + 1,
         kind="restatement",
         at=clock.now(),
-        plan_id=plan.plan_id,
+        plan_id=plan_id,
         work=restatement.work,
-        changes=changes,
+        changes=pending.changes if restatement.source else (),
     )
-    if node_state.snapshot and restatement.source:  # its readers now delete what expired there
-        gone = NOTHING if pending_work.spans is None else node_state.snapshot.gone - pending_work.spans
-        node_state = structs.replace(node_state, snapshot=structs.replace(node_state.snapshot, gone=gone))
     node_state = structs.replace(
         node_state,
-        restated=(*node_state.restated[-_REMEMBERED:], pending_work.id),
+        restated=(*node_state.restated[-_REMEMBERED_RESTATEMENTS:], pending.id),
         retired=tuple(map(spent, node_state.retired)),
     )
-    store.append(
-        structs.replace(node_state, version=restatement.work)
-        if restatement.source
-        else structs.replace(node_state, pending_work=(*node_state.pending_work, pending_work)),
-        record,
-    )
+    if restatement.source:
+        snapshot = node_state.snapshot
+        if snapshot:  # its readers now delete what expired there
+            gone = NOTHING if pending.spans is None else snapshot.gone - pending.spans
+            snapshot = structs.replace(snapshot, gone=gone)
+        node_state = structs.replace(node_state, snapshot=snapshot, version=restatement.work)
+    else:
+        node_state = structs.replace(node_state, pending_work=(*node_state.pending_work, pending))
+    store.append(node_state, record)
 
 
 def _record_amendment(store: Store, amendment: Amendment, plan_id: str) -> None:
-    node_state, definition = store.lock(amendment.name), amendment.definition
-    if node_state.built and node_state.built.seq == amendment.base and node_state.built.definition != definition.digest:
-        seq, now = node_state.seq + 1, clock.now()
-        built = structs.replace(node_state.built, definition=definition.digest, definition_seq=seq)
-        record = Record(name=node_state.name, seq=seq, kind="amendment", at=now, plan_id=plan_id, definition=definition)
-        store.append(structs.replace(node_state, built=built), record)
+    """Record a definition that needs no build, unless the model was built or amended so since the plan."""
+    node_state = store.lock(amendment.name)
+    built = node_state.built
+    definition = amendment.definition
+    if not built or built.seq != amendment.base or built.definition == definition.digest:
+        return
+    record = Record(
+        name=node_state.name,
+        seq=node_state.seq + 1,
+        kind="amendment",
+        at=clock.now(),
+        plan_id=plan_id,
+        definition=definition,
+    )
+    built = structs.replace(built, definition=definition.digest, definition_seq=record.seq)
+    store.append(structs.replace(node_state, built=built), record)
 
 
 def _record_advance(store: Store, advance: Advance) -> None:
-    """It changes what no plan decides, so it leaves no record."""
+    """Move a model's input positions forward. This changes no plan's decisions, so it adds nothing to the log."""
     node_state = store.lock(advance.name)
-    if node_state.built and node_state.built.seq == advance.base:
-        positions = {
-            name: max(seq, advance.input_positions.get(name, seq))
-            for name, seq in node_state.built.input_positions.items()
-        }
-        store.save(structs.replace(node_state, built=structs.replace(node_state.built, input_positions=positions)))
+    built = node_state.built
+    if not built or built.seq != advance.base:
+        return
+    positions = {name: max(seq, advance.input_positions.get(name, seq)) for name, seq in built.input_positions.items()}
+    store.save(structs.replace(node_state, built=structs.replace(built, input_positions=positions)))

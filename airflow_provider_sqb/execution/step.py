@@ -10,7 +10,7 @@ from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import InDoubtError, PythonError, SqbError, WarehouseError
-from airflow_provider_sqb.execution.audits.audit_step import verdicts
+from airflow_provider_sqb.execution.audits.audit_step import collect_verdicts
 from airflow_provider_sqb.execution.audits.auditor import AuditError
 from airflow_provider_sqb.execution.batch import run_batch
 from airflow_provider_sqb.execution.results import AuditResult, Listener, Outcome, Status
@@ -23,9 +23,11 @@ from airflow_provider_sqb.state.store import Store
 
 
 def run_step(backend: Backend, plan: Plan, step: Step, listener: Listener) -> Outcome:
-    began, batches = time.monotonic(), list[Written]()
+    """Run a step's batches until none is left or one fails. A failure is returned in the outcome, not raised."""
+    began = time.monotonic()
+    batches: list[Written] = []
     failure: SqbError | None = None
-    audits: tuple[AuditResult, ...] = ()
+    last_audits: tuple[AuditResult, ...] = ()
     try:
         while written := run_batch(backend, plan, step, partial(listener.statement, step)):
             batches.append(written)
@@ -34,89 +36,112 @@ def run_step(backend: Backend, plan: Plan, step: Step, listener: Listener) -> Ou
             if not written.remaining:
                 break
     except (WarehouseError, ModelMismatchError, PythonError) as error:
-        audits = error.results if isinstance(error, AuditError) else ()
-        _note_failure(backend, plan, step, error, audits)
-        ending = "failed" if step.work.is_action else f"failed, {_aftermath(backend, plan, step, error, len(batches))}"
-        failure = type(error)(f"{step.work.path}:{step.work.line}: `{step.name}` {ending}: {error}")
-        failure.__cause__ = _safe_cause(backend, error)
+        if isinstance(error, AuditError):
+            last_audits = error.results
+        _record_failure(backend, plan, step, error, last_audits)
+        failure = _explain_failure(backend, plan, step, error, len(batches))
     except SqbError as error:
         failure = error
-    counts = [written.rows for written in batches if written.rows is not None]
-    status: Status = "failed" if failure else "built" if batches else "already_done"
-    status = "skipped" if status == "built" and batches[-1].outcome == "skipped" else status
-    audits = _summed([*(result for written in batches for result in written.audits), *audits])
+
+    row_counts = [batch.rows for batch in batches if batch.rows is not None]
+    audits = [result for batch in batches for result in batch.audits]
     return Outcome(
-        step.name,
-        status,
-        sum(counts) if counts else None,
-        round(time.monotonic() - began, 3),
-        failure,
-        audits,
-        batches[-1].result if batches else None,
+        name=step.name,
+        status=_decide_status(batches, failure),
+        rows=sum(row_counts) if row_counts else None,
+        seconds=round(time.monotonic() - began, 3),
+        error=failure,
+        audits=_sum_audits([*audits, *last_audits]),
+        result=batches[-1].result if batches else None,
     )
 
 
-def _aftermath(backend: Backend, plan: Plan, step: Step, error: SqbError, batches: int) -> str:
+def _decide_status(batches: Sequence[Written], failure: SqbError | None) -> Status:
+    if failure:
+        return "failed"
+    if not batches:
+        return "already_done"
+    if batches[-1].outcome == "skipped":
+        return "skipped"
+    return "built"
+
+
+def _explain_failure(backend: Backend, plan: Plan, step: Step, error: SqbError, batches: int) -> SqbError:
+    """Return an error of the same type that also names the model, its file, and what became of its table."""
+    ending = "failed"
+    if not step.work.is_action:
+        ending += f", {_describe_aftermath(backend, plan, step, error, batches)}"
+    failure = type(error)(f"{step.work.path}:{step.work.line}: `{step.name}` {ending}: {error}")
+    failure.__cause__ = _find_safe_cause(backend, error)
+    return failure
+
+
+def _describe_aftermath(backend: Backend, plan: Plan, step: Step, error: SqbError, batches: int) -> str:
     if isinstance(error, InDoubtError):
         return "though its commit may have landed, which the next run finds out"
-    if error.retryable and not (backend.state_in_warehouse or isinstance(error, PythonError)):
-        return "and the next run writes it again"
-    if not backend.state_in_warehouse and _is_unsettled(backend, plan, step):
-        return "and may be partly written, which the next run makes good"
-    return f"after {batches} of its batches, where it will resume" if batches else "and is as it was"
+    if not backend.state_in_warehouse:
+        if error.retryable and not isinstance(error, PythonError):
+            return "and the next run writes it again"
+        if _is_unsettled(backend, plan, step):
+            return "and may be partly written, which the next run makes good"
+    if batches:
+        return f"after {batches} of its batches, where it will resume"
+    return "and is as it was"
 
 
-def _safe_cause(backend: Backend, error: SqbError) -> BaseException | None:
-    """What a project's Python raised, for its traceback, unless a message along that holds a secret."""
+def _find_safe_cause(backend: Backend, error: SqbError) -> BaseException | None:
+    """Return what a project's Python raised, for its traceback, unless a message in that chain holds a secret."""
     cause = error.__cause__ if isinstance(error, PythonError) else None
-    chain, each = list[BaseException](), cause
-    while each is not None and each not in chain:
-        chain.append(each)
-        each = each.__cause__ or each.__context__
-    said = "".join(line for each in chain for line in format_exception_only(each))
-    return cause if backend.warehouse.masked(said) == said else None
+    chain: list[BaseException] = []
+    link = cause
+    while link is not None and link not in chain:
+        chain.append(link)
+        link = link.__cause__ or link.__context__
+    messages = "".join(line for raised in chain for line in format_exception_only(raised))
+    return cause if backend.warehouse.masked(messages) == messages else None
 
 
-def _summed(results: Sequence[AuditResult]) -> tuple[AuditResult, ...]:
-    """One for each audit, over all batches."""
-    found: dict[str, AuditResult] = {}
+def _sum_audits(results: Sequence[AuditResult]) -> tuple[AuditResult, ...]:
+    """Return one result for each audit: its last that did not pass, if any, with the bad rows of all batches."""
+    totals: dict[str, AuditResult] = {}
     for result in results:
-        last = found.get(result.name)
-        worst = result if last is None or result.status != "passed" else last
-        found[result.name] = structs.replace(worst, rows=result.rows + (last.rows if last else 0))
-    return tuple(found.values())
+        earlier = totals.get(result.name)
+        if earlier is None:
+            totals[result.name] = result
+        else:
+            worst = earlier if result.status == "passed" else result
+            totals[result.name] = structs.replace(worst, rows=earlier.rows + result.rows)
+    return tuple(totals.values())
 
 
-def _note_failure(backend: Backend, plan: Plan, step: Step, error: SqbError, audits: Sequence[AuditResult]) -> None:
-    """Of audits and of Python. An error's text is not kept, since nothing says that it holds no secret."""
+def _record_failure(backend: Backend, plan: Plan, step: Step, error: SqbError, audits: Sequence[AuditResult]) -> None:
+    """Log a failure of audits or of Python. The error's text is not kept, since it may hold a secret."""
+    if not (audits or isinstance(error, PythonError)):
+        return
+    error_type = type(error.__cause__ or error).__name__
 
-    def note(store: Store) -> None:
-        node_state, outcome = (
-            store.lock(step.name),
-            type(error.__cause__ or error).__name__ if step.work.calls else None,
-        )
+    def append(store: Store) -> None:
+        node_state = store.lock(step.name)
         record = Record(
             name=node_state.name,
             seq=node_state.seq + 1,
             kind="failure",
             at=clock.now(),
             plan_id=plan.plan_id,
-            audits=verdicts(audits),
-            outcome=outcome,
+            audits=collect_verdicts(audits),
+            outcome=error_type if step.work.calls else None,
         )
         store.append(node_state, record)
 
-    if audits or isinstance(error, PythonError):
-        with suppress(SqbError):
-            backend.with_store(plan.namespace, note)
+    with suppress(SqbError):
+        backend.with_store(plan.namespace, append)
 
 
 def _is_unsettled(backend: Backend, plan: Plan, step: Step) -> bool:
+    """Whether state has an intent for the model. If state cannot be read, it may have one."""
     names = [step.name, step.work.formerly or step.name]
     try:
-        return any(
-            node_state.intent
-            for node_state in backend.with_store(plan.namespace, lambda store: store.node_states(names)).values()
-        )
+        node_states = backend.with_store(plan.namespace, lambda store: store.node_states(names))
     except SqbError:
         return True
+    return any(node_state.intent for node_state in node_states.values())

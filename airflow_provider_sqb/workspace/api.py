@@ -177,11 +177,11 @@ class Workspace:
 
     def unfinished(self, plan: Plan) -> list[str]:
         """Returns the planned steps that state does not show as done."""
-        from airflow_provider_sqb.execution.checkpoint.progress import unfinished
+        from airflow_provider_sqb.execution.checkpoint.progress import find_unfinished
 
         if not (plan.models or plan.audits):
             return []
-        return self.connections.backend.with_store(plan.namespace, lambda store: unfinished(store, plan))
+        return self.connections.backend.with_store(plan.namespace, lambda store: find_unfinished(store, plan))
 
     def auditing(self, request: Request | None = None) -> Plan:
         """Returns a plan that builds nothing, and runs every audit of the selected models that are built. `run` it."""

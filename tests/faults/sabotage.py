@@ -29,13 +29,13 @@ def leaves_its_stage():
 
 
 def promotes_one_table_at_a_time():
-    in_transaction = promotion.in_transaction
+    write_in_transaction = promotion.write_in_transaction
 
     def alone(warehouse, plan, step, tx):
-        in_transaction(warehouse, plan, step, tx)
+        write_in_transaction(warehouse, plan, step, tx)
         _commit_and_die(tx)
 
-    return _in_workers(promotion, "in_transaction", alone)
+    return _in_workers(promotion, "write_in_transaction", alone)
 
 
 def _commit_and_die(tx):

@@ -18,62 +18,85 @@ from airflow_provider_sqb.state.store import Store
 
 
 def run_audit(backend: Backend, plan: Plan, audit: AuditStep) -> Outcome:
-    """What it reads is named before it reads, so that rows which land meanwhile call for it again."""
-    began, work, results = time.monotonic(), audit.work, list[AuditResult]()
+    """Run an audit and record its result. A failure is returned in the outcome, not raised.
 
-    def record(store: Store) -> None:
-        node_state = store.lock(audit.task)
-        entry = Record(
-            name=node_state.name,
-            seq=node_state.seq + 1,
-            kind="audit",
-            at=clock.now(),
-            plan_id=plan.plan_id,
-            audits=verdicts(results),
-        )
-        store.append(
-            structs.replace(node_state, audits=node_state.audits | checked([work], results, known, entry.seq)), entry
-        )
-
+    The versions of its tables are noted before it reads them, so that rows which land meanwhile call for it again.
+    """
+    began = time.monotonic()
+    warehouse = backend.warehouse
+    work = audit.work
+    results: list[AuditResult] = []
     error: SqbError | None
     try:
         if backend.with_store(plan.namespace, lambda store: _has_passed(store, audit)):
             return Outcome(audit.name, "passed", audits=(AuditResult(audit.name, "passed"),))
-        known = backend.with_store(plan.namespace, lambda store: identities(store, [work]))
-        results += backend.warehouse.atomically(lambda tx: Auditor(backend.warehouse, tx, audit.rows).results([work]))
-        backend.with_store(plan.namespace, record)
-        error = AuditError.of(results)
+        identities = backend.with_store(plan.namespace, lambda store: read_identities(store, [work]))
+        results = warehouse.atomically(lambda tx: Auditor(warehouse, tx, audit.rows).run([work]))
+        backend.with_store(plan.namespace, lambda store: _record(store, plan.plan_id, audit, results, identities))
+        error = AuditError.from_results(results)
     except SqbError as raised:
         error = type(raised)(f"The audit `{audit.name}` cannot be run: {raised}")
-    error = error and type(error)(f"{work.path}:{work.line}: {error}")
-    seconds = round(time.monotonic() - began, 3)
-    return Outcome(audit.name, "failed" if error else "passed", None, seconds, error, tuple(results))
+    if error:
+        error = type(error)(f"{work.path}:{work.line}: {error}")
+    return Outcome(
+        name=audit.name,
+        status="failed" if error else "passed",
+        seconds=round(time.monotonic() - began, 3),
+        error=error,
+        audits=tuple(results),
+    )
 
 
-def _has_passed(store: Store, audit: AuditStep) -> bool:
-    """Since the plan was made, as in its model's own step. One that reads other tables too is run anyway."""
-    last = store.node_states([audit.task]).get(audit.task, NodeState(audit.task)).audits.get(audit.name)
-    if not last or last.seq <= audit.seq or audit.work.others or audit.reason == "requested":
-        return False
-    return (last.status, last.definition) == ("passed", audit.work.definition)
-
-
-def identities(store: Store, audits: Sequence[AuditWork]) -> dict[str, str]:
+def read_identities(store: Store, audits: Sequence[AuditWork]) -> dict[str, str]:
+    """Return the identity of each audit, given the present versions of the other tables that it reads."""
     node_states = store.node_states({name for audit in audits for name in audit.others})
     versions = {name: node_state.version for name, node_state in node_states.items()}
     return {audit.name: audit.identity(versions) for audit in audits}
 
 
-def checked(
-    audits: Sequence[AuditWork], results: Iterable[AuditResult], known: Mapping[str, str], seq: int
+def summarize_results(
+    audits: Sequence[AuditWork], results: Iterable[AuditResult], identities: Mapping[str, str], seq: int
 ) -> dict[str, Checked]:
-    works = {audit.name: audit for audit in audits}
-    ran = ((works[each.name], each) for each in results)
-    return {
-        work.name: Checked(work.definition, known[work.name], each.status, each.rows, seq, work.text)
-        for work, each in ran
-    }
+    """Return what a node state keeps of each result, by the audit's name. `seq` is that of their log record."""
+    audits_by_name = {audit.name: audit for audit in audits}
+    summaries = {}
+    for result in results:
+        audit = audits_by_name[result.name]
+        identity = identities[audit.name]
+        summaries[audit.name] = Checked(audit.definition, identity, result.status, result.rows, seq, audit.text)
+    return summaries
 
 
-def verdicts(results: Iterable[AuditResult]) -> dict[str, tuple[Verdict, int]]:
+def collect_verdicts(results: Iterable[AuditResult]) -> dict[str, tuple[Verdict, int]]:
+    """Return what a log record keeps of each result: its status and its count of bad rows."""
     return {result.name: (result.status, result.rows) for result in results}
+
+
+def _has_passed(store: Store, audit: AuditStep) -> bool:
+    """Whether the audit has passed since the plan was made, as it may in its model's own step.
+
+    An audit that was requested, or that reads other tables too, is run anyway.
+    """
+    node_state = store.node_states([audit.task]).get(audit.task, NodeState(audit.task))
+    last = node_state.audits.get(audit.name)
+    if not last or last.seq <= audit.seq:
+        return False
+    if audit.work.others or audit.reason == "requested":
+        return False
+    return last.status == "passed" and last.definition == audit.work.definition
+
+
+def _record(
+    store: Store, plan_id: str, audit: AuditStep, results: Sequence[AuditResult], identities: Mapping[str, str]
+) -> None:
+    node_state = store.lock(audit.task)
+    record = Record(
+        name=node_state.name,
+        seq=node_state.seq + 1,
+        kind="audit",
+        at=clock.now(),
+        plan_id=plan_id,
+        audits=collect_verdicts(results),
+    )
+    audits = node_state.audits | summarize_results([audit.work], results, identities, record.seq)
+    store.append(structs.replace(node_state, audits=audits), record)

@@ -10,39 +10,57 @@ from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
-_ALIKE = {exp.DType.VARCHAR: exp.DType.TEXT, exp.DType.TIMESTAMPNTZ: exp.DType.TIMESTAMP}
+_SYNONYMS = {exp.DType.VARCHAR: exp.DType.TEXT, exp.DType.TIMESTAMPNTZ: exp.DType.TIMESTAMP}
 
 
-def breaches(
+def find_breaches(
     warehouse: Warehouse, tx: Transaction, contract: Mapping[str, Declared], dialect: str, columns: Sequence[Column]
 ) -> Iterator[str]:
-    """The order of the columns is free, and so is the size of a type that is declared with none."""
-    present = {column.name.lower(): column for column in columns}
+    """Yield a phrase for each column that is missing, has the wrong type, or is not declared.
+
+    The order of the columns is free, and so is the size of a type that is declared with none.
+    """
+    by_lower_name = {column.name.lower(): column for column in columns}
     for name, declared in contract.items():
-        column = next((each for each in columns if each.name == name), None) or present.get(name.lower())
+        exact_match = next((column for column in columns if column.name == name), None)
+        column = exact_match or by_lower_name.get(name.lower())
         if column is None:
             yield f"`{name}` is missing"
-        elif declared.type and not _fits(warehouse, tx, _parsed(declared.type, dialect), column.type):
+        elif declared.type and not _fits(warehouse, tx, _parse_type(declared.type, dialect), column.type):
             yield f"`{name}` is {column.type}, not {declared.type}"
-    known = set(map(str.lower, contract))
-    yield from (f"`{column.name}` is not declared" for column in columns if column.name.lower() not in known)
+    declared_names = {name.lower() for name in contract}
+    for column in columns:
+        if column.name.lower() not in declared_names:
+            yield f"`{column.name}` is not declared"
 
 
 def _fits(warehouse: Warehouse, tx: Transaction, declared: exp.DataType | None, reported: str) -> bool:
+    """Whether the type that the warehouse reports is the declared one."""
     sql = warehouse.sql
-    actual = _parsed(sql.type(reported), sql.dialect)
+    actual = _parse_type(sql.type(reported), sql.dialect)
     if declared is None:
         return False
-    same = actual is not None and _ALIKE.get(declared.this, declared.this) == _ALIKE.get(actual.this, actual.this)
-    if same and actual and declared.this != exp.DType.USERDEFINED and declared.expressions in ([], actual.expressions):
+    if actual is not None and _is_plainly_same(declared, actual):
         return True
     # Only the warehouse knows all its names for one type.
-    made = warehouse.describe(tx, f"SELECT CAST(NULL AS {declared.sql(sql.dialect)}) AS sqb_declared")
-    return bool(made) and made is not None and sql.type(made[0].type) == sql.type(reported)
+    described = warehouse.describe(tx, f"SELECT CAST(NULL AS {declared.sql(sql.dialect)}) AS sqb_declared")
+    if not described:
+        return False
+    return sql.type(described[0].type) == sql.type(reported)
 
 
-def _parsed(text: str, dialect: str) -> exp.DataType | None:
+def _is_plainly_same(declared: exp.DataType, actual: exp.DataType) -> bool:
+    if declared.this == exp.DType.USERDEFINED:
+        return False
+    if _SYNONYMS.get(declared.this, declared.this) != _SYNONYMS.get(actual.this, actual.this):
+        return False
+    return declared.expressions in ([], actual.expressions)
+
+
+def _parse_type(text: str, dialect: str) -> exp.DataType | None:
     try:
         return exp.DataType.build(text, dialect=dialect)
     except (SqlglotError, ValueError):
-        return exp.DataType.build(text, udt=True) if text.replace(".", "").isidentifier() else None
+        if text.replace(".", "").isidentifier():
+            return exp.DataType.build(text, udt=True)
+        return None

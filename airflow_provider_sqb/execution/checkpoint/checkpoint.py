@@ -10,11 +10,11 @@ from msgspec import structs
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import SqbError, StateMovedError, UnforeseenError
-from airflow_provider_sqb.execution.audits.audit_step import checked, identities, verdicts
+from airflow_provider_sqb.execution.audits.audit_step import collect_verdicts, read_identities, summarize_results
 from airflow_provider_sqb.execution.checkpoint.findings import Findings
 from airflow_provider_sqb.execution.checkpoint.progress import Progress
 from airflow_provider_sqb.execution.checkpoint.summary import Summary
-from airflow_provider_sqb.execution.checkpoint.versioning import check_version, hand_back, versioned
+from airflow_provider_sqb.execution.checkpoint.versioning import apply_versioning, check_version, hand_back
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, Spans
@@ -22,54 +22,42 @@ from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.quality import Checked
-from airflow_provider_sqb.state.records import NodeState, PendingWork, Record
+from airflow_provider_sqb.state.records import Built, NodeState, PendingWork, Record
 from airflow_provider_sqb.state.store import Store
 
 
 class Checkpoint:
-    """With state outside the warehouse it spans several transactions, and `resume` takes it into the next."""
+    """Locks a step's node state, checks that the step may run, and records the batch that it writes.
+
+    With state outside the warehouse it spans several transactions, and `resume` takes it into the next.
+    """
 
     def __init__(self, store: Store, plan: Plan, step: Step, fold: Callable[[str], str]) -> None:
-        self.store, self.plan, self.step, self.work, self.fold = store, plan, step, step.work, fold
-        self.key, self.began = step.work.position.work, time.monotonic()
-        positions, settings = self.work.awaits | self.work.inputs, self.work.definition.settings
-        pure = not (self.work.calls or self.work.formerly or settings.pre_hooks or settings.post_hooks)
-        self.inputs = store.open_step(
-            step.name, positions.keys() - self.work.sources.keys(), self.work.sources, pure=pure
-        )
+        work = step.work
+        self.store = store
+        self.plan = plan
+        self.step = step
+        self.work = work
+        self.fold = fold
+        self.key = work.position.work
+        self.began = time.monotonic()
+
+        positions = work.awaits | work.inputs
+        settings = work.definition.settings
+        pure = not (work.calls or work.formerly or settings.pre_hooks or settings.post_hooks)
+        upstream_models = positions.keys() - work.sources.keys()
+        self.inputs = store.open_step(step.name, upstream_models, work.sources, pure=pure)
         self.node_state = self.inputs.pop(step.name)
         node_states = self.inputs | {step.name: self.node_state}
-        self.progress = Progress(self.store, plan.plan_id, node_states, positions | {step.name: self.work.position})
-        self._identities = identities(store, self.work.audits)
+        self.progress = Progress(store, plan.plan_id, node_states, positions | {step.name: work.position})
+        self._identities = read_identities(store, work.audits)
         self.continues = self.node_state.version == self.key
-        """Earlier batches of this work have committed."""
+        """Whether earlier batches of this work have committed."""
 
     @property
     def done(self) -> bool:
+        """Whether the step has nothing left to do."""
         return self.progress.is_done(self.step.name)
-
-    def claim(self) -> None:
-        """Checks that state is as the plan found it, and takes over the history of a former name."""
-        name, work = self.step.name, self.work
-        moved = StateMovedError(f"State moved: another run built `{name}` after this plan was made. Plan again.")
-        if work.formerly and not self.continues and self.node_state.built:
-            raise moved
-        self._succeed()
-        based = self.continues or (self.node_state.built.seq if self.node_state.built else 0) == work.base
-        if not based or (self.node_state.shadow and self.node_state.shadow.work not in (self.key, work.shadow)):
-            raise moved
-        check_version(self.store, self.node_state, work)
-        intent = self.node_state.intent
-        if intent and intent.pending_work.work != self.key and intent.pending_work.id not in work.settles:
-            raise UnforeseenError(
-                f"State moved: another run began a write of `{name}`, and did not end it. Plan again."
-            )
-        replanned = any(work.inputs.get(parent, position) != position for parent, position in work.awaits.items())
-        before = Progress(self.store, self.plan.plan_id, self.inputs, work.awaits) if replanned else self.progress
-        if waiting := [parent for parent in work.awaits if not before.is_done(parent)]:
-            raise SqbError(f"`{name}` must follow {', '.join(waiting)}, which this plan has not built. Run that first.")
-        if not self.continues and any(map(self.progress.surprised, work.inputs.keys() - work.sources.keys())):
-            raise UnforeseenError(f"State moved: an input of `{name}` changed more than was planned. Plan again.")
 
     @property
     def is_first_batch(self) -> bool:
@@ -87,127 +75,213 @@ class Checkpoint:
 
     @property
     def sources(self) -> dict[str, NodeState]:
-        """Those that the write may have seen otherwise than state has it: not one pinned to a recorded snapshot."""
-        methods = self.work.sources.items()
-        open_ = (
-            name for name, method in methods if method and (method.pinned is None or not self.progress.holds(name))
-        )
-        return {name: self.inputs.get(name) or NodeState(name) for name in open_}
+        """The sources that the write may see otherwise than state has them: all but those pinned as recorded."""
+        node_states = {}
+        for name, method in self.work.sources.items():
+            if not method:
+                continue
+            if method.pinned is None or not self.progress.has_planned_snapshot(name):
+                node_states[name] = self.inputs.get(name) or NodeState(name)
+        return node_states
+
+    @property
+    def input_positions(self) -> dict[str, int]:
+        """For each input, the last record that this step accounts for."""
+        return {name: self.progress.find_last_foreseen(name) for name in self.work.inputs}
+
+    def claim(self) -> None:
+        """Check that state is as the plan found it, and take over the history of a former name."""
+        if self._renames and self.node_state.built:
+            raise self._make_overtaken_error()
+        self._inherit_former_state()
+        self._check_base()
+        check_version(self.store, self.node_state, self.work)
+        self._check_intent()
+        self._check_inputs()
 
     def resume(self, store: Store) -> None:
-        """Debts and amendments may have come meanwhile. No other step can, under the lease."""
-        before = self.node_state.built
-        self.store, self.node_state = store, store.lock(self.step.name)
-        self._succeed()
-        if (before and before.seq) != (self.node_state.built and self.node_state.built.seq):
+        """Lock and read the node state again, in a new transaction.
+
+        Pending work and amendments may have come meanwhile. No other step can have run, under the lease.
+        """
+        old_build = self._build_seq
+        self.store = store
+        self.node_state = store.lock(self.step.name)
+        self._inherit_former_state()
+        if self._build_seq != old_build:
             raise StateMovedError(f"State moved: `{self.step.name}` was taken back to prod's meanwhile. Plan again.")
         if self.work.promotion:
             check_version(store, self.node_state, self.work)
 
-    def _succeed(self) -> None:
-        if self.work.formerly and not self.continues:
+    def record(self, written: Written, findings: Findings) -> None:
+        """Record a batch in the log and in the node state."""
+        if written.outcome == "skipped":
+            self._record_skip(written)
+        elif written.shadow:
+            self._record_shadow_batch(written, findings)
+        else:
+            self._record_build(written, findings)
+
+    @property
+    def _renames(self) -> bool:
+        """Whether the model's history is still under a former name."""
+        return bool(self.work.formerly) and not self.continues
+
+    @property
+    def _build_seq(self) -> int | None:
+        built = self.node_state.built
+        return built.seq if built else None
+
+    @cached_property
+    def _seconds(self) -> float:
+        return round(time.monotonic() - self.began, 3)
+
+    def _inherit_former_state(self) -> None:
+        if self._renames:
+            assert self.work.formerly
             self._former = self.store.lock(self.work.formerly)
             self.node_state = self.node_state.succeeding(self._former)
 
-    def record(self, written: Written, found: Findings) -> None:
-        """The first batch takes on the definition and the marks, and what it leaves becomes owed."""
-        if written.outcome == "skipped":
-            self._skip(written)
-            return
-        if written.shadow:
-            stored = self._stored_node_state()
-            node_state = structs.replace(
-                stored, shadow=written.shadow, pending_work=(*stored.pending_work, *self._drift(found))
+    def _check_base(self) -> None:
+        """Raise if another run has built the model since the plan, or has begun to rebuild it."""
+        if not self.continues and (self._build_seq or 0) != self.work.base:
+            raise self._make_overtaken_error()
+        shadow = self.node_state.shadow
+        if shadow and shadow.work not in (self.key, self.work.shadow):
+            raise self._make_overtaken_error()
+
+    def _make_overtaken_error(self) -> StateMovedError:
+        name = self.step.name
+        return StateMovedError(f"State moved: another run built `{name}` after this plan was made. Plan again.")
+
+    def _check_intent(self) -> None:
+        """Raise if there is an unsettled write that is not this work's, and that the plan does not make good."""
+        intent = self.node_state.intent
+        if intent and intent.pending_work.work != self.key and intent.pending_work.id not in self.work.settles:
+            raise UnforeseenError(
+                f"State moved: another run began a write of `{self.step.name}`, and did not end it. Plan again."
             )
-            self.store.append(node_state, self._record(written, "batch"))
+
+    def _check_inputs(self) -> None:
+        """Raise if a step that must come first is not done, or changed its model more than was planned."""
+        name = self.step.name
+        work = self.work
+        replanned = any(work.inputs.get(parent, position) != position for parent, position in work.awaits.items())
+        if replanned:
+            awaited = Progress(self.store, self.plan.plan_id, self.inputs, work.awaits)
+        else:
+            awaited = self.progress
+        waiting = [parent for parent in work.awaits if not awaited.is_done(parent)]
+        if waiting:
+            raise SqbError(f"`{name}` must follow {', '.join(waiting)}, which this plan has not built. Run that first.")
+        if self.continues:
             return
-        built = Summary(self.work, self.node_state, written, found, self._seconds).built(
-            self.input_positions, self.inputs, self.progress.later(self.step.name)
-        )
-        built = built if self._saw_all else structs.replace(built, identity="")
-        pending_work = [
-            pending_work
-            for pending_work in self.node_state.pending_work
-            if pending_work.id not in self.work.settles and pending_work.work != self.key
-        ]
-        pending_work += [self._rest(written, built.axis)] if written.remaining else []
-        pending_work += self._drift(found)
-        changes = self.work.changes if written.changes is None else written.changes
-        kept = built.definition_seq != built.seq
-        record = structs.replace(
-            self._record(written, "build"),
-            changes=changes,
-            input_positions=built.input_positions,
-            profile=found.profile,
-            definition=None if kept else self.work.definition,
-        )
-        surprise = Record(
-            name=record.name,
-            seq=record.seq + 1,
-            kind="discovery",
-            at=record.at,
-            plan_id=record.plan_id,
-            changes=written.unforeseen,
-        )
+        input_models = work.inputs.keys() - work.sources.keys()
+        if any(self.progress.has_unforeseen_change(model) for model in input_models):
+            raise UnforeseenError(f"State moved: an input of `{name}` changed more than was planned. Plan again.")
+
+    def _record_skip(self, written: Written) -> None:
+        """Record that a Python node has seen its inputs' changes. A table's other pending work stays pending."""
+        node_state = self._read_stored_node_state()
+        record = structs.replace(self._make_record(written, "build"), changes=written.changes or ())
+        if self.work.is_action:
+            summary = Summary(self.work, node_state, written, Findings(), self._seconds)
+            built = summary.describe_build(self.input_positions, self.inputs, earlier=())
+            unsettled = tuple(pending for pending in node_state.pending_work if pending.id not in self.work.settles)
+            record = structs.replace(record, definition=self.work.definition)
+            node_state = structs.replace(node_state, built=built, pending_work=unsettled)
+        elif node_state.built and not node_state.borrowed:
+            built = structs.replace(node_state.built, input_positions=self.input_positions, at=record.at)
+            node_state = structs.replace(node_state, built=built)
+        self.store.append(node_state, record)
+
+    def _record_shadow_batch(self, written: Written, findings: Findings) -> None:
+        """Record a batch of a rebuild, which readers do not see yet."""
+        stored = self._read_stored_node_state()
+        pending_work = (*stored.pending_work, *self._make_drift_work(findings))
+        node_state = structs.replace(stored, shadow=written.shadow, pending_work=pending_work)
+        self.store.append(node_state, self._make_record(written, "batch"))
+
+    def _record_build(self, written: Written, findings: Findings) -> None:
+        """Record a batch that readers see.
+
+        The first batch takes on the definition and the input positions, and what it leaves becomes pending work.
+        """
+        work = self.work
+        summary = Summary(work, self.node_state, written, findings, self._seconds)
+        built = summary.describe_build(self.input_positions, self.inputs, self.progress.list_records(self.step.name))
+        if not self._saw_planned_inputs():
+            built = structs.replace(built, identity="")
+        changes = work.changes if written.changes is None else written.changes
+        records = self._make_build_records(written, findings, built, changes)
         node_state = structs.replace(
             self.node_state,
             version=self.key,
             built=built,
-            pending_work=tuple(pending_work),
+            pending_work=self._list_pending_work(written, findings, built.axis),
             shadow=None,
             intent=None,
-            audits=self._audits(written),
+            audits=self._select_standing_audits(written),
         )
-        node_state = versioned(self.node_state, node_state, self.work, (*changes, *written.unforeseen))
-        if self.work.formerly and not self.continues:
+        node_state = apply_versioning(self.node_state, node_state, work, (*changes, *written.unforeseen))
+
+        if self._renames:
             self.store.save(self._former.vacated())
-        records = [record, surprise] if written.unforeseen else [record]
         self.store.append(node_state, *records)
-        hand_back(self.store, structs.replace(node_state, seq=records[-1].seq), self.work)
+        hand_back(self.store, structs.replace(node_state, seq=records[-1].seq), work)
 
-    @property
-    def _saw_all(self) -> bool:
+    def _saw_planned_inputs(self) -> bool:
         """Whether each input was whole, and just as the plan had it."""
-        node_states = ((self.inputs.get(name), seq) for name, seq in self.input_positions.items())
-        return all(
-            node_state is None or (node_state.seq == seq and not (node_state.pending_work or node_state.intent))
-            for node_state, seq in node_states
-        )
+        for name, seq in self.input_positions.items():
+            node_state = self.inputs.get(name)
+            if node_state is None:
+                continue
+            if node_state.seq != seq or node_state.pending_work or node_state.intent:
+                return False
+        return True
 
-    def _skip(self, written: Written) -> None:
-        """It has seen its inputs' changes. A table that it owes for any other reason, it still owes."""
-        node_state, record = self._stored_node_state(), self._record(written, "build")
-        record = structs.replace(record, changes=written.changes or ())
-        if self.work.is_action:
-            built = Summary(self.work, node_state, written, Findings(), self._seconds).built(
-                self.input_positions, self.inputs, ()
-            )
-            record = structs.replace(record, definition=self.work.definition)
-            node_state = structs.replace(
-                node_state,
-                built=built,
-                pending_work=tuple(o for o in node_state.pending_work if o.id not in self.work.settles),
-            )
-        elif node_state.built and not node_state.borrowed:
-            node_state = structs.replace(
-                node_state, built=structs.replace(node_state.built, input_positions=self.input_positions, at=record.at)
-            )
-        self.store.append(node_state, record)
+    def _select_standing_audits(self, written: Written) -> dict[str, Checked]:
+        """Return the results that speak for all of the model's rows after this batch.
 
-    def _audits(self, written: Written) -> dict[str, Checked]:
-        """After a part of the model, only the audits that have passed all of its rows before still stand."""
+        After a partial write, those are the earlier results of audits whose definition has not changed.
+        """
         work = self.work
         if isinstance(work.write_scope, AllRows):
-            ours = (result for result in written.audits if result.name in self._identities)
-            return checked(work.audits, ours, self._identities, self.node_state.seq + 1)
-        same = {(audit.name, audit.definition) for audit in work.audits}
-        return {name: last for name, last in self.node_state.audits.items() if (name, last.definition) in same}
+            results = [result for result in written.audits if result.name in self._identities]
+            return summarize_results(work.audits, results, self._identities, self.node_state.seq + 1)
+        current = {(audit.name, audit.definition) for audit in work.audits}
+        return {name: last for name, last in self.node_state.audits.items() if (name, last.definition) in current}
 
-    def _stored_node_state(self) -> NodeState:
-        """A rename takes effect with the table, so not during the batches of a rebuild."""
-        return self.store.node_states([self.step.name]).get(self.step.name, NodeState(self.step.name))
+    def _read_stored_node_state(self) -> NodeState:
+        """Return the node state without a former name's history. A rename takes effect only with the table."""
+        name = self.step.name
+        return self.store.node_states([name]).get(name, NodeState(name))
 
-    def _record(self, written: Written, kind: Literal["build", "batch"]) -> Record:
+    def _make_build_records(
+        self, written: Written, findings: Findings, built: Built, changes: tuple[Change, ...]
+    ) -> list[Record]:
+        """Return the build's record, and then a discovery if it changed more than the plan foresaw."""
+        has_new_definition = built.definition_seq == built.seq
+        build = structs.replace(
+            self._make_record(written, "build"),
+            changes=changes,
+            input_positions=built.input_positions,
+            profile=findings.profile,
+            definition=self.work.definition if has_new_definition else None,
+        )
+        if not written.unforeseen:
+            return [build]
+        discovery = Record(
+            name=build.name,
+            seq=build.seq + 1,
+            kind="discovery",
+            at=build.at,
+            plan_id=build.plan_id,
+            changes=written.unforeseen,
+        )
+        return [build, discovery]
+
+    def _make_record(self, written: Written, kind: Literal["build", "batch"]) -> Record:
         return Record(
             name=self.node_state.name,
             seq=self.node_state.seq + 1,
@@ -219,35 +293,36 @@ class Checkpoint:
             reason=self.step.reason,
             rows=written.rows,
             seconds=self._seconds,
-            audits=verdicts(written.audits),
+            audits=collect_verdicts(written.audits),
             outcome=written.outcome,
             result=written.result,
             revises=written.outcome == "skipped" or bool(written.outcome and self.work.fills),
         )
 
-    @cached_property
-    def _seconds(self) -> float:
-        return round(time.monotonic() - self.began, 3)
+    def _list_pending_work(self, written: Written, findings: Findings, axis: Axis | None) -> tuple[PendingWork, ...]:
+        """Return what the step does not settle, what is left for its later batches, and what drift calls for."""
+        pending_work = [
+            pending
+            for pending in self.node_state.pending_work
+            if pending.id not in self.work.settles and pending.work != self.key
+        ]
+        if written.remaining:
+            pending_work.append(self._make_remaining_work(written.remaining, axis))
+        pending_work.extend(self._make_drift_work(findings))
+        return tuple(pending_work)
 
-    @property
-    def input_positions(self) -> dict[str, int]:
-        """For each input, the last record that this step accounts for."""
-        return {name: self.progress.accounted_for(name) for name in self.work.inputs}
-
-    def _rest(self, written: Written, axis: Axis | None) -> PendingWork:
-        step = self.step
-        changes = tuple(self._placed(change, axis, written.remaining) for change in self.work.changes)
+    def _make_remaining_work(self, remaining: Spans, axis: Axis | None) -> PendingWork:
         return PendingWork(
-            id=digest(self.key, written.remaining),
-            reason=step.reason,
-            because_of=step.because_of,
-            spans=written.remaining,
+            id=digest(self.key, remaining),
+            reason=self.step.reason,
+            because_of=self.step.because_of,
+            spans=remaining,
             axis=axis,
-            changes=changes,
+            changes=tuple(self._confine(change, axis, remaining) for change in self.work.changes),
             work=self.key,
         )
 
-    def _drift(self, found: Findings) -> list[PendingWork]:
+    def _make_drift_work(self, findings: Findings) -> list[PendingWork]:
         return [
             PendingWork(
                 id=digest(self.node_state.name, self.node_state.seq, name),
@@ -255,10 +330,10 @@ class Checkpoint:
                 source=name,
                 changes=(change,),
             )
-            for name, change in found.drift
+            for name, change in findings.drift
         ]
 
-    def _placed(self, change: Change, axis: Axis | None, spans: Spans) -> Change:
+    def _confine(self, change: Change, axis: Axis | None, spans: Spans) -> Change:
         if axis is None or spans == EVERYTHING:
             return change
         return change.confined(Extent(self.fold(axis.column), axis.line, spans))

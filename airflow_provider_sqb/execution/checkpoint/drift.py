@@ -1,4 +1,4 @@
-"""Looks at a step's sources once more, inside its transaction if there is one.
+"""Observes a step's sources once more, inside its transaction if there is one.
 
 A query may have seen rows that no snapshot holds. If those were gone again by the next plan,
 nothing else would show that the model is stale.
@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
 from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.planning.inputs.source_changes import differing
+from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.base import Warehouse
@@ -18,49 +19,63 @@ from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, of_file
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
-def drifted(
+def find_drift(
     warehouse: Warehouse, tx: Transaction, work: Work, node_states: Mapping[str, NodeState], written: Spans
 ) -> Iterator[tuple[str, Change]]:
-    """Each of these sources that is not as recorded, with where it differs."""
+    """Yield the name of each of these sources that is not as recorded, with where it differs."""
     for name, method in work.sources.items():
         if method is None or name not in node_states:
             continue
         recorded = node_states[name].snapshot or Snapshot("")
-        spans = _differing(warehouse, tx, method, recorded, written)
-        if spans == EVERYTHING or (spans and not recorded.axis):
+        spans = _find_differing_spans(warehouse, tx, method, recorded, written)
+        if not spans:
+            continue
+        if spans == EVERYTHING or not recorded.axis:
             yield name, Change("data")
-        elif spans and recorded.axis:
+        else:
             extent = Extent(warehouse.sql.traits.fold(recorded.axis.column), recorded.axis.line, spans)
             yield name, Change("data", None, (extent,))
 
 
-def _differing(
+def _find_differing_spans(
     warehouse: Warehouse, tx: Transaction, method: SnapshotMethod, recorded: Snapshot, written: Spans
 ) -> Spans:
     if method.pinned is not None:
         return NOTHING if method.pinned == recorded.token else EVERYTHING
     if method.from_metadata and method.relation:
-        entry = Entry(method.relation, "table", warehouse.columns(tx, method.relation))
-        from_metadata = warehouse.observe_metadata(tx, entry, recorded.axis, recorded)
-        seen, reached = (from_metadata.snapshot, from_metadata.reached) if from_metadata else (None, None)
-    else:
-        seen, reached = _seen(warehouse, tx, method, recorded, written), None
-    if seen is None or seen.columns != recorded.columns:
+        return _compare_metadata(warehouse, tx, method.relation, recorded)
+    current = _observe_contents(warehouse, tx, method, recorded, written)
+    if current is None or current.columns != recorded.columns:
         return EVERYTHING
-    return differing(recorded, seen) if reached is None else reached
+    return differing(recorded, current)
 
 
-def _seen(
+def _compare_metadata(warehouse: Warehouse, tx: Transaction, relation: Relation, recorded: Snapshot) -> Spans:
+    entry = Entry(relation, "table", warehouse.columns(tx, relation))
+    observation = warehouse.observe_metadata(tx, entry, recorded.axis, recorded)
+    if not observation:
+        return EVERYTHING
+    current = observation.snapshot
+    if current is None or current.columns != recorded.columns:
+        return EVERYTHING
+    if observation.reached is not None:
+        return observation.reached
+    return differing(recorded, current)
+
+
+def _observe_contents(
     warehouse: Warehouse, tx: Transaction, method: SnapshotMethod, recorded: Snapshot, written: Spans
 ) -> Snapshot | None:
+    """Take a new snapshot of a source: where possible, only of the partitions that the batch can have read."""
     if method.relation is None:
         return of_files(warehouse, tx, method.files or "")
-    observer, axis, margin = (
-        Observer(warehouse, tx, method.relation, stored=method.stored),
-        recorded.axis,
-        method.margin,
-    )
+    observer = Observer(warehouse, tx, method.relation, stored=method.stored)
+    axis = recorded.axis
     if axis is None or not recorded.packed or observer.columns != recorded.columns:
         return observer.contents()
-    read = EVERYTHING if margin is None else axis.cover(written.mapped(lambda a: a - margin, lambda b: b + margin))
+    margin = method.margin
+    if margin is None:
+        read = EVERYTHING
+    else:
+        read = axis.cover(written.mapped(lambda start: start - margin, lambda end: end + margin))
     return observer.contents(axis, read & recorded.scanned)

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from airflow_provider_sqb.execution.checkpoint.drift import drifted
-from airflow_provider_sqb.execution.checkpoint.profiling import profile
+from airflow_provider_sqb.execution.checkpoint.drift import find_drift
+from airflow_provider_sqb.execution.checkpoint.profiling import profile_table
 from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.plan.work import Work
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Findings:
+    """What the warehouse says of a model and of its sources, after a batch."""
+
     columns: tuple[Column, ...] = ()
     axis: Axis | None = None
     extent: tuple[int, int] | None = None
@@ -33,26 +35,33 @@ class Findings:
     profile: Profile | None = None
 
 
-def findings(
+def read_findings(
     warehouse: Warehouse, tx: Transaction, work: Work, written: Written, sources: Mapping[str, NodeState] | None
 ) -> Findings:
-    """Without the sources' heads, they are not looked at again."""
-    wrote = (written.shadow or work.write_scope.writes_rows) and not work.fills
-    drift = tuple(drifted(warehouse, tx, work, sources, written.spans)) if sources is not None and wrote else ()
+    """Ask the warehouse what a batch has left. Sources are observed again only if their node states are given."""
+    wrote_rows = (written.shadow or work.write_scope.writes_rows) and not work.fills
+    drift: tuple[tuple[str, Change], ...] = ()
+    if sources is not None and wrote_rows:
+        drift = tuple(find_drift(warehouse, tx, work, sources, written.spans))
     if written.shadow or work.kind == "function" or work.is_action:
         return Findings(drift=drift)
-    columns, settings = warehouse.columns(tx, work.relation), work.definition.settings
+
+    settings = work.definition.settings
+    columns = warehouse.columns(tx, work.relation)
     axis = axis_of(settings, columns) if settings.keeps_rows else None
-    measured = (
-        profile(tx, warehouse.sql, work.relation, columns) if settings.profile and not written.remaining else None
-    )
-    return Findings(columns, axis, extent(tx, warehouse.sql, work.relation, axis) if axis else None, drift, measured)
+    profile = None
+    if settings.profile and not written.remaining:
+        profile = profile_table(tx, warehouse.sql, work.relation, columns)
+    bounds = extent(tx, warehouse.sql, work.relation, axis) if axis else None
+    return Findings(columns=columns, axis=axis, extent=bounds, drift=drift, profile=profile)
 
 
-def foreseen_findings(name: str, draft: "Draft", type_guesses: "TypeGuesses") -> Findings:
-    """With no warehouse to ask. Types stay empty, which says that neither they nor the extent are known."""
-    node, names = draft.graph.nodes[name], draft.columns.of(name)
+def guess_findings(name: str, draft: "Draft", type_guesses: "TypeGuesses") -> Findings:
+    """Return a model's findings with no warehouse to ask. Empty types say that they and the extent are unknown."""
+    node = draft.graph.nodes[name]
+    column_names = draft.columns.of(name)
     if node.kind == "function":
         return Findings()
-    axis = type_guesses.axis(node, names) if node.settings.keeps_rows else None
-    return Findings(tuple(Column(each, "") for each in names or ()), axis)
+    axis = type_guesses.axis(node, column_names) if node.settings.keeps_rows else None
+    columns = tuple(Column(column_name, "") for column_name in column_names or ())
+    return Findings(columns=columns, axis=axis)

@@ -20,28 +20,37 @@ from airflow_provider_sqb.warehouses.transaction import Log
 
 
 class Intents(Journal):
-    """Of one batch of a step."""
+    """Saves an intent in state before each write of one batch, for as long as the step holds its lease."""
 
-    def __init__(self, backend: Backend, plan: Plan, step: Step, lease: Lease, found: Intent | None) -> None:
-        super().__init__(found)
-        self._backend, self._namespace, self._step, self._lease = backend, plan.namespace, step, lease
-        self._found, self._landed = found, False
+    def __init__(self, backend: Backend, plan: Plan, step: Step, lease: Lease, inherited: Intent | None) -> None:
+        super().__init__(inherited)
+        self._backend = backend
+        self._namespace = plan.namespace
+        self._step = step
+        self._lease = lease
+        self._inherited = inherited
+        self._may_have_landed = False
         self._statements = 0
 
     @contextmanager
-    def publishing(self, what: Announcement) -> Iterator[None]:
-        intent = _joined(self.unsettled, _intent(self._step, what))
+    def publishing(self, announcement: Announcement) -> Iterator[None]:
+        """Save an intent for the statements inside, and note whether any of them may have landed."""
+        intent = _merge_intents(self.unsettled, _make_intent(self._step, announcement))
         self._backend.with_store(self._namespace, lambda store: self._save(store, intent))
         self.unsettled = intent
-        self._landed |= not what.atomic
-        before = self._statements
+        if not announcement.atomic:
+            self._may_have_landed = True
+        statements_before = self._statements
         try:
             yield
         finally:
-            self._landed |= self._statements - before > 1  # what failed may have followed the write itself
-        self._landed = True
+            if self._statements - statements_before > 1:  # what failed may have followed the write itself
+                self._may_have_landed = True
+        self._may_have_landed = True
 
-    def counting(self, log: Log) -> Log:
+    def count_statements(self, log: Log) -> Log:
+        """Return a log that counts each statement, and passes it on."""
+
         def count(sql: str) -> None:
             self._statements += 1
             log(sql)
@@ -49,98 +58,111 @@ class Intents(Journal):
         return count
 
     def starting_rebuild(self, blank: Shadow) -> None:
+        """Record the shadow table as abandoned, since it is about to lose the batches that state lists."""
+
         def abandon(store: Store) -> None:
-            node_state = self._node_state(store)
-            store.save(structs.replace(node_state, shadow=(node_state.shadow or blank).abandoned()))
+            node_state = self._lock_node_state(store)
+            shadow = node_state.shadow or blank
+            store.save(structs.replace(node_state, shadow=shadow.abandoned()))
 
         self._backend.with_store(self._namespace, abandon)
 
     def withdraw(self) -> None:
-        """After a failure that is sure to have written nothing. Mending its cause then costs no rebuild."""
-        if self.unsettled != self._found and (self._backend.warehouse.sql.transactional or not self._landed):
-            self._backend.with_store(self._namespace, lambda store: self._save(store, self._found))
+        """Take back this batch's intent if its failure surely wrote nothing. Mending it then costs no rebuild."""
+        if self.unsettled == self._inherited:
+            return
+        if self._backend.warehouse.sql.transactional or not self._may_have_landed:
+            self._backend.with_store(self._namespace, lambda store: self._save(store, self._inherited))
 
-    def still_ours(self, store: Store) -> bool:
-        """If not, a successor may have written before us. Then what we wrote is owed again."""
+    def confirm_lease(self, store: Store) -> bool:
+        """Renew the lease, and return whether this run still held it.
+
+        If not, a successor may have written before this run did. What this run wrote then becomes pending work.
+        """
         if self._lease.renew(store):
             return True
         if self.unsettled:
-            node_state, pending_work = (
-                store.lock(self._step.name),
-                structs.replace(self.unsettled.pending_work, id=self._lease.holder),
-            )
-            store.save(
-                structs.replace(
-                    node_state,
-                    pending_work=(*node_state.pending_work, structs.replace(pending_work, work=self._lease.holder)),
-                )
-            )
+            node_state = store.lock(self._step.name)
+            holder = self._lease.holder
+            pending = structs.replace(self.unsettled.pending_work, id=holder, work=holder)
+            store.save(structs.replace(node_state, pending_work=(*node_state.pending_work, pending)))
         return False
 
     def _save(self, store: Store, intent: Intent | None) -> None:
-        """Until a rename is recorded its intent goes with the old name, where a revert finds it too."""
-        node_state, former = self._node_state(store), self._step.work.formerly
-        if former and not (node_state.built or node_state.intent):
-            node_state = store.lock(former)
+        """Save the intent. Until a rename is recorded it goes with the old name, where a revert finds it too."""
+        node_state = self._lock_node_state(store)
+        former_name = self._step.work.formerly
+        if former_name and not (node_state.built or node_state.intent):
+            node_state = store.lock(former_name)
         store.save(structs.replace(node_state, intent=intent))
 
-    def _node_state(self, store: Store) -> NodeState:
+    def _lock_node_state(self, store: Store) -> NodeState:
         if not self._lease.renew(store):
-            raise lost(self._step)
+            raise make_takeover_error(self._step)
         return store.lock(self._step.name)
 
 
-def lost(step: Step) -> TransientError:
+def make_takeover_error(step: Step) -> TransientError:
+    """Return the error of a step that has lost its lease."""
     return TransientError(f"Another run took over `{step.name}`, as this one was silent for too long. Run again.")
 
 
-def _intent(step: Step, what: Announcement) -> Intent:
+def _make_intent(step: Step, announcement: Announcement) -> Intent:
     work = step.work
-    changes = merged([*work.changes, *what.unforeseen])
-    blind = [Change("data")] if not changes and what.spans != NOTHING and work.kind == "table" else []
+    changes = merged([*work.changes, *announcement.unforeseen])
+    pending_id = digest(work.position, announcement.spans, changes)
+    if not changes and announcement.spans != NOTHING and work.kind == "table":
+        changes = (Change("data"),)  # no change is foreseen, but rows are written
     pending_work = PendingWork(
-        id=digest(work.position, what.spans, changes),
+        id=pending_id,
         reason=step.reason,
         because_of=step.because_of,
-        spans=what.spans,
-        axis=what.axis,
-        changes=(*changes, *blind),
+        spans=announcement.spans,
+        axis=announcement.axis,
+        changes=changes,
         work=work.position.work,
     )
     return Intent(
         pending_work=pending_work,
         relation=work.relation,
-        moves_from=what.moves_from,
+        moves_from=announcement.moves_from,
         pointer=work.placement.pointer,
-        unforeseen=what.unforeseen,
-        by_cursor=what.by_cursor,
-        high=what.high,
+        unforeseen=announcement.unforeseen,
+        by_cursor=announcement.by_cursor,
+        high=announcement.high,
     )
 
 
-def _joined(earlier: Intent | None, new: Intent) -> Intent:
-    """Either write may have landed."""
+def _merge_intents(earlier: Intent | None, new: Intent) -> Intent:
+    """Return one intent that covers both writes, since either may have landed."""
     if earlier is None:
         return new
-    parts = [each.pending_work for each in (earlier, new) if each.pending_work.spans != NOTHING] or [new.pending_work]
-    axis = parts[-1].axis or earlier.pending_work.axis
-    placed = all(each.spans is not None and each.axis == axis for each in parts)
-    pending_work = structs.replace(
-        new.pending_work,
-        spans=Spans.union(each.spans or NOTHING for each in parts) if placed else None,
-        axis=axis,
-        changes=merged([*earlier.pending_work.changes, *new.pending_work.changes]),
-    )
-    first = earlier if earlier.by_cursor and axis and axis.along(earlier.pending_work.axis) else new
-    unforeseen = merged(
-        [*(earlier.unforeseen if earlier.pending_work.work == pending_work.work else ()), *new.unforeseen]
-    )
-    moves_from = new.moves_from or earlier.moves_from
+    pending_work = _merge_pending_work(earlier.pending_work, new.pending_work)
+    axis = pending_work.axis
+    if earlier.by_cursor and axis and axis.along(earlier.pending_work.axis):
+        cursor_intent = earlier
+    else:
+        cursor_intent = new
+    unforeseen = new.unforeseen
+    if earlier.pending_work.work == pending_work.work:
+        unforeseen = (*earlier.unforeseen, *unforeseen)
     return structs.replace(
         new,
         pending_work=pending_work,
-        moves_from=moves_from,
-        unforeseen=unforeseen,
-        by_cursor=first.by_cursor,
-        high=first.high,
+        moves_from=new.moves_from or earlier.moves_from,
+        unforeseen=merged(unforeseen),
+        by_cursor=cursor_intent.by_cursor,
+        high=cursor_intent.high,
     )
+
+
+def _merge_pending_work(earlier: PendingWork, new: PendingWork) -> PendingWork:
+    """Return the new work, widened by the earlier. Its spans are None unless all writes lie on one axis."""
+    writes = [pending for pending in (earlier, new) if pending.spans != NOTHING]
+    if not writes:
+        writes = [new]
+    axis = writes[-1].axis or earlier.axis
+    spans = None
+    if all(write.spans is not None and write.axis == axis for write in writes):
+        spans = Spans.union(write.spans or NOTHING for write in writes)
+    return structs.replace(new, spans=spans, axis=axis, changes=merged([*earlier.changes, *new.changes]))

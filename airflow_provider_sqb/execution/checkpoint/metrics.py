@@ -9,6 +9,10 @@ from airflow_provider_sqb.state.store import Store
 
 
 def record_metrics(store: Store, metrics: Mapping[str, Metric | None]) -> None:
-    """No step rests on a metric, so this adds to no log and does not move the state's version."""
+    """Save each metric's definition, or None for one that is removed.
+
+    No step rests on a metric, so this adds to no log and does not move the state's version.
+    """
     for name in sorted(metrics):
-        store.save(structs.replace(store.lock(state_name_of(name)), metric=metrics[name]))
+        node_state = store.lock(state_name_of(name))
+        store.save(structs.replace(node_state, metric=metrics[name]))

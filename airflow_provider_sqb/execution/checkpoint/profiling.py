@@ -1,6 +1,6 @@
 """Measures a model's columns, in one scan."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from airflow_provider_sqb.partitions.axis import kind_of
 from airflow_provider_sqb.relation import Column, Relation
@@ -8,26 +8,35 @@ from airflow_provider_sqb.state.quality import ColumnProfile, Profile
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
-_AT_ONCE = 200
-"""Columns in one query, since engines limit what it may select."""
-_LONGEST = 80
+_COLUMNS_PER_QUERY = 200
+"""Engines limit what one query may select."""
+_MEASURES_PER_COLUMN = 4
+_LONGEST_VALUE = 80
 
 
-def profile(tx: Transaction, sql: Statements, relation: Relation, columns: Sequence[Column]) -> Profile:
-    rows, found = 0, {}
-    for at in range(0, len(columns), _AT_ONCE):
-        some = columns[at : at + _AT_ONCE]
-        measures = ", ".join(measure for column in some for measure in _measures(sql, column))
+def profile_table(tx: Transaction, sql: Statements, relation: Relation, columns: Sequence[Column]) -> Profile:
+    """Return a table's row count, and each column's NULLs, distinct values, minimum and maximum."""
+    rows = 0
+    profiles = {}
+    for start in range(0, len(columns), _COLUMNS_PER_QUERY):
+        chunk = columns[start : start + _COLUMNS_PER_QUERY]
+        measures = ", ".join(measure for column in chunk for measure in _select_measures(sql, column))
         rows, *values = tx.rows(f"SELECT count(*), {measures} FROM {sql.relation(relation)}")[0]
-        for place, column in enumerate(some):
-            present, distinct, *ends = values[4 * place : 4 * place + 4]
-            found[column.name] = ColumnProfile(rows - present, distinct, *(end and end[:_LONGEST] for end in ends))
-    return Profile(rows, found)
+        for index, column in enumerate(chunk):
+            first = index * _MEASURES_PER_COLUMN
+            not_null, distinct, lowest, highest = values[first : first + _MEASURES_PER_COLUMN]
+            profiles[column.name] = ColumnProfile(rows - not_null, distinct, _shorten(lowest), _shorten(highest))
+    return Profile(rows, profiles)
 
 
-def _measures(sql: Statements, column: Column) -> Iterator[str]:
-    """A type with no order has no range, and may have no equality either."""
-    name, kind = sql.name(column.name), kind_of(column.type)
-    yield f"count({name})"
-    yield f"count(DISTINCT {name if kind else sql.any_text(name, column.type)})"
-    yield from (sql.text(f"{end}({name})", kind) if kind else "NULL" for end in ("min", "max"))
+def _select_measures(sql: Statements, column: Column) -> list[str]:
+    """Return the SQL of a column's measures. A type with no order has no range, and may have no equality either."""
+    name = sql.name(column.name)
+    kind = kind_of(column.type)
+    if not kind:
+        return [f"count({name})", f"count(DISTINCT {sql.any_text(name, column.type)})", "NULL", "NULL"]
+    return [f"count({name})", f"count(DISTINCT {name})", sql.text(f"min({name})", kind), sql.text(f"max({name})", kind)]
+
+
+def _shorten(text: str | None) -> str | None:
+    return text[:_LONGEST_VALUE] if text else text

@@ -1,4 +1,4 @@
-"""Describes a model as a batch has just left it, for its head."""
+"""Describes a model as a batch has just left it, for its node state."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,86 +19,134 @@ from airflow_provider_sqb.state.records import Built, NodeState, Outdated, Recor
 
 @dataclass(frozen=True)
 class Summary:
+    """What is known of a batch that has just been written. `node_state` is from before the batch."""
+
     work: Work
     node_state: NodeState
     written: Written
-    found: Findings
+    findings: Findings
     seconds: float
 
-    def built(self, positions: dict[str, int], inputs: Mapping[str, NodeState], earlier: Sequence[Record]) -> Built:
-        """`earlier` has the model's records since the plan, among them this work's other batches."""
-        work, last, seq = self.work, self.node_state.built, self.node_state.seq + 1
+    def describe_build(
+        self, positions: dict[str, int], inputs: Mapping[str, NodeState], earlier: Sequence[Record]
+    ) -> Built:
+        """Return the build for the new node state.
+
+        `earlier` has the model's records since the plan, among them those of this work's other batches.
+        """
+        work = self.work
         definition = work.definition
-        scope = work.write_scope
-        axis = self.found.axis
-        same = (
-            last
-            if last and last.definition == definition.digest and not (work.formerly or self.node_state.borrowed)
-            else None
-        )
-        batches = sum(record.seconds or 0 for record in earlier if record.work == work.position.work)
-        ready = work.built if isinstance(work, ReuseWork) else None
+        seq = self.node_state.seq + 1
+        axis = self.findings.axis
+        reused = work.built if isinstance(work, ReuseWork) else None
+        parent_columns = {name: _list_column_names(inputs[name]) for name in work.parents}
         built = Built(
             seq=seq,
             at=clock.now(),
             relation=work.relation,
             materialized=definition.materialized,
-            columns=self.found.columns,
+            columns=self.findings.columns,
             definition=definition.digest,
-            definition_seq=same.definition_seq if same else seq,
+            definition_seq=self._find_definition_seq(seq),
             input_positions=positions,
-            input_columns=work.source_columns | {name: _column_names(inputs[name]) for name in work.parents},
+            input_columns=work.source_columns | parent_columns,
             input_relations=work.parents if definition.materialized in ("view", "function") else {},
-            input_types=self._input_types(inputs),
+            input_types=self._digest_input_types(inputs),
             view_query=work.query if definition.materialized == "view" else None,
-            former=self._former(),
+            former=self._list_former_relations(),
             axis=axis,
-            extent=self.found.extent,
-            outdated=tuple(self._outdated(axis)) if axis else (),
-            rows=None if axis else last.rows if last and not scope.writes_rows else self.written.rows,
-            seconds=last.seconds if last and not isinstance(scope, AllRows) else round(self.seconds + batches, 3),
-            partial_seconds=self._partial_seconds(axis),
+            extent=self.findings.extent,
+            outdated=tuple(self._find_outdated(axis)) if axis else (),
+            rows=self._count_rows(),
+            seconds=self._time_full_build(earlier),
+            partial_seconds=self._time_partial_build(axis),
             action=work.is_action,
             versioned=work.placement.pointer is not None,
-            shared=bool(work.placement.pointer and ready and ready.shared),
+            shared=bool(work.placement.pointer and reused and reused.shared),
             identity=work.placement.identity,
         )
-        return structs.replace(built, outdated=ready.outdated, seconds=ready.seconds) if ready else built
+        if reused:
+            return structs.replace(built, outdated=reused.outdated, seconds=reused.seconds)
+        return built
 
-    def _input_types(self, inputs: Mapping[str, NodeState]) -> dict[str, str]:
+    def _find_definition_seq(self, seq: int) -> int:
+        """Return the seq of the record that holds the definition: an earlier one if it can, or else this one."""
+        last = self.node_state.built
+        if not last or last.definition != self.work.definition.digest:
+            return seq
+        if self.work.formerly or self.node_state.borrowed:
+            return seq
+        return last.definition_seq
+
+    def _digest_input_types(self, inputs: Mapping[str, NodeState]) -> dict[str, str]:
         if not isinstance(self.work, ViewWork) or self.work.source_types is None:
             return {}
-        builds = ((name, inputs[name].built) for name in self.work.parents)
-        return self.work.source_types | {name: digest(built.columns) for name, built in builds if built}
+        types = dict(self.work.source_types)
+        for name in self.work.parents:
+            if built := inputs[name].built:
+                types[name] = digest(built.columns)
+        return types
 
-    def _former(self) -> tuple[Relation, ...]:
+    def _list_former_relations(self) -> tuple[Relation, ...]:
+        """Return the relations that earlier builds have left behind under other names."""
         last = self.node_state.built
-        stays = last and not (last.action or self.work.placement.moves_from or last.versioned or self.node_state.fork)
-        places = (*last.former, *([last.relation] if stays else [])) if last else ()
-        return tuple(place for place in places if place not in (self.work.relation, self.work.placement.pointer))
+        if not last:
+            return ()
+        placement = self.work.placement
+        relations = list(last.former)
+        if not (last.action or placement.moves_from or last.versioned or self.node_state.fork):
+            relations.append(last.relation)
+        return tuple(relation for relation in relations if relation not in (self.work.relation, placement.pointer))
 
-    def _partial_seconds(self, axis: Axis | None) -> float | None:
+    def _count_rows(self) -> int | None:
+        last = self.node_state.built
+        if self.findings.axis:
+            return None
+        if last and not self.work.write_scope.writes_rows:
+            return last.rows
+        return self.written.rows
+
+    def _time_full_build(self, earlier: Sequence[Record]) -> float:
+        """Return the seconds of all of this work's batches. A partial write keeps the last build's figure."""
+        last = self.node_state.built
+        if last and not isinstance(self.work.write_scope, AllRows):
+            return last.seconds
+        other_batches = sum(record.seconds or 0 for record in earlier if record.work == self.work.position.work)
+        return round(self.seconds + other_batches, 3)
+
+    def _time_partial_build(self, axis: Axis | None) -> float | None:
+        """Return the seconds of a write in place, for each partition if it has any. Else keep the last figure."""
         scope = self.work.write_scope
         if axis is None or not scope.in_place:
-            return self.node_state.built.partial_seconds if self.node_state.built else None
-        partitions = axis.count(self.written.spans & scope.known) if isinstance(scope, PartitionRows) else 1
-        return round(self.seconds / max(partitions, 1), 6)
+            last = self.node_state.built
+            return last.partial_seconds if last else None
+        partitions = 1
+        if isinstance(scope, PartitionRows):
+            partitions = max(axis.count(self.written.spans & scope.known), 1)
+        return round(self.seconds / partitions, 6)
 
-    def _outdated(self, axis: Axis) -> Iterator[Outdated]:
-        """Each part of history belongs to one older definition: the first that was left behind there."""
+    def _find_outdated(self, axis: Axis) -> Iterator[Outdated]:
+        """Yield the parts of history that older definitions built.
+
+        Each part belongs to one older definition of the model: the first that was left behind there.
+        """
         last = self.node_state.built
-        known = (
-            {each.built_by: each.spans if axis.along(last.axis) else EVERYTHING for each in last.outdated}
-            if last
-            else {}
-        )
-        older = Spans.union(spans for built_by, spans in known.items() if built_by.startswith(Outdated.OWN))
-        for each in self.work.write_scope.leaves:
-            spans = each.spans - older if each.built_by.startswith(Outdated.OWN) else each.spans
-            known[each.built_by] = known.get(each.built_by, NOTHING) | spans
-        left = ((built_by, spans - self.written.spans) for built_by, spans in known.items())
-        return (Outdated(built_by, spans) for built_by, spans in left if spans)
+        outdated: dict[str, Spans] = {}
+        if last:
+            for part in last.outdated:
+                outdated[part.built_by] = part.spans if axis.along(last.axis) else EVERYTHING
+        older = Spans.union(spans for built_by, spans in outdated.items() if built_by.startswith(Outdated.OWN))
+        for part in self.work.write_scope.leaves:
+            spans = part.spans
+            if part.built_by.startswith(Outdated.OWN):
+                spans = spans - older
+            outdated[part.built_by] = outdated.get(part.built_by, NOTHING) | spans
+        for built_by, spans in outdated.items():
+            if unwritten := spans - self.written.spans:
+                yield Outdated(built_by, unwritten)
 
 
-def _column_names(node_state: NodeState) -> tuple[str, ...] | None:
-    return tuple(column.name for column in node_state.built.columns) if node_state.built else None
+def _list_column_names(node_state: NodeState) -> tuple[str, ...] | None:
+    if not node_state.built:
+        return None
+    return tuple(column.name for column in node_state.built.columns)

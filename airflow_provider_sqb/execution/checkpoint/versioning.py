@@ -18,8 +18,8 @@ def check_version(store: Store, node_state: NodeState, work: Work) -> None:
     name = node_state.name
     built = node_state.built
     if promotion := work.promotion:
-        theirs = store.of(promotion.environment).lock(name)
-        if theirs.borrowed or theirs.intent or not theirs.built or theirs.built.seq != promotion.base:
+        promoted = store.of(promotion.environment).lock(name)
+        if promoted.borrowed or promoted.intent or not promoted.built or promoted.built.seq != promotion.base:
             raise StateMovedError(f"State moved: `{name}` was built again in `{promotion.environment}`. Promote again.")
     elif isinstance(work, ReuseWork):
         if not any(retired.built == work.built for retired in node_state.retired):
@@ -28,27 +28,28 @@ def check_version(store: Store, node_state: NodeState, work: Work) -> None:
         raise UnforeseenError(f"State moved: a branch now shares the table of `{name}`. Plan again.")
 
 
-def versioned(before: NodeState, after: NodeState, work: Work, changes: tuple[Change, ...]) -> NodeState:
-    """`after`, with its view, its earlier versions, and how it now stands to prod's."""
+def apply_versioning(before: NodeState, after: NodeState, work: Work, changes: tuple[Change, ...]) -> NodeState:
+    """Return the node state `after` a build with its view, its earlier versions, and how it differs from prod's."""
     assert after.built
+    placement = work.placement
+    version = after.version
+    if isinstance(work, ReuseWork) and work.restores:
+        version = work.restores
+    shown = None
+    if placement.pointer:
+        shown = Shown(placement.pointer, work.relation, digest(after.built.columns))
     fork = before.fork
     if fork:
-        fork = structs.replace(fork, origin=work.placement.origin or fork.origin, apart=merged([*fork.apart, *changes]))
-    return structs.replace(
-        after,
-        version=work.restores if isinstance(work, ReuseWork) and work.restores else after.version,
-        shown=Shown(work.placement.pointer, work.relation, digest(after.built.columns))
-        if work.placement.pointer
-        else None,
-        retired=retired_for(before, work.relation, clock.now()),
-        fork=fork,
-    )
+        fork = structs.replace(fork, origin=placement.origin or fork.origin, apart=merged([*fork.apart, *changes]))
+    retired = retired_for(before, work.relation, clock.now())
+    return structs.replace(after, version=version, shown=shown, retired=retired, fork=fork)
 
 
 def hand_back(store: Store, prod: NodeState, work: Work) -> None:
-    """After a model's promotion, the environment has nothing of its own there. Its readers see no change."""
-    if work.promotion:
-        theirs = store.of(work.promotion.environment)
-        node_state = theirs.lock(prod.name)
-        mirror = Mirror(name=prod.name, base=node_state.seq, fork=Fork(prod.seq, prod.version), built=prod.built)
-        theirs.append(*mirrored(node_state, mirror, clock.now()))
+    """Make an environment borrow the model that it has just promoted. Its readers there see no change."""
+    if not work.promotion:
+        return
+    environment = store.of(work.promotion.environment)
+    node_state = environment.lock(prod.name)
+    mirror = Mirror(name=prod.name, base=node_state.seq, fork=Fork(prod.seq, prod.version), built=prod.built)
+    environment.append(*mirrored(node_state, mirror, clock.now()))

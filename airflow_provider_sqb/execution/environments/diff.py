@@ -22,13 +22,16 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
 class ColumnDiff(Struct, frozen=True):
+    """A column's type in prod (`before`) and in the environment (`after`). It is None where the column is missing."""
+
     name: str
     before: str | None
     after: str | None
-    """Its types. None where it is missing."""
 
 
 class ModelDiff(Struct, frozen=True, kw_only=True):
+    """How one model differs from prod's."""
+
     name: str
     state: Literal["added", "removed", "changed", "same"]
     columns: tuple[ColumnDiff, ...] = ()
@@ -38,6 +41,8 @@ class ModelDiff(Struct, frozen=True, kw_only=True):
 
 
 class Diff(Struct, frozen=True, kw_only=True):
+    """How an environment differs from prod."""
+
     environment: str
     models: tuple[ModelDiff, ...]
     """Those that the environment has built for itself, and those that the project no longer has."""
@@ -45,97 +50,126 @@ class Diff(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Differ:
+    """Compares the models of an environment with prod's."""
+
     backend: Backend
     namespace: Namespace
     graph: Graph
     samples: int
 
     def diff(self, names: Collection[str] | None) -> Diff:
-        """With None, all of them."""
-        ours, prods = self.backend.for_reading().with_store(self.namespace, self._node_states)
-        return Diff(environment=self.namespace.environment, models=tuple(self._models(ours, prods, names)))
+        """Compare the named models, or all of them if `names` is None."""
+        node_states, prod_states = self.backend.for_reading().with_store(self.namespace, _read_node_states)
+        prod_builds = {name: node_state.built for name, node_state in prod_states.items() if node_state.built}
+        models = list(self._diff_own_models(node_states, prod_builds, names))
+        if names is None:
+            models.extend(self._list_removed(prod_builds))
+        return Diff(environment=self.namespace.environment, models=tuple(models))
 
-    def _node_states(self, store: Store) -> tuple[dict[str, NodeState], dict[str, NodeState]]:
-        name = store.environment
-        if name == PROD:
-            raise UsageError("`diff` compares an environment with prod. Name one with --env.")
-        if not (store.exists() and name in store.environments()):
-            raise UsageError(f"The environment `{name}` has never run. Build it: `sqb run {option('--env', name)}`.")
-        return store.all_node_states(), store.of(PROD).all_node_states()
-
-    def _models(
-        self, ours: dict[str, NodeState], prods: dict[str, NodeState], names: Collection[str] | None
+    def _diff_own_models(
+        self, node_states: dict[str, NodeState], prod_builds: dict[str, Built], names: Collection[str] | None
     ) -> Iterator[ModelDiff]:
-        nodes, built = (
-            self.graph.nodes,
-            {name: node_state.built for name, node_state in prods.items() if node_state.built},
-        )
-        previews = {
-            name for name, node_state in ours.items() if node_state.fork and node_state.fork.origin == "preview"
-        }
+        previews = {name for name, state in node_states.items() if state.fork and state.fork.origin == "preview"}
         incomplete = self.graph.downstream(previews)
-        for name, node in nodes.items():
-            node_state = ours.get(name)
-            if (
-                node_state
-                and node_state.built
-                and not (node_state.borrowed or node.is_action)
-                and (names is None or name in names)
-            ):
-                old = next((built[each] for each in (name, *node.settings.migrate_from) if each in built), None)
-                yield self._model(name, old, node_state.built, preview=name in previews, incomplete=name in incomplete)
-        renamed = {old for node in nodes.values() for old in node.settings.migrate_from}
-        for name in sorted(built.keys() - nodes.keys() - renamed) if names is None else ():
-            yield ModelDiff(name=name, state="removed")
+        for name, node in self.graph.nodes.items():
+            node_state = node_states.get(name)
+            if not node_state or not node_state.built or node_state.borrowed or node.is_action:
+                continue
+            if names is not None and name not in names:
+                continue
+            old = _find_build(prod_builds, [name, *node.settings.migrate_from])
+            yield self._diff_model(name, old, node_state.built, preview=name in previews, incomplete=name in incomplete)
 
-    def _model(self, name: str, old: Built | None, new: Built, *, preview: bool, incomplete: bool) -> ModelDiff:
+    def _list_removed(self, prod_builds: dict[str, Built]) -> list[ModelDiff]:
+        nodes = self.graph.nodes
+        renamed = {old for node in nodes.values() for old in node.settings.migrate_from}
+        removed = prod_builds.keys() - nodes.keys() - renamed
+        return [ModelDiff(name=name, state="removed") for name in sorted(removed)]
+
+    def _diff_model(self, name: str, old: Built | None, new: Built, *, preview: bool, incomplete: bool) -> ModelDiff:
         if new.materialized == "function":
-            return ModelDiff(
-                name=name, state="added" if old is None else "same" if old.definition == new.definition else "changed"
-            )
-        warehouse, notes = self.backend.warehouse, list[str]()
-        if incomplete:
-            notes.append(
-                "A preview: only its own range is compared."
-                if preview
-                else "It reads a preview, so rows may be missing."
-            )
+            differs = old is None or old.definition != new.definition
+            return ModelDiff(name=name, state=_classify(old, differs=differs))
+        notes = []
+        if incomplete and preview:
+            notes.append("A preview: only its own range is compared.")
+        elif incomplete:
+            notes.append("It reads a preview, so rows may be missing.")
+        warehouse = self.backend.warehouse
+        compare = partial(self._compare, name, old, new, preview, notes)
         try:
-            compare = partial(self._compare, name, old, new, preview, notes)
             columns, rows = interruptibly(warehouse, lambda: warehouse.atomically(compare))
         except WarehouseError as error:
             if error.retryable:
                 raise
             return ModelDiff(name=name, state="changed", notes=(*notes, f"It cannot be compared: {error}"))
-        state: Literal["added", "changed", "same"] = (
-            "added" if old is None else "changed" if columns or rows else "same"
-        )
+        state = _classify(old, differs=bool(columns or rows))
         return ModelDiff(name=name, state=state, columns=columns, rows=rows, notes=tuple(dict.fromkeys(notes)))
 
     def _compare(
         self, name: str, old: Built | None, new: Built, preview: bool, notes: list[str], tx: Transaction
     ) -> tuple[tuple[ColumnDiff, ...], RowDiff]:
-        warehouse, sql = self.backend.warehouse, self.backend.warehouse.sql
-        before, after = (
-            {sql.traits.fold(c.name): c for c in warehouse.columns(tx, b.relation)} if b else {} for b in (old, new)
-        )
-        common = [(before.get(key, column), column) for key, column in after.items() if key in before or old is None]
-        source = sql.relation(old.relation) if old else None
-        if source and preview and new.axis and new.extent and sql.traits.fold(new.axis.column) in before:
-            held = Spans.between(new.extent[0], new.extent[1] + 1)
-            held = new.axis.cover(held) if self.graph.nodes[name].settings.partitioned else held
-            source += f" WHERE {ranges.within(sql, new.axis, held)}"
-        comparison = Comparison(tx, sql, source, sql.relation(new.relation), common, self.samples)
-        spelt = {column.name.lower(): column.name for _, column in common}
-        key = [spelt.get(each.lower(), "") for each in self.graph.nodes[name].settings.unique_key]
+        """Compare the columns and the rows of two builds. It adds to `notes` if the unique key is of no use."""
+        sql = self.backend.warehouse.sql
+        settings = self.graph.nodes[name].settings
+        before = self._read_columns(tx, old)
+        after = self._read_columns(tx, new)
+        if old is None:
+            pairs = [(column, column) for column in after.values()]
+        else:
+            pairs = [(before[folded], column) for folded, column in after.items() if folded in before]
+
+        old_rows = sql.relation(old.relation) if old else None
+        if old_rows and preview and new.axis and new.extent and sql.traits.fold(new.axis.column) in before:
+            previewed = Spans.between(new.extent[0], new.extent[1] + 1)
+            if settings.partitioned:
+                previewed = new.axis.cover(previewed)
+            old_rows += f" WHERE {ranges.within(sql, new.axis, previewed)}"
+        comparison = Comparison(tx, sql, old_rows, sql.relation(new.relation), pairs, self.samples)
+
+        spellings = {column.name.lower(): column.name for _, column in pairs}
+        key = [spellings.get(column_name.lower(), "") for column_name in settings.unique_key]
         rows = comparison.by_key(key) if key and all(key) else None
-        if key and rows is None:
-            notes.append("Its `unique_key` is missing or not unique on one side, so whole rows are compared.")
-        return tuple(_columns(before, after)), comparison.whole() if rows is None else rows
+        if rows is None:
+            if key:
+                notes.append("Its `unique_key` is missing or not unique on one side, so whole rows are compared.")
+            rows = comparison.whole()
+        return tuple(_diff_columns(before, after)), rows
+
+    def _read_columns(self, tx: Transaction, built: Built | None) -> dict[str, Column]:
+        """Return a build's columns as they are now, by folded name."""
+        if not built:
+            return {}
+        warehouse = self.backend.warehouse
+        return {warehouse.sql.traits.fold(column.name): column for column in warehouse.columns(tx, built.relation)}
 
 
-def _columns(before: dict[str, Column], after: dict[str, Column]) -> Iterator[ColumnDiff]:
-    for key, column in (before | after).items():
-        old, new = (side[key].type if key in side else None for side in (before, after))
-        if old != new:
-            yield ColumnDiff(column.name, old, new)
+def _read_node_states(store: Store) -> tuple[dict[str, NodeState], dict[str, NodeState]]:
+    """Return the environment's node states, and prod's."""
+    name = store.environment
+    if name == PROD:
+        raise UsageError("`diff` compares an environment with prod. Name one with --env.")
+    if not (store.exists() and name in store.environments()):
+        raise UsageError(f"The environment `{name}` has never run. Build it: `sqb run {option('--env', name)}`.")
+    return store.all_node_states(), store.of(PROD).all_node_states()
+
+
+def _find_build(builds: dict[str, Built], names: list[str]) -> Built | None:
+    for name in names:
+        if name in builds:
+            return builds[name]
+    return None
+
+
+def _classify(old: Built | None, *, differs: bool) -> Literal["added", "changed", "same"]:
+    if old is None:
+        return "added"
+    return "changed" if differs else "same"
+
+
+def _diff_columns(before: dict[str, Column], after: dict[str, Column]) -> Iterator[ColumnDiff]:
+    for folded, column in (before | after).items():
+        old_type = before[folded].type if folded in before else None
+        new_type = after[folded].type if folded in after else None
+        if old_type != new_type:
+            yield ColumnDiff(column.name, old_type, new_type)

@@ -10,7 +10,7 @@ from msgspec import structs
 
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseError, did_you_mean
-from airflow_provider_sqb.execution.environments.activity import running
+from airflow_provider_sqb.execution.environments.activity import find_active_runs
 from airflow_provider_sqb.planning.environments.garbage import Collected, Dropped, Garbage, made_for
 from airflow_provider_sqb.project.environments import PROD, versions_schema
 from airflow_provider_sqb.relation import Relation
@@ -21,94 +21,127 @@ from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 Doomed = dict[str, list[Retired]]
+"""The relations that are to be dropped, by environment."""
 
 
 @dataclass(frozen=True)
 class Collector:
+    """Drops the environments and relations that are no longer needed."""
+
     backend: Backend
     namespace: Namespace
     ttl: timedelta
     named: Collection[str]
+    """The environments that the user asked to drop."""
     models: Collection[str] | None
     """The names that the project still has a use for, if the tables of all others are to go."""
     sources: Collection[Relation] = ()
     """What the project reads. A removed model's table may be among them."""
 
     def collect(self, *, dry_run: bool) -> Collected:
+        """Drop the garbage, and return what went and what stays. A dry run changes nothing."""
         backend = self.backend.for_reading() if dry_run else self.backend
         garbage, doomed = backend.with_store(self.namespace, partial(self._doom, dry_run=dry_run))
         kept = list(garbage.kept())
-        there = self._there(doomed, kept, dry_run=dry_run)
-        refusals = {} if dry_run else self._drop(there)
-        kept += (f"{relation} stays until the next `gc`: {error}" for relation, error in refusals.items())
-        for environment, retired in () if dry_run else doomed.items():
-            settled = {each.relation for each in retired} - refusals.keys()
-            if environment in garbage.gone:
-                self._drop_schemas({relation.schema for relation in settled})
-            self.backend.with_store(structs.replace(self.namespace, environment=environment), partial(_forget, settled))
-        dropped = (each for relation, each in there.items() if relation not in refusals)
-        return Collected(environments=tuple(garbage.ending), relations=tuple(dropped), kept=tuple(kept))
+        droppable = self._find_droppable(doomed, kept, dry_run=dry_run)
+        refusals: dict[Relation, WarehouseError] = {}
+        if not dry_run:
+            refusals = self._drop(droppable)
+            self._settle(garbage, doomed, refusals)
+        for relation, error in refusals.items():
+            kept.append(f"{relation} stays until the next `gc`: {error}")
+        dropped = tuple(entry for relation, entry in droppable.items() if relation not in refusals)
+        return Collected(environments=tuple(garbage.ending), relations=dropped, kept=tuple(kept))
 
     def _doom(self, store: Store, *, dry_run: bool) -> tuple[Garbage, Doomed]:
+        """Decide what is garbage and, unless this is a dry run, list it in state."""
         exists = store.exists()
-        live = store.environments() if exists else {}
-        if unknown := [name for name in self.named if name not in live or name == PROD]:
-            known = [name for name in live if name != PROD]
-            remedy = did_you_mean(unknown[0], known, f"Known: {', '.join(known) or 'none'}.")
-            raise UsageError(f"There is no environment `{unknown[0]}` to drop. {remedy}")
-        names = sorted({PROD, *store.environments(dropped=True)}) if exists else []
-        for name in () if dry_run else names:
-            store.of(name).lock(ACTIVITY)
-        node_states = {name: store.of(name).all_node_states() for name in names}
-        activities = ((name, node_states[name].get(ACTIVITY, NodeState(ACTIVITY)).activity) for name in names)
-        busy = [name for name, activity in activities if activity and running(store.of(name), activity)]
-        built = (node_state for node_state in node_states.get(PROD, {}).values() if node_state.built)
-        unused = (node_state for node_state in built if self.models is not None and node_state.name not in self.models)
-        removed = [node_state.name for node_state in unused if not self._is_read(node_state)]
+        self._check_named(store.environments() if exists else {})
+        environments = sorted({PROD, *store.environments(dropped=True)}) if exists else []
+        if not dry_run:
+            for name in environments:
+                store.of(name).lock(ACTIVITY)
+        node_states = {name: store.of(name).all_node_states() for name in environments}
+        busy = []
+        for name in environments:
+            activity = node_states[name].get(ACTIVITY, NodeState(ACTIVITY)).activity
+            if activity and find_active_runs(store.of(name), activity):
+                busy.append(name)
+        removed = self._find_removed_models(node_states.get(PROD, {}))
         garbage = Garbage(node_states, busy, clock.now(), self.ttl, self.named, removed)
-        doomed = {name: garbage.doomed(name) for name in names}
-        for name in () if dry_run else names:
-            _record(store.of(name), garbage, doomed[name])
+        doomed = {name: garbage.doomed(name) for name in environments}
+        if not dry_run:
+            for name in environments:
+                _record_doomed(store.of(name), garbage, doomed[name])
         return garbage, {name: retired for name, retired in doomed.items() if retired}
 
-    def _is_read(self, node_state: NodeState) -> bool:
-        read = {str(relation).lower() for relation in self.sources}
-        made = (str(each.relation).lower() for each in made_for(node_state, clock.now()))
-        return any(source == name or source.endswith(f".{name}") for name in made for source in read)
+    def _check_named(self, environments: Collection[str]) -> None:
+        known = [name for name in environments if name != PROD]
+        for name in self.named:
+            if name not in known:
+                remedy = did_you_mean(name, known, f"Known: {', '.join(known) or 'none'}.")
+                raise UsageError(f"There is no environment `{name}` to drop. {remedy}")
 
-    def _there(self, doomed: Doomed, kept: list[str], *, dry_run: bool) -> dict[Relation, Dropped]:
-        """What is left to drop. Branches may both list a table, and an environment may have been built again."""
-        warehouse, found = self.backend.warehouse, dict[Relation, Dropped]()
-        listed = [(environment, each) for environment, retired in doomed.items() for each in retired]
+    def _find_removed_models(self, prod_states: dict[str, NodeState]) -> list[str]:
+        """Return the models that prod has built, and that the project neither has nor reads as a source."""
+        if self.models is None:
+            return []
+        return [
+            node_state.name
+            for node_state in prod_states.values()
+            if node_state.built and node_state.name not in self.models and not self._is_read(node_state)
+        ]
+
+    def _is_read(self, node_state: NodeState) -> bool:
+        sources = {str(relation).lower() for relation in self.sources}
+        for made in made_for(node_state, clock.now()):
+            name = str(made.relation).lower()
+            if any(source == name or source.endswith(f".{name}") for source in sources):
+                return True
+        return False
+
+    def _find_droppable(self, doomed: Doomed, kept: list[str], *, dry_run: bool) -> dict[Relation, Dropped]:
+        """Return what is left to drop, and add a note to `kept` for each view that someone has replaced.
+
+        Two branches may both list a table, and an environment may have been built again.
+        """
+        warehouse = self.backend.warehouse
+        listed = [(environment, retired) for environment, entries in doomed.items() for retired in entries]
         if not listed:
-            return found
-        present = warehouse.atomically(lambda tx: warehouse.catalog(tx, [each.relation for _, each in listed]))
-        used = set() if dry_run else self.backend.with_store(self.namespace, _in_use)
-        for environment, each in listed:
-            relation = each.relation
-            if relation in used or (each.kind != "function" and relation not in present):
+            return {}
+        relations = [retired.relation for _, retired in listed]
+        present = warehouse.atomically(lambda tx: warehouse.catalog(tx, relations))
+        in_use = set() if dry_run else self.backend.with_store(self.namespace, _find_relations_in_use)
+        droppable: dict[Relation, Dropped] = {}
+        for environment, retired in listed:
+            relation = retired.relation
+            if relation in in_use:
                 continue
-            kind = each.kind if each.kind == "function" else present[relation].kind
-            if each.kind == "view" and kind != "view":
+            if retired.kind != "function" and relation not in present:
+                continue
+            kind = retired.kind if retired.kind == "function" else present[relation].kind
+            if retired.kind == "view" and kind != "view":
                 kept.append(f"{relation} stays, since it is no longer the view that this project made.")
             else:
-                found.setdefault(relation, Dropped(environment, kind, str(relation)))
-        return found
+                droppable.setdefault(relation, Dropped(environment, kind, str(relation)))
+        return droppable
 
-    def _drop(self, doomed: dict[Relation, Dropped]) -> dict[Relation, WarehouseError]:
-        """Gives what had to stay. An engine may refuse a relation until its readers are gone, so it goes in rounds."""
-        warehouse, refusals = self.backend.warehouse, dict[Relation, WarehouseError]()
-        waiting = {
-            relation: each.kind for relation, each in sorted(doomed.items(), key=lambda pair: pair[1].kind != "view")
-        }
+    def _drop(self, droppable: dict[Relation, Dropped]) -> dict[Relation, WarehouseError]:
+        """Drop the relations, views first, and return the error for each that had to stay.
+
+        An engine may refuse to drop a relation until its readers are gone, so this goes in rounds.
+        """
+        warehouse = self.backend.warehouse
 
         def drop(relation: Relation, tx: Transaction) -> None:
-            if waiting[relation] == "function":
+            kind = droppable[relation].kind
+            if kind == "function":
                 warehouse.drop_function(tx, relation)
             else:
-                tx.write(warehouse.sql.drop(waiting[relation], relation))
+                tx.write(warehouse.sql.drop(kind, relation))
 
-        while waiting:
+        waiting = sorted(droppable, key=lambda relation: droppable[relation].kind != "view")
+        while True:
             refusals = {}
             for relation in waiting:
                 try:
@@ -117,43 +150,55 @@ class Collector:
                     raise
                 except WarehouseError as error:
                     refusals[relation] = error
-            waiting = {relation: waiting[relation] for relation in refusals} if len(refusals) < len(waiting) else {}
-        return refusals
+            if len(refusals) == len(waiting):  # this round dropped nothing
+                return refusals
+            waiting = list(refusals)
+
+    def _settle(self, garbage: Garbage, doomed: Doomed, refused: Collection[Relation]) -> None:
+        """Drop the schemas of environments that are gone, and strike all but the refused from state's lists."""
+        for environment, entries in doomed.items():
+            settled = {retired.relation for retired in entries if retired.relation not in refused}
+            if environment in garbage.gone:
+                self._drop_schemas({relation.schema for relation in settled})
+            namespace = structs.replace(self.namespace, environment=environment)
+            self.backend.with_store(namespace, partial(_forget, settled))
 
     def _drop_schemas(self, schemas: set[str]) -> None:
         warehouse = self.backend.warehouse
-        for schema in sorted(schemas) if warehouse.sql.spares_full_schemas else ():
+        if not warehouse.sql.spares_full_schemas:
+            return
+        for schema in sorted(schemas):
             if schema != versions_schema(self.namespace.schema):
                 with suppress(WarehouseError):  # someone keeps more in it
                     warehouse.atomically(partial(Transaction.write, sql=warehouse.sql.drop_schema(schema)))
 
 
-def _record(store: Store, garbage: Garbage, doomed: list[Retired]) -> None:
-    name = store.environment
-    activity = garbage.node_states[name][ACTIVITY].activity
-    if name in garbage.ending and activity:
+def _record_doomed(store: Store, garbage: Garbage, doomed: list[Retired]) -> None:
+    """Take an environment's garbage out of its node states, and list it with its activity."""
+    environment = store.environment
+    as_read = garbage.node_states[environment]
+    activity = as_read[ACTIVITY].activity
+    if environment in garbage.ending and activity:
         store.erase()
         activity = Activity(generation=activity.generation + 1)
     else:
-        for node_state in garbage.after(name).values():
-            if store.lock(node_state.name) == garbage.node_states[name][node_state.name]:
+        for node_state in garbage.after(environment).values():
+            if store.lock(node_state.name) == as_read[node_state.name]:
                 store.save(node_state)
-    listed = tuple(Retired(each.relation, each.at, each.kind) for each in doomed)
+    listed = tuple(Retired(retired.relation, retired.at, retired.kind) for retired in doomed)
     store.save(structs.replace(store.lock(ACTIVITY), activity=activity, retired=listed))
 
 
-def _in_use(store: Store) -> set[Relation]:
-    stores = map(store.of, {PROD, *store.environments()})
-    node_states = (
-        node_state for each in stores for name, node_state in each.all_node_states().items() if name != ACTIVITY
-    )
-    return {each.relation for node_state in node_states for each in made_for(node_state, clock.now())}
+def _find_relations_in_use(store: Store) -> set[Relation]:
+    relations: set[Relation] = set()
+    for environment in {PROD, *store.environments()}:
+        for name, node_state in store.of(environment).all_node_states().items():
+            if name != ACTIVITY:
+                relations.update(made.relation for made in made_for(node_state, clock.now()))
+    return relations
 
 
 def _forget(relations: set[Relation], store: Store) -> None:
     node_state = store.lock(ACTIVITY)
-    store.save(
-        structs.replace(
-            node_state, retired=tuple(each for each in node_state.retired if each.relation not in relations)
-        )
-    )
+    remaining = tuple(retired for retired in node_state.retired if retired.relation not in relations)
+    store.save(structs.replace(node_state, retired=remaining))

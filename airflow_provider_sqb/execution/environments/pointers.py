@@ -13,57 +13,82 @@ from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.lease import Lease
 from airflow_provider_sqb.state.records import Namespace
 from airflow_provider_sqb.state.store import Store
+from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
-_AT_ONCE = 100
+_POINTERS_PER_TRANSACTION = 100
+
+_Claimed = dict[Pointer, Relation | None]
+"""The pointers to apply, each with the view that its model has had so far."""
 
 
 def apply_pointers(backend: Backend, namespace: Namespace, pointers: Sequence[Pointer]) -> None:
-    for at in range(0, len(pointers), _AT_ONCE):
-        _point(backend, namespace, pointers[at : at + _AT_ONCE])
+    """Make or drop each pointer's view and record it, unless another run has built the model since."""
+    for start in range(0, len(pointers), _POINTERS_PER_TRANSACTION):
+        chunk = pointers[start : start + _POINTERS_PER_TRANSACTION]
+        if backend.state_in_warehouse:
+            backend.warehouse.atomically(partial(_apply_in_transaction, backend.warehouse, namespace, chunk))
+        else:
+            _apply_under_leases(backend, namespace, chunk)
 
 
-def _point(backend: Backend, namespace: Namespace, pointers: Sequence[Pointer]) -> None:
+def _apply_in_transaction(
+    warehouse: Warehouse, namespace: Namespace, pointers: Sequence[Pointer], tx: Transaction
+) -> None:
+    store = Store(warehouse, tx, namespace)
+    claimed = _claim(pointers, store)
+    own_views = OwnViews(lambda action: action(store), warehouse.sql)
+    done = _write_views(warehouse, claimed, own_views, tx)
+    _record(done, store)
+
+
+def _apply_under_leases(backend: Backend, namespace: Namespace, pointers: Sequence[Pointer]) -> None:
     warehouse = backend.warehouse
-
-    def write(due: dict[Pointer, Relation | None], own: OwnViews, tx: Transaction) -> list[Pointer]:
-        """Gives those that are done. A view that others still read may have to wait for a later run."""
-        present, done = warehouse.catalog(tx, [pointer.shown.view for pointer in due if pointer.shown]), []
-        for pointer, old in due.items():
-            if shown := pointer.shown:
-                found = present[shown.view].kind if shown.view in present else None
-                warehouse.replace(tx, "view", shown.view, warehouse.sql.all_of(shown.table), found, own.query_of)
-            gone = old is None or (shown and shown.view == old) or warehouse.drop_view(tx, old)
-            done += [pointer] if gone or shown else []
-        return done
-
-    def together(tx: Transaction) -> None:
-        store = Store(warehouse, tx, namespace)
-        _note(write(_claim(pointers, store), OwnViews(lambda action: action(store), warehouse.sql), tx), store)
-
-    if backend.state_in_warehouse:
-        warehouse.atomically(together)
-        return
     with ExitStack() as stack:
         for name in sorted(pointer.name for pointer in pointers):
-            stack.enter_context(Lease(backend, namespace, name)).tidy = True
-        due = backend.with_store(namespace, partial(_claim, pointers))
-        own = OwnViews(partial(backend.with_store, namespace), warehouse.sql)
-        backend.with_store(namespace, partial(_note, warehouse.atomically(partial(write, due, own))))
+            lease = stack.enter_context(Lease(backend, namespace, name))
+            lease.tidy = True
+        claimed = backend.with_store(namespace, partial(_claim, pointers))
+        own_views = OwnViews(partial(backend.with_store, namespace), warehouse.sql)
+        done = warehouse.atomically(partial(_write_views, warehouse, claimed, own_views))
+        backend.with_store(namespace, partial(_record, done))
 
 
-def _claim(pointers: Sequence[Pointer], store: Store) -> dict[Pointer, Relation | None]:
-    """Those that no other run has overtaken, each with its model's old view. From now on the new name is ours."""
-    due = {}
+def _claim(pointers: Sequence[Pointer], store: Store) -> _Claimed:
+    """Return the pointers that no other run has overtaken. A model's first view is recorded before it is made."""
+    claimed = {}
     for pointer in pointers:
         node_state = store.lock(pointer.name)
-        if (node_state.built.seq if node_state.built else 0) == pointer.base:
-            due[pointer] = node_state.shown.view if node_state.shown else None
-            if pointer.shown and not node_state.shown:
-                store.save(structs.replace(node_state, shown=structs.replace(pointer.shown, columns="")))
-    return due
+        build_seq = node_state.built.seq if node_state.built else 0
+        if build_seq != pointer.base:
+            continue
+        claimed[pointer] = node_state.shown.view if node_state.shown else None
+        if pointer.shown and not node_state.shown:
+            store.save(structs.replace(node_state, shown=structs.replace(pointer.shown, columns="")))
+    return claimed
 
 
-def _note(done: Sequence[Pointer], store: Store) -> None:
+def _write_views(warehouse: Warehouse, claimed: _Claimed, own_views: OwnViews, tx: Transaction) -> list[Pointer]:
+    """Make the new views, drop the old, and return the pointers that are done.
+
+    A view that others still read may have to wait for a later run.
+    """
+    present = warehouse.catalog(tx, [pointer.shown.view for pointer in claimed if pointer.shown])
+    done = []
+    for pointer, old_view in claimed.items():
+        shown = pointer.shown
+        if shown:
+            kind = present[shown.view].kind if shown.view in present else None
+            warehouse.replace(tx, "view", shown.view, warehouse.sql.all_of(shown.table), kind, own_views.query_of)
+            if old_view is not None and old_view != shown.view:
+                warehouse.drop_view(tx, old_view)
+            done.append(pointer)
+        elif old_view is None or warehouse.drop_view(tx, old_view):
+            done.append(pointer)
+    return done
+
+
+def _record(done: Sequence[Pointer], store: Store) -> None:
     for pointer in done:
-        store.save(structs.replace(store.lock(pointer.name), shown=pointer.shown))
+        node_state = store.lock(pointer.name)
+        store.save(structs.replace(node_state, shown=pointer.shown))

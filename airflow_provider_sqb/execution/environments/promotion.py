@@ -5,7 +5,7 @@ from functools import partial
 from msgspec import structs
 
 from airflow_provider_sqb.errors import InDoubtError, SqbError, WarehouseError
-from airflow_provider_sqb.execution.batch import in_transaction
+from airflow_provider_sqb.execution.batch import write_in_transaction
 from airflow_provider_sqb.execution.environments.activity import hold_for_promotion
 from airflow_provider_sqb.execution.environments.pointers import apply_pointers
 from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
@@ -21,65 +21,72 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
 def promote(backend: Backend, plan: Plan, environment: str, threads: int, listener: Listener) -> RunResult:
-    """Afterwards the environment shows prod's tables, which are now the same."""
+    """Run a promotion's plan in prod. Afterwards the environment shows prod's tables, which are now the same."""
     if backend.state_in_warehouse:
-        at_once = partial(_all_at_once, backend, plan, listener)
-        result = interruptibly(backend.warehouse, at_once) if plan.models else RunResult(())
+        result = RunResult(())
+        if plan.models:
+            result = interruptibly(backend.warehouse, partial(_promote_atomically, backend, plan, listener))
         if not result.errors:
-            audited = run_plan(backend, structs.replace(plan, models=()), threads, listener, None)
+            audited = run_plan(backend, structs.replace(plan, models=()), threads, listener, replan=None)
             result = structs.replace(result, audits=audited.audits)
     else:
         backend.with_store(plan.namespace, lambda store: hold_for_promotion(store.of(environment), plan))
-        result = run_plan(backend, plan, threads, listener, None)
-    theirs = structs.replace(plan.namespace, environment=environment)
-    apply_pointers(backend, theirs, backend.with_store(theirs, _handed_back))
+        result = run_plan(backend, plan, threads, listener, replan=None)
+    namespace = structs.replace(plan.namespace, environment=environment)
+    pointers = backend.with_store(namespace, _find_stale_pointers)
+    apply_pointers(backend, namespace, pointers)
     return result
 
 
-def _handed_back(store: Store) -> list[Pointer]:
-    """The environment's views that have yet to show prod's. Some may be left from a promotion that was cut short."""
-    prods, found = store.of(PROD).all_node_states(), []
+def _find_stale_pointers(store: Store) -> list[Pointer]:
+    """Return a pointer for each view of the environment that has yet to show prod's table.
+
+    Some may be left from a promotion that was cut short.
+    """
+    prod_states = store.of(PROD).all_node_states()
+    pointers = []
     for name, node_state in store.all_node_states().items():
-        prod = prods.get(name)
-        if (
-            prod
-            and node_state.borrowed
-            and node_state.built
-            and node_state.shown
-            and node_state.fork
-            and node_state.fork.version == prod.version
-        ):
-            wanted = shown(node_state, node_state.shown.view, prod)
-            found += [Pointer(name, node_state.built.seq, wanted)] if wanted != node_state.shown else []
-    return found
+        prod = prod_states.get(name)
+        if not (node_state.borrowed and node_state.built and node_state.shown):
+            continue
+        if not (prod and node_state.fork and node_state.fork.version == prod.version):
+            continue
+        wanted = shown(node_state, node_state.shown.view, prod)
+        if wanted != node_state.shown:
+            pointers.append(Pointer(name, node_state.built.seq, wanted))
+    return pointers
 
 
-def _all_at_once(backend: Backend, plan: Plan, listener: Listener) -> RunResult:
-    at = 0
+def _promote_atomically(backend: Backend, plan: Plan, listener: Listener) -> RunResult:
+    """Run all steps in one transaction. If one fails, all others count as blocked."""
+    current = plan.models[0]
 
     def write(tx: Transaction) -> list[Outcome]:
-        nonlocal at
+        nonlocal current
         outcomes = []
-        for at, step in enumerate(plan.models):  # noqa: B007
-            written = in_transaction(backend.warehouse, plan, step, tx)
-            outcomes.append(
-                Outcome(step.name, "built" if written else "already_done", written.rows if written else None)
-            )
+        for step in plan.models:
+            current = step
+            written = write_in_transaction(backend.warehouse, plan, step, tx)
+            if written:
+                outcomes.append(Outcome(step.name, "built", written.rows))
+            else:
+                outcomes.append(Outcome(step.name, "already_done"))
         return outcomes
 
     try:
-        outcomes = backend.warehouse.atomically(write, lambda sql: listener.statement(plan.models[at], sql))
+        outcomes = backend.warehouse.atomically(write, lambda sql: listener.statement(current, sql))
     except SqbError as error:
-        step = plan.models[at]
-        failure = Outcome(step.name, "failed", error=type(error)(_told(step, error)))
-        outcomes = [failure if each is step else Outcome(each.name, "blocked") for each in plan.models]
+        failure = Outcome(current.name, "failed", error=type(error)(_explain_failure(current, error)))
+        outcomes = [failure if step is current else Outcome(step.name, "blocked") for step in plan.models]
     for step, outcome in zip(plan.models, outcomes, strict=True):
         listener.finished(step, outcome)
     return RunResult(tuple(outcomes))
 
 
-def _told(step: Step, error: SqbError) -> str:
+def _explain_failure(step: Step, error: SqbError) -> str:
     if isinstance(error, InDoubtError):
         return f"The commit got no answer: {error}\nEither all was promoted, or nothing. Promote again."
-    cause = f"{step.work.path}:{step.work.line}: `{step.name}` failed: " * isinstance(error, WarehouseError)
-    return f"{cause}{error}\nNothing was promoted."
+    message = f"{error}\nNothing was promoted."
+    if isinstance(error, WarehouseError):
+        return f"{step.work.path}:{step.work.line}: `{step.name}` failed: {message}"
+    return message

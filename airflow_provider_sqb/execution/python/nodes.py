@@ -9,8 +9,8 @@ import msgspec
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import PythonError
 from airflow_provider_sqb.execution.audits.auditor import AuditError
-from airflow_provider_sqb.execution.python.calling import called
-from airflow_provider_sqb.execution.python.tables import as_query
+from airflow_provider_sqb.execution.python.calling import call_function
+from airflow_provider_sqb.execution.python.tables import stage_as_query
 from airflow_provider_sqb.execution.results import AuditResult
 from airflow_provider_sqb.execution.writing.job import Job, Written
 from airflow_provider_sqb.nodes import Context, Skipped
@@ -78,8 +78,8 @@ def _run_model(job: Job, context: Context, table: TableFacts, write: WriteQuery)
         context = replace(context, partitions=every_key(batch & scope.known, axis), where=where)
     try:
         with (
-            called(job.warehouse, work.calls[""], context) as returned,
-            as_query(job.warehouse, job.tx, returned, work.relation, old_columns) as query,
+            call_function(job.warehouse, work.calls[""], context) as returned,
+            stage_as_query(job.warehouse, job.tx, returned, work.relation, old_columns) as query,
         ):
             return replace(write(query), outcome="ran")
     except Skipped:
@@ -92,7 +92,7 @@ def _run_model(job: Job, context: Context, table: TableFacts, write: WriteQuery)
 def _run_action(job: Job, work: ActionWork, code: Code, context: Context) -> Written:
     """Run a task, an asset or a loader. A loader records no change, since its source's next snapshot tells it."""
     source = work.loaded_relation
-    with called(job.warehouse, work.calls[""], context) as returned:
+    with call_function(job.warehouse, work.calls[""], context) as returned:
         if source is None:
             return Written(outcome="ran", result=_storable(job, returned))
         rows = None if returned is None else _load(job, code, source, returned)
@@ -103,7 +103,7 @@ def _load(job: Job, code: Code, source: Relation, returned: Any) -> int | None:
     """Put a loader's rows into its source, and return how many they are."""
     warehouse = job.warehouse
     old_columns = _columns_if_there(job, source)
-    with as_query(warehouse, job.tx, returned, source, old_columns) as query:
+    with stage_as_query(warehouse, job.tx, returned, source, old_columns) as query:
         if not old_columns or code.mode != "append":
             return warehouse.replace(job.tx, "table", source, query, "table" if old_columns else None, job.own)
         columns = warehouse.describe(job.tx, query) or old_columns
@@ -134,7 +134,7 @@ def _run_check(job: Job, code: Code, context: Context) -> Written:
         result = AuditResult(context.name, "passed")
     else:
         result = AuditResult(context.name, "warned" if code.severity == "warn" else "failed", samples=(complaint,))
-    if failure := AuditError.of([result]):
+    if failure := AuditError.from_results([result]):
         raise failure
     job.audited.append(result)
     return Written(changes=(), outcome=result.status)
@@ -143,7 +143,7 @@ def _run_check(job: Job, code: Code, context: Context) -> Written:
 def _call_check(job: Job, context: Context) -> str | None:
     """Return what a check found wrong, or None if it passed."""
     try:
-        with called(job.warehouse, job.work.calls[""], context) as returned:
+        with call_function(job.warehouse, job.work.calls[""], context) as returned:
             if returned is not None and str(returned) not in ("True", "False"):
                 raise ModelMismatchError(f"A check returns True or False, and it returned a {type(returned).__name__}.")
             return "It returned False." if str(returned) == "False" else None

@@ -15,114 +15,149 @@ from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 Table = tuple[list[Column], Iterable[Sequence[Any]]]
+"""Columns and rows. A column that holds only NULLs has an empty type."""
 
-_PLAIN = {bool: "boolean", int: "bigint", float: "double", str: "text", date: "date", time: "time", UUID: "uuid"}
+_PYTHON_TYPES = {bool: "boolean", int: "bigint", float: "double", str: "text", date: "date", time: "time", UUID: "uuid"}
 _NOT_FINITE = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
-_ARROW = {
+_ARROW_FAMILIES = {
     "boolean": ("bool",),
     "integer": ("int8", "int16", "int32", "uint8", "uint16"),
     "bigint": ("int64", "uint32"),
     "decimal(20,0)": ("uint64",),
     "double": ("halffloat", "float", "double"),
-    "text": ("string", "large_string", "string_view", "null"),
+    "text": ("string", "large_string", "string_view"),
     "date": ("date32", "date64"),
     "time": ("time32", "time64"),
 }
+_ARROW_PROTOCOLS = ("__arrow_c_stream__", "__arrow_c_array__", "__dataframe__")
 
 
 @contextmanager
-def as_query(
+def stage_as_query(
     warehouse: Warehouse, tx: Transaction, returned: Any, beside: Relation, like: Sequence[Column]
 ) -> Iterator[str]:
-    """`like` has the columns of the table that it is for, which an empty list cannot tell."""
-    sql = warehouse.sql
+    """Yield a query for the rows that a Python node returned, staging them if need be.
+
+    `like` has the columns of the table that the rows are for, which an empty list cannot tell.
+    """
     if isinstance(returned, str):
         yield returned.strip().removesuffix(";")
         return
-    if isinstance(returned, list | tuple | Iterator) and not (returned := list(returned)):
-        if not like:
-            raise ModelMismatchError(
-                "It returned no rows, so its columns are not known. Return an Arrow table or a data frame."
-            )
-        blanks = (f"{sql.cast('NULL', column.type)} AS {sql.name(column.name)}" for column in like)
-        yield f"SELECT {', '.join(blanks)} LIMIT 0"
-        return
-    columns, rows = _of_dicts(returned) if isinstance(returned, list) else _of_arrow(returned)
-    if len({column.name.lower() for column in columns}) != len(columns) or not columns:
+    if isinstance(returned, list | tuple | Iterator):
+        dicts = list(returned)
+        if not dicts:
+            yield _select_no_rows(warehouse, like)
+            return
+        columns, rows = _read_dicts(dicts)
+    else:
+        columns, rows = _read_arrow(returned)
+    if not columns or len({column.name.lower() for column in columns}) != len(columns):
         raise ModelMismatchError("It returned no columns, or two of one name. Give each column a name of its own.")
-    typed = {column.name.lower(): column.type for column in like}
-    with warehouse.staged(
-        tx, [Column(c.name, c.type or "text") for c in columns], (tuple(map(_text, row)) for row in rows), beside
-    ) as query:
-        values = (_value(warehouse, column, typed.get(column.name.lower())) for column in columns)
+
+    known_types = {column.name.lower(): column.type for column in like}
+    staged_columns = [Column(column.name, column.type or "text") for column in columns]
+    text_rows = (tuple(map(_encode, row)) for row in rows)
+    with warehouse.staged(tx, staged_columns, text_rows, beside) as query:
+        values = [_select_column(warehouse, column, known_types.get(column.name.lower())) for column in columns]
         yield f"SELECT {', '.join(values)} FROM (\n{query}\n) AS sqb_returned"
 
 
-def _value(warehouse: Warehouse, column: Column, known: str | None) -> str:
-    sql, name = warehouse.sql, warehouse.sql.name(column.name)
+def _select_no_rows(warehouse: Warehouse, columns: Sequence[Column]) -> str:
+    if not columns:
+        raise ModelMismatchError(
+            "It returned no rows, so its columns are not known. Return an Arrow table or a data frame."
+        )
+    sql = warehouse.sql
+    nulls = [f"{sql.cast('NULL', column.type)} AS {sql.name(column.name)}" for column in columns]
+    return f"SELECT {', '.join(nulls)} LIMIT 0"
+
+
+def _select_column(warehouse: Warehouse, column: Column, known_type: str | None) -> str:
+    """Return the expression that reads a staged column. It strips the prefix that `_encode` puts on a text."""
+    sql = warehouse.sql
+    name = sql.name(column.name)
     if not column.type:
-        return f"{sql.cast('NULL', known or sql.types['text'])} AS {name}"
-    return f"substring({name}, 2) AS {name}" if column.type == "text" else name
+        return f"{sql.cast('NULL', known_type or sql.types['text'])} AS {name}"
+    if column.type == "text":
+        return f"substring({name}, 2) AS {name}"
+    return name
 
 
-def _text(value: Any) -> str | None:
-    """A text gets a mark in front, since an empty one would load as NULL."""
-    if value is None or isinstance(value, str):
-        return value if value is None else "_" + value
+def _encode(value: Any) -> str | None:
+    """Return a value as text to load. A string gets a prefix, since an empty one would load as NULL."""
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return "_" + value
     if isinstance(value, float):
-        return _NOT_FINITE.get(text := float.__repr__(value), text)
+        text = float.__repr__(value)
+        return _NOT_FINITE.get(text, text)
     if isinstance(value, datetime):
-        return datetime.isoformat(value.astimezone(UTC) if value.tzinfo else value, " ", "microseconds")
-    return format(value, "f") if isinstance(value, Decimal) else str(value).lower()
+        moment = value.astimezone(UTC) if value.tzinfo else value
+        return datetime.isoformat(moment, " ", "microseconds")
+    if isinstance(value, Decimal):
+        return format(value, "f")
+    return str(value).lower()
 
 
-def _of_dicts(rows: list[Any]) -> Table:
+def _read_dicts(rows: list[Any]) -> Table:
     if not all(isinstance(row, Mapping) for row in rows):
         raise ModelMismatchError("It returned a list whose items are not dicts. Return a dict for each row.")
-    rows = [{name: _bare(value) for name, value in row.items()} for row in rows]
+    rows = [{name: _unwrap(value) for name, value in row.items()} for row in rows]
     names = list(dict.fromkeys(name for row in rows for name in row))
-    columns = [
-        Column(str(name), _type_of(name, [row[name] for row in rows if row.get(name) is not None])) for name in names
-    ]
+    columns = []
+    for name in names:
+        values = [row[name] for row in rows if row.get(name) is not None]
+        columns.append(Column(str(name), _infer_column_type(name, values)))
     return columns, ([row.get(name) for name in names] for row in rows)
 
 
-def _bare(value: Any) -> Any:
-    """Without the wrappers that enums, pandas and numpy put on a plain value."""
+def _unwrap(value: Any) -> Any:
+    """Return a value without the wrapper that an enum, pandas or numpy has put on it."""
     kind = type(value)
     if isinstance(value, Enum):
         return value.value
     if kind.__name__ in ("NaTType", "NAType"):
         return None
-    return value.item() if kind.__module__ == "numpy" and value.ndim == 0 and value.dtype.kind in "biuf" else value
+    if kind.__module__ == "numpy" and value.ndim == 0 and value.dtype.kind in "biuf":
+        return value.item()
+    return value
 
 
-def _type_of(name: str, values: list[Any]) -> str:
-    """Empty if there are only NULLs."""
-    kinds = {_kind(value) for value in values}
-    if kinds == {"bigint"} and all(-(2**63) <= value < 2**63 for value in values):
+def _infer_column_type(name: str, values: list[Any]) -> str:
+    """Return the type that holds all of a column's values that are not NULL, or "" if there are none."""
+    types = {_infer_value_type(value) for value in values}
+    if not types:
+        return ""
+    if types == {"bigint"} and all(-(2**63) <= value < 2**63 for value in values):
         return "bigint"
-    if kinds and kinds <= {"bigint", "decimal"}:
-        return f"decimal({MAX_DIGITS},{max(0, *(-int(Decimal(value).as_tuple().exponent) for value in values))})"
-    if kinds == {"bigint", "double"}:
+    if types <= {"bigint", "decimal"}:
+        scale = max(-int(Decimal(value).as_tuple().exponent) for value in values)
+        return f"decimal({MAX_DIGITS},{max(scale, 0)})"
+    if types == {"bigint", "double"}:
         return "double"
-    if len(kinds) > 1 or None in kinds:
-        raise _unfit(name, " and ".join(sorted({type(value).__name__ for value in values})))
-    return next(iter(kinds), "") or ""
+    only_type = types.pop()
+    if types or only_type is None:
+        python_types = sorted({type(value).__name__ for value in values})
+        raise _make_type_error(name, " and ".join(python_types))
+    return only_type
 
 
-def _kind(value: Any) -> str | None:
+def _infer_value_type(value: Any) -> str | None:
     if isinstance(value, datetime):
         return "timestamptz" if value.tzinfo else "timestamp"
     if isinstance(value, Decimal):
         return "decimal" if value.is_finite() else None
-    return next((name for kind, name in _PLAIN.items() if isinstance(value, kind)), None)
+    for python_type, sql_type in _PYTHON_TYPES.items():
+        if isinstance(value, python_type):
+            return sql_type
+    return None
 
 
-def _of_arrow(returned: Any) -> Table:
-    if not any(
-        hasattr(returned, way) for way in ("__arrow_c_stream__", "__arrow_c_array__", "__dataframe__")
-    ) and not isinstance(returned, Mapping):
+def _read_arrow(returned: Any) -> Table:
+    """Read anything that pyarrow makes a table of, such as a data frame or a dict of columns."""
+    is_frame = any(hasattr(returned, protocol) for protocol in _ARROW_PROTOCOLS)
+    if not (is_frame or isinstance(returned, Mapping)):
         what = "nothing" if returned is None else f"a {type(returned).__name__}"
         raise ModelMismatchError(
             f"It returned {what}. Return an Arrow table, a data frame, a list of dicts or a query, or call ctx.skip()."
@@ -132,29 +167,36 @@ def _of_arrow(returned: Any) -> Table:
     except ImportError:
         raise ModelMismatchError("A data frame needs pyarrow. Install this package with its `python` extra.") from None
     if type(returned).__module__.startswith("pandas"):  # an index is a column only if it has a name
-        returned = pyarrow.Table.from_pandas(
-            returned, preserve_index=any(name is not None for name in returned.index.names)
-        )
+        has_named_index = any(name is not None for name in returned.index.names)
+        returned = pyarrow.Table.from_pandas(returned, preserve_index=has_named_index)
     table = pyarrow.table(returned)
-    columns = [Column(field.name, _arrow_type(field.name, field.type)) for field in table.schema]
-    batches = ([each.to_pylist() for each in batch.columns] for batch in table.to_batches(10_000))
-    return columns, (row for batch in batches for row in zip(*batch, strict=True))
+    columns = [Column(field.name, _convert_arrow_type(field.name, field.type)) for field in table.schema]
+    return columns, _iterate_rows(table.to_batches(10_000))
 
 
-def _arrow_type(name: str, kind: Any) -> str:
-    family = str(kind).partition("[")[0].partition("(")[0].partition("<")[0]
+def _iterate_rows(batches: Iterable[Any]) -> Iterator[Sequence[Any]]:
+    for batch in batches:
+        columns = [column.to_pylist() for column in batch.columns]
+        yield from zip(*columns, strict=True)
+
+
+def _convert_arrow_type(name: str, arrow_type: Any) -> str:
+    family = str(arrow_type).partition("[")[0].partition("(")[0].partition("<")[0]
+    if family == "null":
+        return ""
     if family == "dictionary":
-        return _arrow_type(name, kind.value_type)
+        return _convert_arrow_type(name, arrow_type.value_type)
     if family == "timestamp":
-        return "timestamptz" if kind.tz else "timestamp"
-    if family.startswith("decimal") and kind.precision <= MAX_DIGITS:
-        return f"decimal({kind.precision},{kind.scale})"
-    if found := next((ours for ours, theirs in _ARROW.items() if family in theirs), None):
-        return "" if family == "null" else found
-    raise _unfit(name, str(kind))
+        return "timestamptz" if arrow_type.tz else "timestamp"
+    if family.startswith("decimal") and arrow_type.precision <= MAX_DIGITS:
+        return f"decimal({arrow_type.precision},{arrow_type.scale})"
+    for sql_type, families in _ARROW_FAMILIES.items():
+        if family in families:
+            return sql_type
+    raise _make_type_error(name, str(arrow_type))
 
 
-def _unfit(name: str, kind: str) -> ModelMismatchError:
+def _make_type_error(name: str, kind: str) -> ModelMismatchError:
     return ModelMismatchError(
         f"Its column `{name}` holds {kind}. Make it one plain type: text, number, boolean, date or time."
     )

@@ -64,8 +64,8 @@ class Job:
         """Run the model's audits on the rows of a FROM, and raise if they may not be published."""
         if not self.work.audits:
             return
-        self.audited.extend(Auditor(self.warehouse, self.tx, rows, joining).results(self.work.audits))
-        if error := AuditError.of(self.audited):
+        self.audited.extend(Auditor(self.warehouse, self.tx, rows, joining).run(self.work.audits))
+        if error := AuditError.from_results(self.audited):
             raise error
 
     def columns(self, relation: Relation) -> tuple[Column, ...]:

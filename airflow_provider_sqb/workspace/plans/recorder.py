@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from airflow_provider_sqb.errors import StateMovedError
-from airflow_provider_sqb.execution.checkpoint.findings import foreseen_findings
+from airflow_provider_sqb.execution.checkpoint.findings import guess_findings
 from airflow_provider_sqb.execution.checkpoint.progress import settle
 from airflow_provider_sqb.execution.commit import check_version, commit_plan, start_offline
 from airflow_provider_sqb.execution.start import start
@@ -44,7 +44,7 @@ class Recorder:
             findings = None
             if self._connections.offline:
                 type_guesses = self._planner.guess_types(draft)
-                findings = [foreseen_findings(step.name, draft, type_guesses) for step in plan.models]
+                findings = [guess_findings(step.name, draft, type_guesses) for step in plan.models]
             return commit_plan(backend, plan, findings, expect_version)
 
     def replan(self, plan: Plan) -> Plan:
