@@ -33,6 +33,7 @@ def test_airflow_does_not_take_the_shops_python_for_dags():
     assert {Path(path).parent for path in list_py_file_paths(EXAMPLES)} == {EXAMPLES}
 
 
+@pytest.mark.thorough
 def test_a_load_refreshes_the_shop_by_its_asset_or_by_a_watcher(runner, dags):
     def scheduled_on(dag_id):
         condition = dags[dag_id].timetable.asset_condition

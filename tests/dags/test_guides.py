@@ -53,6 +53,7 @@ def test_the_quick_start(reader):
     assert not Workspace().plan().models
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda path: path.stem)
 def test_a_guide(reader, guide, request):
     airflow = reader.programs["airflow"]

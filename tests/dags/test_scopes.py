@@ -57,7 +57,7 @@ def test_the_factory_speaks_the_selector_language(project):
 
 
 @pytest.mark.airflow
-@pytest.mark.any_engine
+@pytest.mark.thorough
 def test_two_dags_that_share_a_project_stay_coherent(runner, each_project):
     project = each_project
     project.write(c="MODEL (tags [late]); select b.n + d.n as n from b, d")

@@ -155,7 +155,7 @@ def assert_cancelled(run, project):
     assert project.rows("d") == [2]
 
 
-@pytest.mark.any_engine
+@pytest.mark.thorough
 def test_a_timeout_cancels_the_statement(runner, each_project):
     make_endless(each_project)
     dag = runner.load("dag = SqbDag(ID, project_dir=PROJECT, select='d')", each_project)
