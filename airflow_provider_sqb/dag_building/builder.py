@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 from airflow.sdk import BaseOperator, Param, TaskGroup, TriggerRule, get_parsing_context
+from msgspec import Struct
 
 from airflow_provider_sqb.dag_building.model_tasks import ModelTasks, wire
 from airflow_provider_sqb.dag_building.project_part import ProjectPart
@@ -32,8 +32,7 @@ _FORM = {
 }
 
 
-@dataclass(frozen=True, kw_only=True)
-class GroupBuilder:
+class GroupBuilder(Struct, frozen=True, kw_only=True):
     """Fills a DAG's root group, or an `SqbTaskGroup`. The fields after `part` are `SqbDag`'s arguments."""
 
     group: TaskGroup

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import TriggerRule
+from msgspec import Struct
 
 from airflow_provider_sqb.dag_building.docs import compute_code_limit, write_model_doc
 from airflow_provider_sqb.dag_building.layout import Slot, lay_out
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.assets.project import ProjectAssets
 
 
-@dataclass(frozen=True, kw_only=True)
-class ModelTasks:
+class ModelTasks(Struct, frozen=True, kw_only=True, dict=True):
     """Adds the models' tasks to a group."""
 
     group: TaskGroup

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from airflow_provider_sqb.assets.project import ProjectAssets
 from airflow_provider_sqb.errors import UsageError
@@ -14,8 +15,7 @@ from airflow_provider_sqb.plan.request import Scope
 from airflow_provider_sqb.task_runtime.selection import Selectors, read_selectors
 
 
-@dataclass(frozen=True, kw_only=True)
-class ProjectPart:
+class ProjectPart(Struct, frozen=True, kw_only=True, dict=True):
     """A project, where it is built, and which of its models. The fields are `SqbDag`'s arguments."""
 
     project_dir: Path

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseOperator
 from airflow.sdk.exceptions import AirflowException, AirflowFailException
+from msgspec import Struct
 
 from airflow_provider_sqb.assets.project import ModelAsset, ProjectAssets
 from airflow_provider_sqb.errors import SqbError, TransientError
@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     from airflow_provider_sqb.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class DeclaredAssets:
+class DeclaredAssets(Struct, frozen=True):
     """What a task's inlets and outlets are made from."""
 
     project: ProjectAssets
