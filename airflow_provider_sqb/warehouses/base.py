@@ -19,41 +19,48 @@ OwnViews = Callable[[Relation], str | None]
 
 
 class Warehouse(Database):
-    """Wherever a method takes an `axis`, it is how a partitioned model's table is to be laid out."""
+    """A database that models are built in.
+
+    Wherever a method takes an `axis`, it is how a partitioned model's table is to be laid out. `found` is the kind of
+    relation that has the name now, if any.
+    """
 
     sql: Statements
     holds_state = True
     """Whether state can live in it, and so commit with a step's rows."""
     metadata_may_scan = True
-    """Whether `glance` may read the whole table, which a user who chose a cheaper snapshot must be spared."""
+    """Whether `observe_metadata` may read the whole table, which a user who chose a cheaper snapshot must be spared."""
 
     @property
     def address(self) -> tuple[str, ...]:
         """What tells this warehouse from another of its kind. It holds no secret."""
         url = self.engine.url
-        return tuple(str(part) for part in (url.host, url.port, (url.database or "").partition("/")[0]) if part)
+        database = (url.database or "").partition("/")[0]
+        return tuple(str(part) for part in (url.host, url.port, database) if part)
 
     def opening(self) -> AbstractContextManager[None]:
-        """Around other work, while it is held. An engine may open itself meanwhile."""
+        """Return a context for other work while connected, during which an engine may open itself."""
         return nullcontext()
 
     def for_reading(self) -> "Warehouse":
-        """Itself, unless it is a file that opening would create. Then an empty one stands in."""
+        """Return this warehouse, or an empty stand-in if it is a file that opening would create."""
         return self
 
     def confirm(self, tx: Transaction) -> None:
-        """At the end of a step's transaction. Raises `ConflictError` if what it read cannot be trusted."""
+        """Raise `ConflictError`, at the end of a step's transaction, if what it read cannot be trusted."""
 
     def abort(self, tag: str) -> None:
-        """Stops the statements of a dead worker's transaction, on an engine that would let them finish."""
+        """Stop the statements of a dead worker's transaction, on an engine that would let them finish."""
 
     def make_schemas(self, tx: Transaction, schemas: set[str]) -> None:
+        """Create those of the schemas that do not exist."""
         present = set(map(self.sql.traits.fold, self.schemas(tx)))
         for schema in sorted(schemas):
             if self.sql.traits.fold(schema) not in present:
                 tx.write(self.sql.create_schema(schema))
 
     def has_table(self, tx: Transaction, relation: Relation) -> bool:
+        """Return whether a table or view of this name exists."""
         return bool(self.catalog(tx, [relation]))
 
     def replace(
@@ -66,8 +73,11 @@ class Warehouse(Database):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> int | None:
-        """Makes a relation hold a query's result, keeping its grants and the views on it. Returns the rows."""
-        return [tx.write(sql) for sql in self.sql.replace(kind, relation, query, found, True, axis)][-1]
+        """Make a relation hold a query's result, keeping its grants and the views on it. Return the row count."""
+        rows = None
+        for statement in self.sql.replace(kind, relation, query, found, reshaped=True, axis=axis):
+            rows = tx.write(statement)
+        return rows
 
     def swap_in(
         self,
@@ -78,28 +88,31 @@ class Warehouse(Database):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> None:
-        """Like `replace`, for rows that wait in another table, which goes."""
-        for statement in self.sql.swap_in(relation, built, found, True, axis):
+        """Make a table hold the rows that wait in `built`, which goes. It keeps what `replace` keeps."""
+        for statement in self.sql.swap_in(relation, built, found, reshaped=True, axis=axis):
             tx.write(statement)
 
     def move(self, tx: Transaction, kind: Kind, old: Relation, new: Relation) -> None:
+        """Give a relation another name or schema."""
         for statement in self.sql.move(kind, old, new):
             tx.write(statement)
 
     def drop_function(self, tx: Transaction, function: Relation) -> None:
+        """Drop a function, on an engine that stores them."""
         if self.sql.stores_functions:
             tx.write(self.sql.drop("function", function))
 
     def drop_view(self, tx: Transaction, view: Relation) -> bool:
-        """False if it stays, on an engine that drops no view which others read."""
+        """Drop a view. Return False if it stays, on an engine that drops no view which others read."""
         tx.write(self.sql.drop("view", view))
         return True
 
     def stage(self, tx: Transaction, table: Relation, query: str) -> int | None:
-        """Puts a query's rows in a table that only this step reads, in place of any that an earlier try left."""
+        """Put a query's rows in a table that only this step reads, in place of any that an earlier try left."""
         return tx.write(self.sql.stage(table, query))
 
     def upsert(self, tx: Transaction, upsert: Upsert) -> None:
+        """Write staged rows into a table, in place of those that they replace."""
         for statement in self.sql.upsert(upsert):
             tx.write(statement)
 
@@ -113,59 +126,64 @@ class Warehouse(Database):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> None:
-        """Changes the columns of a table that keeps its rows."""
+        """Change the columns of a table that keeps its rows."""
         for statement in self.sql.alter(table, added, removed, retyped):
             tx.write(statement)
 
     def leftover_tables(self, relation: Relation) -> list[Relation]:
-        """The tables that a failed or killed write of a relation can leave behind."""
+        """Return the tables that a failed or killed write of a relation can leave behind."""
         return []
 
     def index(self, tx: Transaction, table: Relation, keys: Sequence[Sequence[str]]) -> None:
-        """Makes look-ups by each list of columns quick, on an engine that needs it."""
+        """Make look-ups by each list of columns quick, on an engine that needs it."""
 
     def files(self, tx: Transaction, pattern: str) -> list[str] | None:
-        """The local files that a query reads by this name. None if they are not local."""
+        """Return the local files that a query reads by this name, or None if they are not local."""
         return None
 
     def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
+        """Run the statement that creates a function, in place of any that has its name."""
         tx.write(create)
 
     def observe_metadata(
         self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
     ) -> MetadataSnapshot | None:
-        """A snapshot from metadata alone. None if there is none to be had, so that the rows must be scanned."""
+        """Return a snapshot from metadata alone, or None if there is none and the rows must be scanned."""
         return None
 
     @abstractmethod
-    def schemas(self, tx: Transaction) -> set[str]: ...
+    def schemas(self, tx: Transaction) -> set[str]:
+        """Return the names of the schemas that exist."""
 
     @abstractmethod
     def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
-        """Those of the relations that exist, in one batched read."""
+        """Return those of the relations that exist, in one batched read."""
 
     @abstractmethod
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
-        """Of one relation that exists."""
+        """Return the columns of a relation that exists."""
 
     @abstractmethod
     def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
-        """A query's columns, without running it. None if it is not valid, which leaves the transaction usable."""
+        """Return a query's columns without running it, or None if it is not valid. The transaction stays usable."""
 
     @abstractmethod
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
-        """Those of the names that are functions, in any schema."""
+        """Return those of the names that are functions, in any schema."""
 
     @abstractmethod
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
-        """Those of the functions that exist, and perhaps others."""
+        """Return those of the functions that exist, and perhaps others."""
 
     @abstractmethod
     def staged(
         self, tx: Transaction, columns: Sequence[Column], rows: Rows, beside: Relation
     ) -> AbstractContextManager[str]:
-        """Loads rows of text in bulk, on their way to `beside`, and gives a query that reads them with their types."""
+        """Load rows of text in bulk, on their way to `beside`, and give a query that reads them with their types."""
 
     @abstractmethod
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
-        """An integer over the row `sqb_row`, whose sum cannot overflow. With `stored`, any write may change it."""
+        """Return an expression that hashes the row `sqb_row` to an integer whose sum cannot overflow.
+
+        With `stored`, any write of the row may change the hash.
+        """

@@ -20,32 +20,47 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
 class RemoteStatements(Statements):
+    """The statements of an engine on which each one commits by itself."""
+
     transactional = False
     rigid_views = True
     lays_out = True
 
     def stage_for(self, relation: Relation) -> Relation:
-        """Always the same, so that the next try clears away what a killed one left."""
+        """Return a relation's staging table. It is always the same, so the next try clears what a killed one left."""
         return Relation(relation.schema, f"sqb_stage_{digest(relation)}")
 
     def stage(self, table: Relation, query: str) -> str:
+        """Return a statement that stages rows in an ordinary table, in place of any that has its name."""
         return self.create("table", table, query, replace=True)
 
     def upsert(self, upsert: Upsert) -> list[str]:
-        return [in_one_merge(self, upsert)] if upsert.columns else in_steps(self, upsert)
+        """Return one MERGE, or several statements if the columns are not known."""
+        if upsert.columns:
+            return [in_one_merge(self, upsert)]
+        return in_steps(self, upsert)
 
     def gap_in_upsert(self, upsert: Upsert) -> str | None:
-        return None if upsert.columns else "its columns are not known, so old rows are deleted before new ones land"
+        """Return why an upsert is not atomic, or None if it is one MERGE."""
+        if upsert.columns:
+            return None
+        return "its columns are not known, so old rows are deleted before new ones land"
 
     def gap_in_replace(self, kind: Kind, found: Kind | None, reshaped: bool) -> str | None:
-        return f"its {found} is dropped before the {kind} is made" if found and found != kind else None
+        """Return why replacing a relation is not atomic, or None if it keeps its kind."""
+        if found and found != kind:
+            return f"its {found} is dropped before the {kind} is made"
+        return None
 
     def alter(
         self, table: Relation, added: Sequence[Column], removed: Sequence[Column], retyped: Sequence[Column]
     ) -> list[str]:
-        return super().alter(table, [Column(c.name, self.type(c.type)) for c in added], removed, retyped)
+        """Return statements that change a table's columns, with the added types spelled as in a cast."""
+        added = [Column(column.name, self.type(column.type)) for column in added]
+        return super().alter(table, added, removed, retyped)
 
     def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
+        """Return one rename, which may cross schemas."""
         return [f"ALTER {kind.upper()} {self.relation(old)} RENAME TO {self.relation(new)}"]
 
     def swap_in(
@@ -56,6 +71,8 @@ class RemoteStatements(Statements):
 
 
 class RemoteWarehouse(Warehouse):
+    """A warehouse with no transaction around a step, and so with its state elsewhere."""
+
     holds_state = False
 
     def __init__(self, engine: Engine, root: Path) -> None:
@@ -64,6 +81,7 @@ class RemoteWarehouse(Warehouse):
             event.listen(engine, "before_cursor_execute", _note_cursor)
 
     def interrupt(self, tx: Transaction) -> None:
+        """Cancel the statement that is running."""
         running_cursor(tx).cancel()
 
     def replace(
@@ -76,7 +94,7 @@ class RemoteWarehouse(Warehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> int | None:
-        """A view gives way to a table only once that table's rows are known to compute."""
+        """Make a relation hold a query's result. A view gives way to a table only once its rows have computed."""
         if found != "view" or kind != "table":
             return super().replace(tx, kind, relation, query, found, own, axis)
         aside = self.sql.stage_for(self.sql.stage_for(relation))
@@ -94,7 +112,7 @@ class RemoteWarehouse(Warehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> None:
-        """A copy, since a reader could find no table between two renames."""
+        """Copy the rows of `built` and drop it, since a reader could find no table between two renames."""
         self.replace(tx, "table", relation, self.sql.all_of(built), found, own, axis)
         tx.write(self.sql.drop("table", built))
 
@@ -108,27 +126,39 @@ class RemoteWarehouse(Warehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> None:
-        """These engines change only a few types in place, so a new type has the table written again."""
+        """Change a table's columns. These engines change few types in place, so a new type rewrites the table."""
         if not retyped:
             super().alter(tx, table, added, removed, (), own)
             return
-        sql, fold = self.sql, self.sql.traits.fold
-        types, gone = {fold(c.name): c.type for c in retyped}, {fold(column.name) for column in removed}
-        kept = [column.name for column in self.columns(tx, table) if fold(column.name) not in gone]
-        columns = [(sql.cast(sql.name(n), types[fold(n)]) if fold(n) in types else sql.name(n), n) for n in kept]
-        columns += ((sql.cast("NULL", column.type), column.name) for column in added)
-        listed = ", ".join(f"{value} AS {sql.name(name)}" for value, name in columns)
-        self.replace(tx, "table", table, f"SELECT {listed} FROM {sql.relation(table)}", "table", own, axis)
+        sql = self.sql
+        fold = sql.traits.fold
+        new_types = {fold(column.name): column.type for column in retyped}
+        removed_names = {fold(column.name) for column in removed}
+        selected = []
+        for column in self.columns(tx, table):
+            folded = fold(column.name)
+            if folded in removed_names:
+                continue
+            name = sql.name(column.name)
+            value = sql.cast(name, new_types[folded]) if folded in new_types else name
+            selected.append(f"{value} AS {name}")
+        for column in added:
+            selected.append(f"{sql.cast('NULL', column.type)} AS {sql.name(column.name)}")
+        query = f"SELECT {', '.join(selected)} FROM {sql.relation(table)}"
+        self.replace(tx, "table", table, query, "table", own, axis)
 
     def leftover_tables(self, relation: Relation) -> list[Relation]:
+        """Return the staging tables of a relation: for its rows, for replacing a view, and for loading values."""
         stage = self.sql.stage_for(relation)
         return [stage, self.sql.stage_for(stage), values.stage_for(self.sql, relation)]
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
+        """Return no functions, unless an engine knows how to look them up."""
         return {}
 
     @contextmanager
     def staged(self, tx: Transaction, columns: Sequence[Column], rows: Rows, beside: Relation) -> Iterator[str]:
+        """Insert rows of text into a staging table, give a query that reads them, and then drop the table."""
         table = values.stage_for(self.sql, beside)
         for statement in values.filling(self.sql, table, len(columns), rows):
             tx.write(statement, quietly=True)
@@ -137,7 +167,7 @@ class RemoteWarehouse(Warehouse):
 
 
 def running_cursor(tx: Transaction) -> Any:
-    """The driver's cursor of the latest statement."""
+    """Return the driver's cursor of the latest statement."""
     return tx.connection.info["sqb_cursor"]
 
 

@@ -10,6 +10,11 @@ from airflow_provider_sqb.relation import Relation
 
 
 class Expressions:
+    """Writes the parts of statements for one engine.
+
+    Wherever a method takes `reported`, it is a column's type as the catalog reports it.
+    """
+
     dialect: ClassVar[str]
     quote: ClassVar[str] = '"'
     types: ClassVar[Mapping[Kind, str]] = {
@@ -24,10 +29,14 @@ class Expressions:
     """Beyond any real date, or as near as the engine's dates go."""
 
     def name(self, name: str) -> str:
-        """A plain one is spared the import of sqlglot, which is a tenth of a quiet plan."""
-        return f"{self.quote}{name}{self.quote}" if name.isidentifier() else _quoted(name, self.dialect)
+        """Return a name in quotes."""
+        # A plain name is spared the import of sqlglot, which is a tenth of a quiet plan.
+        if name.isidentifier():
+            return f"{self.quote}{name}{self.quote}"
+        return _quote(name, self.dialect)
 
     def relation(self, relation: Relation) -> str:
+        """Return a relation's full name, with each part in quotes."""
         return ".".join(map(self.name, relation.parts))
 
     def into(self, table: Relation, columns: Sequence[str]) -> str:
@@ -37,71 +46,81 @@ class Expressions:
         return f"{self.relation(table)} ({', '.join(map(self.name, columns))})"
 
     def pinned(self, relation: str, version: str) -> str:
-        """A table as one of its snapshots has it. An alias may follow."""
+        """Return what reads a table as one of its snapshots has it. An alias may follow."""
         raise NotImplementedError(f"{self.dialect} has no snapshots to pin a read to")
 
     def literal(self, text: str) -> str:
+        """Return text as a string constant."""
         from sqlglot import exp
 
         return exp.Literal.string(text).sql(self.dialect)
 
     def type(self, reported: str) -> str:
-        """A column's type as the catalog reports it, for a cast."""
+        """Return a reported type as a cast may name it."""
         return reported.partition(" COLLATE ")[0]
 
     def cast(self, value: str, reported: str) -> str:
+        """Return a cast of a value to a reported type."""
         return f"CAST({value} AS {self.type(reported)})"
 
     def constant(self, text: str, kind: Kind) -> str:
-        """Of a date or a time in ISO form and UTC, or of a partition's key."""
-        return f"{self.types[kind]} '{text}{'+00' if kind == 'zoned' else ''}'"
+        """Return a typed constant for a date or a time in ISO form and UTC, or for a partition's key."""
+        offset = "+00" if kind == "zoned" else ""
+        return f"{self.types[kind]} '{text}{offset}'"
 
     def text(self, value: str, kind: Kind | None) -> str:
-        """A value with all of its digits, and a date or a time in ISO form. `from_text` reads it back."""
+        """Return a value as text, with all of its digits, and dates and times in ISO form. `from_text` reads it."""
         return f"CAST({value} AS {self.types['text']})"
 
     def any_text(self, value: str, reported: str) -> str:
-        """Of a value of any type, equal just if the values are."""
+        """Return a value of any type as text. Two such texts are equal just if the values are."""
         return self.text(value, kind_of(reported))
 
     def from_text(self, text: str, kind: Kind | None, reported: str) -> str:
-        return self.cast(self.literal(text), self.types["text"] if kind == "text" else reported)
+        """Return an expression for the value that `Expressions.text` wrote as this text."""
+        target = self.types["text"] if kind == "text" else reported
+        return self.cast(self.literal(text), target)
 
     def cell(self, text: str, kind: SeedType) -> str:
-        """A seed's value, from an expression for its text."""
+        """Return a seed's value, given an expression for its text."""
         return f"CAST({text} AS {kind})"
 
     def same(self, one: str, other: str) -> str:
-        """Equality under which NULL matches NULL."""
+        """Return a test of equality under which NULL matches NULL."""
         return f"{one} IS NOT DISTINCT FROM {other}"
 
     def survives(self, value: str, reported: str, stored: str) -> str:
-        """A test that a value is neither rounded nor cut by a column of another type."""
-        return self.same(self.cast(self.cast(value, stored), reported), value)
+        """Return a test that a value is neither rounded nor cut by a column of the type `stored`."""
+        round_trip = self.cast(self.cast(value, stored), reported)
+        return self.same(round_trip, value)
 
     def modulo(self, value: str, divisor: int) -> str:
+        """Return the remainder of a division."""
         return f"({value} % {divisor})"
 
     def prefix(self, value: str, length: int) -> str:
+        """Return the first characters of a text."""
         return f"left({value}, {length})"
 
     def truncated(self, value: str, axis: Axis) -> str:
-        """The start of a time's partition, on the wall clock of the axis. Weeks start on Monday."""
+        """Return the start of a time's partition, on the wall clock of the axis. Weeks start on Monday."""
         if axis.timezone != "UTC":
             value = f"(CAST({value} AS TIMESTAMPTZ) AT TIME ZONE {self.literal(axis.timezone)})"
         return f"date_trunc('{axis.grain}', {value})"
 
     def earlier(self, value: str, seconds: int, kind: Kind) -> str:
-        """It need not be of the same kind, as long as it compares with it."""
+        """Return a date or a time less some seconds. The result may be of another kind that compares with it."""
         return f"({value} - INTERVAL '{seconds} seconds')"
 
     def just_after(self, value: str, kind: Kind) -> str:
-        """The next date, number or microsecond."""
-        return f"({value} + 1)" if kind in ("date", "number") else f"({value} + INTERVAL '1 microsecond')"
+        """Return the next date, number or microsecond."""
+        if kind in ("date", "number"):
+            return f"({value} + 1)"
+        return f"({value} + INTERVAL '1 microsecond')"
 
 
 @lru_cache(maxsize=1 << 16)
-def _quoted(name: str, dialect: str) -> str:
+def _quote(name: str, dialect: str) -> str:
     from sqlglot import exp
 
     return exp.to_identifier(name, quoted=True).sql(dialect)

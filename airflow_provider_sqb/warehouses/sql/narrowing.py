@@ -11,46 +11,61 @@ from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 def placeholder(bound: str) -> str:
-    """What stands in a rendered query for `cursor_start`, `cursor_end`, `start_ds` or `end_ds`."""
+    """Return what stands in a rendered query for `cursor_start`, `cursor_end`, `start_ds` or `end_ds`."""
     return f"'<sqb bound: {bound}>'"
 
 
 def has_bounds(query: str) -> bool:
+    """Return whether a rendered query holds a placeholder for a bound."""
     return "'<sqb bound: " in query
 
 
 def filtered(query: str, test: str) -> str:
+    """Return a query for those rows of another that pass a test."""
     return f"SELECT * FROM (\n{query}\n) AS sqb_rows WHERE {test}"
 
 
-def _bounded(query: str, **bounds: str) -> str:
-    """In one pass, since a cursor's value may itself look like a placeholder."""
-    return re.sub(placeholder(r"(\w+)"), lambda found: bounds.get(found[1], found[0]), query)
+def _fill_bounds(query: str, bounds: dict[str, str]) -> str:
+    """Replace the placeholders in one pass, since a cursor's value may itself look like one."""
+    return re.sub(placeholder(r"(\w+)"), lambda match: bounds.get(match[1], match[0]), query)
 
 
-def _range_bounds(sql: Statements, axis: Axis, spans: Spans) -> dict[str, str]:
-    start, end = (-OPEN, OPEN) if spans.null or not spans.ranges else (spans.ranges[0][0], spans.ranges[-1][1])
-    first = "0001-01-01" if start == -OPEN else axis.wall(start).date().isoformat()
-    last = "9999-12-31" if end == OPEN else axis.wall(end - 1).date().isoformat()
+def _make_range_bounds(sql: Statements, axis: Axis, spans: Spans) -> dict[str, str]:
+    """Return the four bounds of the one range that holds all of the spans."""
+    start = -OPEN
+    end = OPEN
+    if spans.ranges and not spans.null:
+        start = spans.ranges[0][0]
+        end = spans.ranges[-1][1]
+    first_day = "0001-01-01" if start == -OPEN else axis.wall(start).date().isoformat()
+    last_day = "9999-12-31" if end == OPEN else axis.wall(end - 1).date().isoformat()
     kind: Kind = "text" if axis.kind == "text" else "date"
     return {
         "cursor_start": ranges.value(sql, start, axis),
         "cursor_end": ranges.value(sql, end, axis),
-        "start_ds": sql.constant(first, kind),
-        "end_ds": sql.constant(last, kind),
+        "start_ds": sql.constant(first_day, kind),
+        "end_ds": sql.constant(last_day, kind),
     }
 
 
 def partition_query(sql: Statements, query: str, axis: Axis, spans: Spans) -> str:
-    query = _bounded(query, **_range_bounds(sql, axis, spans))
-    return query if spans == EVERYTHING else filtered(query, ranges.within(sql, axis, spans))
+    """Return a model's query, narrowed to some partitions and with its bounds filled in."""
+    query = _fill_bounds(query, _make_range_bounds(sql, axis, spans))
+    if spans == EVERYTHING:
+        return query
+    return filtered(query, ranges.within(sql, axis, spans))
 
 
 def lowest_high(sql: Statements, inputs: Sequence[tuple[str, str]]) -> str | None:
-    """The lowest of the highest values of some columns, each with its FROM. NULL while any of them is empty."""
+    """Return a subquery for the lowest of the highest values of some columns, or None if there are no columns.
+
+    Each input is a FROM and a column. The subquery gives NULL while any of them is empty.
+    """
+    if not inputs:
+        return None
     highs = " UNION ALL ".join(f"SELECT max({sql.name(column)}) AS high FROM {source}" for source, column in inputs)
     lowest = "CASE WHEN count(high) = count(*) THEN min(high) END"
-    return f"(SELECT {lowest} FROM ({highs}) AS sqb_highs)" if highs else None
+    return f"(SELECT {lowest} FROM ({highs}) AS sqb_highs)"
 
 
 @dataclass(frozen=True)
@@ -77,42 +92,53 @@ class CursorRange:
         return self.sql.earlier(self.high, self.back, self.axis.kind)
 
     def test(self, *, new: bool = True) -> str:
-        column, terms = self.sql.name(self.axis.column), []
+        """Return a test for the rows in the range. Without `new`, it passes only the replayed rows."""
+        column = self.sql.name(self.axis.column)
+        alternatives = []
         if new:
-            terms.append(
-                f"{column} {'>' if self.exclusive else '>='} {self._start}" if self._start else f"{column} IS NOT NULL"
-            )
+            alternatives.append(self._test_new(column))
         if self.replay:
-            terms.append(ranges.within(self.sql, self.axis, self.replay))
-        limits = [f"{column} <= {self.cap}"] if self.cap else []
-        limits += [ranges.within(self.sql, self.axis, ~self.keeps)] if self.keeps else []
-        return " AND ".join(f"({test})" for test in (ranges.any_of(terms), *limits)) if limits else ranges.any_of(terms)
+            alternatives.append(ranges.within(self.sql, self.axis, self.replay))
+        wanted = ranges.any_of(alternatives)
+        limits = []
+        if self.cap:
+            limits.append(f"{column} <= {self.cap}")
+        if self.keeps:
+            limits.append(ranges.within(self.sql, self.axis, ~self.keeps))
+        if not limits:
+            return wanted
+        return " AND ".join(f"({test})" for test in (wanted, *limits))
+
+    def _test_new(self, column: str) -> str:
+        if not self._start:
+            return f"{column} IS NOT NULL"
+        operator = ">" if self.exclusive else ">="
+        return f"{column} {operator} {self._start}"
 
     def query(self, query: str) -> str:
-        query = _bounded(query, **self._bounds()) if has_bounds(query) else query
+        """Return a model's query, narrowed to the range and with its bounds filled in."""
+        if has_bounds(query):
+            query = _fill_bounds(query, self._make_bounds())
         if self.high is None and self.cap is None:
             return query
         return filtered(query, f"({self.test()}) OR {self.sql.name(self.axis.column)} IS NULL")
 
-    def _bounds(self) -> dict[str, str]:
-        bounds, kind = _range_bounds(self.sql, self.axis, EVERYTHING), self.sql.types.get(self.axis.kind)
-
-        def typed(value: str, as_type: str | None = kind) -> str:
-            return f"CAST({value} AS {as_type})" if as_type else value
-
+    def _make_bounds(self) -> dict[str, str]:
+        bounds = _make_range_bounds(self.sql, self.axis, EVERYTHING)
         if start := self._start:
-            start = (
-                f"least({start}, {ranges.value(self.sql, self.replay.ranges[0][0], self.axis)})"
-                if self.replay.ranges
-                else start
-            )
-            bounds |= {"cursor_start": typed(start), "start_ds": typed(start, "DATE")}
+            if self.replay.ranges:
+                replay_start = ranges.value(self.sql, self.replay.ranges[0][0], self.axis)
+                start = f"least({start}, {replay_start})"
+            bounds["cursor_start"] = self._cast_to_axis(start)
+            bounds["start_ds"] = f"CAST({start} AS DATE)"
         if self.cap and self.axis.kind != "text":
-            bounds |= {
-                "cursor_end": self.sql.just_after(typed(self.cap), self.axis.kind),
-                "end_ds": typed(self.cap, "DATE"),
-            }
+            bounds["cursor_end"] = self.sql.just_after(self._cast_to_axis(self.cap), self.axis.kind)
+            bounds["end_ds"] = f"CAST({self.cap} AS DATE)"
         return bounds
+
+    def _cast_to_axis(self, value: str) -> str:
+        axis_type = self.sql.types.get(self.axis.kind)
+        return f"CAST({value} AS {axis_type})" if axis_type else value
 
 
 class MaybeEmptyRange(CursorRange):
@@ -123,14 +149,15 @@ class MaybeEmptyRange(CursorRange):
         return CursorRange(self.sql, self.axis, self.cap, keeps=self.keeps)
 
     def test(self, *, new: bool = True) -> str:
+        """Return a test for the rows in the range, or for those of a first build if the table is empty."""
         usual = super().test(new=new)
         if not new:
             return usual
         return f"({usual}) OR ({self.high} IS NULL AND {self._first_build.test()})"
 
-    def _bounds(self) -> dict[str, str]:
-        bounds = super()._bounds()
-        first = self._first_build._bounds()
+    def _make_bounds(self) -> dict[str, str]:
+        bounds = super()._make_bounds()
+        first = self._first_build._make_bounds()
         for name in ("cursor_start", "start_ds"):
             bounds[name] = f"coalesce({bounds[name]}, {first[name]})"
         return bounds

@@ -14,7 +14,11 @@ from airflow_provider_sqb.warehouses.sql.upsert import Upsert, in_steps
 
 
 class Statements(Expressions):
-    """Wherever a method takes an `axis`, it is how a partitioned model's table is to be laid out."""
+    """Writes the statements of one engine.
+
+    Wherever a method takes an `axis`, it is how a partitioned model's table is to be laid out. `found` is the kind of
+    relation that has the name now, if any.
+    """
 
     transactional: ClassVar[bool] = True
     """Whether the statements of a step commit together."""
@@ -35,52 +39,62 @@ class Statements(Expressions):
     traits: ClassVar[Traits] = Traits()
 
     def all_of(self, relation: Relation) -> str:
+        """Return a query for all rows and columns of a relation."""
         return f"SELECT * FROM {self.relation(relation)}"
 
     def drop_schema(self, schema: str) -> str:
+        """Return a statement that drops a schema if it exists."""
         return f"DROP SCHEMA IF EXISTS {self.name(schema)}"
 
     def create_schema(self, schema: str) -> str:
+        """Return a statement that creates a schema unless it exists."""
         return f"CREATE SCHEMA IF NOT EXISTS {self.name(schema)}"
 
     def create(
         self, kind: Kind, relation: Relation, query: str, *, replace: bool = False, axis: Axis | None = None
     ) -> str:
-        return f"CREATE {'OR REPLACE ' * replace}{kind.upper()} {self.relation(relation)} AS\n{query}"
+        """Return a statement that creates a table or view from a query."""
+        verb = "CREATE OR REPLACE" if replace else "CREATE"
+        return f"{verb} {kind.upper()} {self.relation(relation)} AS\n{query}"
 
     def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
+        """Return a statement that creates or replaces a SQL function."""
         raise NotImplementedError
 
     def typed(self, signature: Signature, body: str) -> str:
-        """A function's body with its declared names and types, which so hold on every engine."""
+        """Return a function's body cast to its declared names and types, so that those hold on every engine."""
         if signature.returns:
             return f"CAST((\n{body}\n) AS {signature.returns})"
-        names = [self.name(name) for name, _ in signature.columns]
-        casts = (
-            f"CAST(sqb_body.{name} AS {kind}) AS {name}"
-            for name, (_, kind) in zip(names, signature.columns, strict=True)
-        )
+        names = []
+        casts = []
+        for column, column_type in signature.columns:
+            name = self.name(column)
+            names.append(name)
+            casts.append(f"CAST(sqb_body.{name} AS {column_type}) AS {name}")
         return f"SELECT {', '.join(casts)} FROM (\n{body}\n) AS sqb_body({', '.join(names)})"
 
     def stage_for(self, relation: Relation) -> Relation:
-        """Where rows wait on their way into a relation."""
+        """Return the table where rows wait on their way into a relation."""
         raise NotImplementedError
 
     def stage(self, table: Relation, query: str) -> str:
+        """Return a statement that puts a query's rows in a staging table."""
         return f"CREATE TEMPORARY TABLE {self.name(table.name)} AS\n{query}"
 
     def upsert(self, upsert: Upsert) -> list[str]:
+        """Return statements that write staged rows into a table, in place of those that they replace."""
         return in_steps(self, upsert)
 
     def gap_in_upsert(self, upsert: Upsert) -> str | None:
-        """What a reader could see in the middle of it. None if it is atomic."""
+        """Return why an upsert is not atomic for readers, or None if it is."""
         return None
 
     def gap_in_replace(self, kind: Kind, found: Kind | None, reshaped: bool) -> str | None:
-        """Likewise."""
+        """Return why replacing a relation is not atomic for readers, or None if it is."""
         return None
 
     def retype(self, table: Relation, column: Column) -> str:
+        """Return a statement that gives a column another type, and casts its values."""
         name = self.name(column.name)
         alter = f"ALTER TABLE {self.relation(table)} ALTER COLUMN {name}"
         return f"{alter} TYPE {column.type} USING {self.cast(name, column.type)}"
@@ -88,25 +102,27 @@ class Statements(Expressions):
     def alter(
         self, table: Relation, added: Sequence[Column], removed: Sequence[Column], retyped: Sequence[Column]
     ) -> list[str]:
+        """Return statements that add, drop and retype a table's columns, in that order."""
         alter = f"ALTER TABLE {self.relation(table)}"
-        return [
-            *(f"{alter} ADD COLUMN {self.name(column.name)} {column.type}" for column in added),
-            *(f"{alter} DROP COLUMN {self.name(column.name)}" for column in removed),
-            *(self.retype(table, column) for column in retyped),
-        ]
+        statements = [f"{alter} ADD COLUMN {self.name(column.name)} {column.type}" for column in added]
+        statements += [f"{alter} DROP COLUMN {self.name(column.name)}" for column in removed]
+        statements += [self.retype(table, column) for column in retyped]
+        return statements
 
     def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
+        """Return statements that give a relation another name. A move to another schema is a copy."""
         if old.schema == new.schema:
             return [f"ALTER {kind.upper()} {self.relation(old)} RENAME TO {self.name(new.name)}"]
         return [self.create(kind, new, self.all_of(old)), self.drop(kind, old)]
 
     def drop(self, kind: Kind, relation: Relation) -> str:
+        """Return a statement that drops a relation if it exists."""
         return f"DROP {kind.upper()} IF EXISTS {self.relation(relation)}"
 
     def replace(
         self, kind: Kind, relation: Relation, query: str, found: Kind | None, reshaped: bool, axis: Axis | None = None
     ) -> list[str]:
-        """Makes a relation hold a query's result. `reshaped` says that its columns may change."""
+        """Return statements that make a relation hold a query's result. With `reshaped`, its columns may change."""
         if found and found != kind:
             return [self.drop(found, relation), self.create(kind, relation, query, axis=axis)]
         return [self.create(kind, relation, query, replace=found is not None, axis=axis)]
@@ -133,7 +149,7 @@ class Statements(Expressions):
         rows = f"SELECT sqb_old.*, {added} FROM {self.relation(table)} AS sqb_old LEFT JOIN {blank} AS sqb_new ON TRUE"
         return [
             self.create("table", copy, rows),
-            *self.replace("table", table, self.all_of(copy), "table", True, axis),
+            *self.replace("table", table, self.all_of(copy), found="table", reshaped=True, axis=axis),
             self.drop("table", copy),
         ]
 

@@ -23,51 +23,71 @@ _TRIAL = Relation("pg_temp", "sqb_trial")
 
 
 class Reshaper:
+    """Changes relations within one transaction. `own` tells the project's views from those of others."""
+
     def __init__(self, tx: Transaction, sql: PostgresStatements, own: OwnViews) -> None:
-        self.tx, self.sql, self.own = tx, sql, own
+        self.tx = tx
+        self.sql = sql
+        self.own = own
 
     def alter(self, table: Relation, wanted: Sequence[Column]) -> None:
-        """Gives an emptied table exactly these columns, in this order."""
-        present = self._columns(table)
+        """Give an emptied table exactly these columns, in this order."""
+        present = self._read_columns(table)
         kept = 0
         while kept < min(len(present), len(wanted)) and present[kept].name == wanted[kept].name:
             kept += 1
+        dropped = present[kept:]
+        added = wanted[kept:]
         retyped = [new for old, new in zip(present[:kept], wanted, strict=False) if old != new]
-        clauses = [f"DROP COLUMN {self.sql.name(column.name)}" for column in present[kept:]]
+        clauses = [f"DROP COLUMN {self.sql.name(column.name)}" for column in dropped]
         clauses += [f"ALTER COLUMN {self.sql.name(column.name)} TYPE {column.type} USING NULL" for column in retyped]
-        clauses += [f"ADD COLUMN {self.sql.name(column.name)} {column.type}" for column in wanted[kept:]]
-        if clauses:
-            with self.preserving(table, wanted, {column.name for column in (*present[kept:], *retyped)}):
-                self.tx.write(f"ALTER TABLE {self.sql.relation(table)} {', '.join(clauses)}")
+        clauses += [f"ADD COLUMN {self.sql.name(column.name)} {column.type}" for column in added]
+        if not clauses:
+            return
+        affected = {column.name for column in (*dropped, *retyped)}
+        with self.preserving(table, wanted, affected):
+            self.tx.write(f"ALTER TABLE {self.sql.relation(table)} {', '.join(clauses)}")
 
     def recreate(self, kind: Kind, relation: Relation, query: str, found: Kind) -> int | None:
-        wanted, present = self.columns_of(query), self._columns(relation)
+        """Make a relation anew from a query. A view that keeps all of its columns is replaced in place."""
+        wanted = self.describe(query)
+        present = self._read_columns(relation)
         if kind == found == "view" and wanted[: len(present)] == present:
-            return self._replace_view(relation, query, catalog.view_options(self.tx, self.sql.relation(relation)))
-        with self.preserving(relation, wanted, None):
+            options = catalog.view_options(self.tx, self.sql.relation(relation))
+            return self._replace_view(relation, query, options)
+        with self.preserving(relation, wanted, affected=None):
             self.tx.write(self.sql.drop(found, relation))
             return self.tx.write(self.sql.create(kind, relation, query))
 
     @contextmanager
-    def preserving(self, relation: Relation, wanted: Sequence[Column], upset: Collection[str] | None) -> Iterator[None]:
-        """Around a change that upsets these columns, or with None the whole relation."""
+    def preserving(
+        self, relation: Relation, wanted: Sequence[Column], affected: Collection[str] | None
+    ) -> Iterator[None]:
+        """Keep a relation's views, grants and the like across a change that leaves it with the `wanted` columns.
+
+        `affected` names the columns that are dropped or retyped. None stands for the whole relation.
+        """
         quoted = self.sql.relation(relation)
-        views = [v for v in catalog.dependents(self.tx, quoted) if upset is None or set(v.uses) & set(upset)]
-        lost = {column.name for column in set(self._columns(relation)) - set(wanted)}
+        views = catalog.dependents(self.tx, quoted)
+        if affected is not None:
+            views = [view for view in views if set(view.uses) & set(affected)]
+        lost = {column.name for column in set(self._read_columns(relation)) - set(wanted)}
         for view in views:
             if self.own(view.relation) is None:
                 _refuse_if_harmed(view, relation, lost)
-        trimmings = catalog.trimmings(self.tx, quoted)
+        before = set(catalog.trimmings(self.tx, quoted))
         with self.setting_aside(views):
             yield
-            for statement in sorted(set(trimmings) - set(catalog.trimmings(self.tx, quoted))):
-                with self.unless_it_does_not_fit():
+            after = set(catalog.trimmings(self.tx, quoted))
+            for statement in sorted(before - after):
+                with self.skipping_invalid():
                     self.tx.write(statement)
 
     @contextmanager
     def setting_aside(self, views: Sequence[Dependent]) -> Iterator[None]:
+        """Replace views by placeholders meanwhile, and then give them their queries back."""
         for view in views:
-            self._replace_view(view.relation, self._placeholder(view.relation), view.options)
+            self._replace_view(view.relation, self._make_placeholder(view.relation), view.options)
         yield
         for view in views:
             self._restore(view, self.own(view.relation))
@@ -77,37 +97,41 @@ class Reshaper:
             self._replace_view(view.relation, view.definition.rstrip().removesuffix(";"), view.options)
             return
         # A view of ours that names a lost column stays a placeholder, which fails when read, until its own step.
-        with self.unless_it_does_not_fit():
+        with self.skipping_invalid():
             self.recreate("view", view.relation, query, "view")
 
     @contextmanager
-    def unless_it_does_not_fit(self) -> Iterator[None]:
+    def skipping_invalid(self) -> Iterator[None]:
+        """Undo the block and go on if the server refuses its SQL or its data. Other errors are raised."""
         try:
             with self.tx.connection.begin_nested():
                 yield
         except DBAPIError as error:
-            if not (getattr(error.orig, "sqlstate", None) or "").startswith(("42", "22")):
+            code = getattr(error.orig, "sqlstate", None) or ""
+            if not code.startswith(("42", "22")):
                 raise
 
     def _replace_view(self, view: Relation, query: str, options: str) -> int | None:
         clause = f" WITH ({options})" if options else ""
         return self.tx.write(f"CREATE OR REPLACE VIEW {self.sql.relation(view)}{clause} AS\n{query}")
 
-    def _placeholder(self, view: Relation) -> str:
-        nulls = ", ".join(f"NULL::{column.type} AS {self.sql.name(column.name)}" for column in self._columns(view))
+    def _make_placeholder(self, view: Relation) -> str:
+        nulls = ", ".join(f"NULL::{column.type} AS {self.sql.name(column.name)}" for column in self._read_columns(view))
         return f"SELECT {nulls} WHERE '{AWAITS_REBUILD}'::text::boolean"
 
-    def _columns(self, relation: Relation) -> tuple[Column, ...]:
+    def _read_columns(self, relation: Relation) -> tuple[Column, ...]:
         return catalog.columns(self.tx, self.sql.relation(relation))
 
-    def columns_of(self, query: str) -> tuple[Column, ...]:
+    def describe(self, query: str) -> tuple[Column, ...]:
+        """Return a query's columns, from a temporary view of it."""
         self.tx.execute(f"CREATE TEMPORARY VIEW {self.sql.name(_TRIAL.name)} AS\n{query}")
-        columns = self._columns(_TRIAL)
+        columns = self._read_columns(_TRIAL)
         self.tx.execute(self.sql.drop("view", _TRIAL))
         return columns
 
 
 def _refuse_if_harmed(view: Dependent, relation: Relation, lost: set[str]) -> None:
+    """Raise if someone else's view uses a lost column, or cannot be set aside."""
     if harmed := sorted(lost.intersection(view.uses)):
         cause = f"uses {', '.join(f'`{name}`' for name in harmed)}, which this build would drop or retype"
     elif view.materialized or not view.may_alter:

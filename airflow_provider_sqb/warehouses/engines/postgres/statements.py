@@ -12,53 +12,70 @@ from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
 class PostgresStatements(Statements):
+    """Writes statements that keep a table the same object, so that its grants and views last."""
+
     dialect = "postgres"
     binds_views = True
     spares_full_schemas = True
     traits = Traits(longest_name=63)
 
     def literal(self, text: str) -> str:
-        """With E, a backslash means the same whether or not `standard_conforming_strings` is on."""
-        return "E" + super().literal(text).replace("\\", "\\\\") if "\\" in text else super().literal(text)
+        """Return a string constant that means the same whether or not `standard_conforming_strings` is on."""
+        literal = super().literal(text)
+        if "\\" not in text:
+            return literal
+        return "E" + literal.replace("\\", "\\\\")
 
     def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
-        """A body in quotes ties the function to no table, so those can still be rebuilt."""
-        arguments, columns = (
-            ", ".join(f"{self.name(n)} {t}" for n, t in p) for p in (signature.arguments, signature.columns)
-        )
-        query = "SELECT " * bool(signature.returns) + self.typed(signature, body)
-        returns = signature.returns or f"TABLE ({columns})"
+        """Return a statement that creates a function.
+
+        The body is in quotes, which ties the function to no table, so that tables can still be rebuilt.
+        """
+        arguments = self._declare(signature.arguments)
+        query = self.typed(signature, body)
+        if signature.returns:
+            query = f"SELECT {query}"
+        returns = signature.returns or f"TABLE ({self._declare(signature.columns)})"
         head = f"CREATE OR REPLACE FUNCTION {self.relation(relation)}({arguments}) RETURNS {returns}"
         return f"{head} LANGUAGE sql STABLE AS\n{self.literal(query)}"
 
+    def _declare(self, typed_names: Sequence[tuple[str, str]]) -> str:
+        return ", ".join(f"{self.name(name)} {type_name}" for name, type_name in typed_names)
+
     def stage_for(self, relation: Relation) -> Relation:
+        """Return the session's temporary staging table."""
         return Relation("pg_temp", "sqb_stage")
 
     def stage(self, table: Relation, query: str) -> str:
+        """Return a statement that stages rows in a table that ends with the transaction."""
         return f"CREATE TEMPORARY TABLE {self.name(table.name)} ON COMMIT DROP AS\n{query}"
 
     def empty(self, relation: Relation) -> str:
-        """Not TRUNCATE, after which a reader in an older snapshot would see no rows."""
+        """Return a DELETE of all rows. After a TRUNCATE, a reader in an older snapshot would see none."""
         return f"DELETE FROM {self.relation(relation)}"
 
     def fill(self, relation: Relation, staged: Relation) -> str:
+        """Return a statement that inserts all staged rows into a table."""
         return f"INSERT INTO {self.relation(relation)} SELECT * FROM {self.relation(staged)}"
 
     def same(self, one: str, other: str) -> str:
-        """Unlike IS NOT DISTINCT FROM, this can be hashed."""
+        """Return a test under which NULL matches NULL. Unlike IS NOT DISTINCT FROM, it can be hashed."""
         return f"ARRAY[{one}] = ARRAY[{other}] AND ({one} IS NULL) = ({other} IS NULL)"
 
     def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
-        """The relation stays the same object, so its grants and the views on it follow."""
-        between = Relation(new.schema, old.name)
-        statements = (
-            [f"ALTER {kind.upper()} {self.relation(old)} SET SCHEMA {self.name(new.schema)}"] if old != between else []
-        )
-        return statements + (super().move(kind, between, new) if between != new else [])
+        """Return statements that move a relation. It stays the same object, so its grants and views follow."""
+        in_new_schema = Relation(new.schema, old.name)
+        statements = []
+        if old != in_new_schema:
+            statements.append(f"ALTER {kind.upper()} {self.relation(old)} SET SCHEMA {self.name(new.schema)}")
+        if in_new_schema != new:
+            statements += super().move(kind, in_new_schema, new)
+        return statements
 
     def replace(
         self, kind: Kind, relation: Relation, query: str, found: Kind | None, reshaped: bool, axis: Axis | None = None
     ) -> list[str]:
+        """Return statements that refill a table, or make a relation again and keep its grants."""
         if found == kind == "table":
             stage = self.stage_for(relation)
             return [self.stage(stage, query), *self._refill(relation, stage, reshaped)]
@@ -69,6 +86,7 @@ class PostgresStatements(Statements):
     def swap_in(
         self, relation: Relation, built: Relation, found: Kind | None, reshaped: bool, axis: Axis | None = None
     ) -> list[str]:
+        """Return statements that give a relation the rows of `built`. An existing table is refilled."""
         if found == "table":
             return self._refill(relation, built, reshaped)
         if found:
@@ -83,10 +101,13 @@ class PostgresStatements(Statements):
         return [*statements, self.fill(table, staged), self.drop("table", staged)]
 
     def set_aside(self, view: Relation) -> str:
+        """Return a block that frees what a view reads until the view is replaced."""
         return blocks.set_aside(self, view)
 
     def add_columns_like(self, table: Relation, stage: Relation, names: Sequence[str], axis: Axis | None) -> list[str]:
+        """Return a block that adds some of the stage's columns to a table, and looks up their types itself."""
         return [blocks.add_columns(self, table, stage, names)]
 
     def create_index(self, table: Relation, columns: Sequence[str]) -> list[str]:
+        """Return the statement that indexes these columns."""
         return [f"CREATE INDEX ON {self.relation(table)} ({', '.join(map(self.name, columns))})"]

@@ -20,7 +20,7 @@ from airflow_provider_sqb.warehouses.engines.postgres.statements import Postgres
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _CONFLICTS = ("40001", "40P01")
-_PASSING = ("08", "25006", "25P03", "53", "55P03", "57", "58")
+_TRANSIENT = ("08", "25006", "25P03", "53", "55P03", "57", "58")
 _CHECK_CLIENT = "SET LOCAL client_connection_check_interval = '1s'"
 _END_HOLDER = """
 SELECT pg_terminate_backend(pid) FROM pg_locks
@@ -28,6 +28,8 @@ WHERE locktype = 'advisory' AND granted AND classid = '{}' AND objid = '{}' AND 
 
 
 class Postgres(Warehouse):
+    """A PostgreSQL database, in which each step is one repeatable-read transaction."""
+
     sql: PostgresStatements = PostgresStatements()
 
     def __init__(self, engine: Engine, root: Path) -> None:
@@ -36,16 +38,17 @@ class Postgres(Warehouse):
 
     @classmethod
     def make_engine(cls, url: URL, root: Path) -> Engine:
-        waits = {} if "connect_timeout" in url.query else {"connect_timeout": 30}
+        """Return an engine that connects through psycopg 3, and prepares no statements."""
+        connect_args: dict[str, int | None] = {"prepare_threshold": None}
+        if "connect_timeout" not in url.query:
+            connect_args["connect_timeout"] = 30
         try:
-            return create_engine(
-                url.set(drivername="postgresql+psycopg"), pool_size=0, connect_args={"prepare_threshold": None, **waits}
-            )
+            return create_engine(url.set(drivername="postgresql+psycopg"), pool_size=0, connect_args=connect_args)
         except ImportError:
             raise UsageError("PostgreSQL needs psycopg 3. Install this package with its `postgres` extra.") from None
 
     def begin(self, tx: Transaction) -> None:
-        """Settings are local to the transaction, which suits a pooler in front of the server."""
+        """Set up a transaction. Settings are local to it, which suits a pooler in front of the server."""
         setup = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = ISO"
         tx.execute(f"{setup}; {_CHECK_CLIENT}" if self._can_check_client else setup)
         if self._can_check_client is None:
@@ -55,11 +58,11 @@ class Postgres(Warehouse):
                 tx.execute(_CHECK_CLIENT)
                 self._can_check_client = True
         if tx.tag:
-            tx.execute(f"SELECT pg_advisory_xact_lock({_lock_of(tx.tag)})")
+            tx.execute(f"SELECT pg_advisory_xact_lock({_derive_lock(tx.tag)})")
 
     def abort(self, tag: str) -> None:
-        """A dead worker's COMMIT may still be on its way. Its transaction is ended, or else waited for."""
-        lock = _lock_of(tag)
+        """End a dead worker's transaction, or else wait for it, since its COMMIT may still be on its way."""
+        lock = _derive_lock(tag)
 
         def end(tx: Transaction) -> None:
             with suppress(DBAPIError), tx.connection.begin_nested():  # another role's session may not be ours to end
@@ -69,50 +72,67 @@ class Postgres(Warehouse):
         self.atomically(end)
 
     def confirm(self, tx: Transaction) -> None:
-        """A snapshot does not cover the catalog. In a table that is newer than it, it finds no rows, or NULLs."""
+        """Raise `ConflictError` if a table that the step read was made anew meanwhile.
+
+        A transaction's snapshot does not cover the catalog. In a table that is newer, it finds no rows, or NULLs.
+        """
         if names := catalog.remade(tx):
             raise ConflictError(f"{names[0]} was made anew while this step read it.")
 
     def interrupt(self, tx: Transaction) -> None:
+        """Cancel the statement that is running."""
         tx.driver.cancel_safe(timeout=5)
 
     def classify(self, error: BaseException) -> type[WarehouseError]:
+        """Return the class of a driver's error, by its SQLSTATE. An error without one is transient."""
         code = getattr(error, "sqlstate", None)
         if code in _CONFLICTS:
             return ConflictError
-        return TransientError if code is None or code.startswith(_PASSING) else WarehouseError
+        if code is None or code.startswith(_TRANSIENT):
+            return TransientError
+        return WarehouseError
 
     def schemas(self, tx: Transaction) -> set[str]:
+        """Return the names of the schemas that exist."""
         return {name for (name,) in tx.rows("SELECT nspname FROM pg_namespace")}
 
     def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
+        """Return those of the relations that exist."""
         return catalog.entries(tx, relations)
 
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
+        """Return the columns of a relation that exists."""
         return catalog.columns(tx, self.sql.relation(relation))
 
     def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
-        with (reshaper := Reshaper(tx, self.sql, lambda _: None)).unless_it_does_not_fit():
-            return reshaper.columns_of(query)
+        """Return a query's columns, or None if it is not valid."""
+        reshaper = Reshaper(tx, self.sql, own=lambda _: None)
+        with reshaper.skipping_invalid():
+            return reshaper.describe(query)
         return None
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
+        """Return those of the names that are functions, in any schema."""
         return catalog.functions(tx, names)
 
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
-        found, cut = catalog.routines(tx, [relation.name for relation in relations]), self.sql.traits.fold
-        return {relation for relation in relations if Relation(cut(relation.schema), cut(relation.name)) in found}
+        """Return those of the functions that exist, under their names as the server cuts them."""
+        existing = catalog.routines(tx, [relation.name for relation in relations])
+        fold = self.sql.traits.fold
+        return {relation for relation in relations if Relation(fold(relation.schema), fold(relation.name)) in existing}
 
     def replace_function(self, tx: Transaction, relation: Relation, create: str, own: OwnViews) -> None:
+        """Create a function in place of any that has its name, and keep the views that call it."""
         replace_function(Reshaper(tx, self.sql, own), relation, create)
 
     def staged(
         self, tx: Transaction, columns: Sequence[Column], rows: Rows, beside: Relation
     ) -> AbstractContextManager[str]:
+        """Load rows of text in bulk, and give a query that reads them with their types."""
         return loading.staged(tx, self.sql, columns, rows)
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
-        """Every write gives a row a new transaction id. Text stands in where there is none."""
+        """Return a hash of a stored row's transaction id, which every write changes, or else of the row's text."""
         if stored:
             return "hashint8extended(sqb_row.xmin::text::bigint, sqb_row.tableoid::bigint)"
         return "hashtextextended((sqb_row.*)::text, 0)"
@@ -127,6 +147,7 @@ class Postgres(Warehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> int | None:
+        """Refill a table, or make a relation anew. Return the row count."""
         entry = self.catalog(tx, [relation]).get(relation) if found else None
         reshaper = Reshaper(tx, self.sql, own)
         if entry is None:
@@ -149,6 +170,7 @@ class Postgres(Warehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> None:
+        """Give a relation the rows that wait in `built`, which goes. An existing table is refilled."""
         if found == "table":
             self._refill(Reshaper(tx, self.sql, own), relation, built)
         elif found:
@@ -159,10 +181,13 @@ class Postgres(Warehouse):
         tx.execute(f"ANALYZE {self.sql.relation(relation)}")
 
     def drop_view(self, tx: Transaction, view: Relation) -> bool:
-        is_read = self.has_table(tx, view) and catalog.dependents(tx, self.sql.relation(view))
-        return not is_read and super().drop_view(tx, view)
+        """Drop a view unless another reads it. Return whether it is gone."""
+        if self.has_table(tx, view) and catalog.dependents(tx, self.sql.relation(view)):
+            return False
+        return super().drop_view(tx, view)
 
     def _refill(self, reshaper: Reshaper, table: Relation, staged: Relation) -> int | None:
+        """Give a table the columns and rows of `staged`, and drop that one. Return the row count."""
         tx = reshaper.tx
         tx.write(self.sql.empty(table))
         reshaper.alter(table, self.columns(tx, staged))
@@ -180,21 +205,24 @@ class Postgres(Warehouse):
         own: OwnViews,
         axis: Axis | None = None,
     ) -> None:
+        """Change the columns of a table that keeps its rows, and keep the views on it."""
         if not (added or removed or retyped):
             return
-        upset = {column.name for column in (*removed, *retyped)}
-        wanted = [*(column for column in self.columns(tx, table) if column.name not in upset), *retyped, *added]
-        with Reshaper(tx, self.sql, own).preserving(table, wanted, upset):
+        affected = {column.name for column in (*removed, *retyped)}
+        untouched = [column for column in self.columns(tx, table) if column.name not in affected]
+        with Reshaper(tx, self.sql, own).preserving(table, [*untouched, *retyped, *added], affected):
             super().alter(tx, table, added, removed, retyped, own)
 
     def index(self, tx: Transaction, table: Relation, keys: Sequence[Sequence[str]]) -> None:
+        """Create an index for each list of columns, unless one already starts with them."""
         quoted = self.sql.relation(table)
         for key in keys:
-            if list(key) not in (columns[: len(key)] for columns in catalog.indexes(tx, quoted)):
-                for statement in self.sql.create_index(table, key):
-                    tx.write(statement)
+            if any(columns[: len(key)] == list(key) for columns in catalog.indexes(tx, quoted)):
+                continue
+            for statement in self.sql.create_index(table, key):
+                tx.write(statement)
 
 
-def _lock_of(tag: str) -> int:
-    """The advisory lock that a transaction with this tag holds."""
+def _derive_lock(tag: str) -> int:
+    """Return the advisory lock that a transaction with this tag holds."""
     return int(digest(tag)[:15], 16)

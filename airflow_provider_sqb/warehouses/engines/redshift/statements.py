@@ -18,6 +18,8 @@ _SEED_TYPES = {"text": f"VARCHAR({_LONGEST_TEXT})", "uuid": "VARCHAR(36)", "deci
 
 
 class RedshiftStatements(Statements):
+    """Writes Redshift's statements, with names in small letters and views that bind late."""
+
     dialect = "redshift"
     aliases_targets = False
     traits = Traits(quotes_keep_case=False, longest_name=127)
@@ -30,31 +32,35 @@ class RedshiftStatements(Statements):
     last_day = "9999-12-31"
 
     def name(self, name: str) -> str:
-        """In small letters, so that `enable_case_sensitive_identifier` does not change what it names."""
+        """Return a quoted name in small letters, so that `enable_case_sensitive_identifier` does not affect it."""
         return super().name(name.lower() if name.isascii() else name)
 
     def constant(self, text: str, kind: AxisKind) -> str:
+        """Return a constant for a date, a time or a partition's key. Text needs no type."""
         return f"'{text}'" if kind == "text" else super().constant(text, kind)
 
     def cell(self, text: str, kind: SeedType) -> str:
-        """Redshift casts no text to a boolean, and measures a VARCHAR in bytes."""
+        """Return a seed's value. Redshift casts no text to a boolean, and measures a VARCHAR in bytes."""
         if kind.name == "boolean":
             return f"({text} = 'true')"
         if kind.name == "json":
             return f"JSON_PARSE({text})"
         if kind.name == "varchar":
-            return self.cast(text, f"VARCHAR({min(4 * (kind.size or _LONGEST_TEXT), _LONGEST_TEXT)})")
+            characters = kind.size or _LONGEST_TEXT
+            size = min(4 * characters, _LONGEST_TEXT)
+            return self.cast(text, f"VARCHAR({size})")
         return self.cast(text, _SEED_TYPES.get(str(kind), str(kind)))
 
     def same(self, one: str, other: str) -> str:
+        """Return a test of equality under which NULL matches NULL."""
         return f"({one} = {other} OR {one} IS NULL AND {other} IS NULL)"
 
     def modulo(self, value: str, divisor: int) -> str:
-        """The operator takes only integers."""
+        """Return a remainder by `mod`, since the operator takes only integers."""
         return f"mod({value}, {divisor})"
 
     def truncated(self, value: str, axis: Axis) -> str:
-        """DATE_TRUNC takes no time zone."""
+        """Return the start of a time's partition. The time is converted first, since DATE_TRUNC takes no zone."""
         if axis.kind == "zoned":
             value = f"({value} AT TIME ZONE {self.literal(axis.timezone)})"
         elif axis.timezone != "UTC":
@@ -64,33 +70,43 @@ class RedshiftStatements(Statements):
     def create(
         self, kind: Kind, relation: Relation, query: str, *, replace: bool = False, axis: Axis | None = None
     ) -> str:
-        """A view binds late, so that it does not stand in the way of the tables that it reads."""
-        return super().create(kind, relation, query, replace=replace) + "\nWITH NO SCHEMA BINDING" * (kind == "view")
+        """Return a CREATE. A view binds late, so that it does not stand in the way of the tables that it reads."""
+        statement = super().create(kind, relation, query, replace=replace)
+        if kind == "view":
+            statement += "\nWITH NO SCHEMA BINDING"
+        return statement
 
     def create_table(self, table: Relation, query: str, layout: str) -> str:
+        """Return a statement that creates a table from a query, with the clauses of `layout`."""
         return f"CREATE TABLE {self.relation(table)} {layout} AS\n{query}"
 
     def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
-        types = ", ".join(kind for _, kind in signature.arguments)
+        """Return a statement that creates a scalar function, whose arguments go by position."""
+        types = ", ".join(argument_type for _, argument_type in signature.arguments)
         query = f"SELECT CAST(({positional(relation, signature, body)}\n) AS {signature.returns})"
+        quoted = self.literal(query) if "$$" in query else f"$${query}$$"
         head = f"CREATE OR REPLACE FUNCTION {self.relation(relation)}({types}) RETURNS {signature.returns}"
-        return f"{head} STABLE AS\n{self.literal(query) if '$$' in query else f'$${query}$$'} LANGUAGE sql"
+        return f"{head} STABLE AS\n{quoted} LANGUAGE sql"
 
     def stage_for(self, relation: Relation) -> Relation:
+        """Return the session's temporary staging table."""
         return Relation("", "sqb_stage")
 
     def empty(self, table: Relation) -> str:
-        """Not TRUNCATE, which commits."""
+        """Return a DELETE of all rows. TRUNCATE would commit."""
         return f"DELETE FROM {self.relation(table)}"
 
     def fill(self, table: Relation, source: Relation, columns: Sequence[Column] = ()) -> str:
-        listed = ", ".join(self.name(column.name) for column in columns)
-        into = self.relation(table) + f" ({listed})" * bool(listed)
-        return f"INSERT INTO {into} SELECT {listed or '*'} FROM {self.relation(source)}"
+        """Return a statement that inserts all rows of `source`: these columns by name, or else all by position."""
+        if not columns:
+            return f"INSERT INTO {self.relation(table)} SELECT * FROM {self.relation(source)}"
+        names = ", ".join(self.name(column.name) for column in columns)
+        return f"INSERT INTO {self.relation(table)} ({names}) SELECT {names} FROM {self.relation(source)}"
 
     def replace(
         self, kind: Kind, relation: Relation, query: str, found: Kind | None, reshaped: bool, axis: Axis | None = None
     ) -> list[str]:
+        """Return statements that make a relation hold a query's result. A table that keeps its shape is refilled."""
         if found and (reshaped or found != kind):
             return [self.drop(found, relation), self.create(kind, relation, query, axis=axis)]
         if found != "table":
@@ -101,12 +117,16 @@ class RedshiftStatements(Statements):
     def swap_in(
         self, relation: Relation, built: Relation, found: Kind | None, reshaped: bool, axis: Axis | None = None
     ) -> list[str]:
+        """Return statements that give a relation the rows of `built`. A table that keeps its shape is refilled."""
         if found == "table" and not reshaped:
             return [self.empty(relation), self.fill(relation, built), self.drop("table", built)]
         return super().swap_in(relation, built, found, reshaped, axis)
 
     def move(self, kind: Kind, old: Relation, new: Relation) -> list[str]:
-        """ALTER TABLE renames views too. Nothing moves to another schema, but LIKE copies sort and dist keys."""
+        """Return statements that rename a relation, or copy a table to another schema.
+
+        ALTER TABLE renames views too. Nothing moves to another schema, but LIKE copies the sort and dist keys.
+        """
         if self.name(old.schema) == self.name(new.schema):
             return [f"ALTER TABLE {self.relation(old)} RENAME TO {self.name(new.name)}"]
         copy = f"CREATE TABLE {self.relation(new)} (LIKE {self.relation(old)})"
