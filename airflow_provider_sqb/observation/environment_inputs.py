@@ -17,7 +17,7 @@ from airflow_provider_sqb.observation.inputs import (
 from airflow_provider_sqb.observation.sources import observe_source
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.start_records import Branch
-from airflow_provider_sqb.planning.environments.mirrors import taken_over, wanted_of_prod
+from airflow_provider_sqb.planning.environments.mirrors import list_unseen_in_prod, taken_over
 from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, list_wanted_records
 from airflow_provider_sqb.planning.inputs.scope import Scope
@@ -123,7 +123,7 @@ def _read_state(
     own_inputs = replace(
         prod, namespace=namespace, node_states=node_states | seeded, records=records, renames={}, versioned=True
     )
-    prod_records = store.of(PROD).records(set(wanted_of_prod(own_inputs, prod)) - prod.records.keys())
+    prod_records = store.of(PROD).records(set(list_unseen_in_prod(own_inputs, prod)) - prod.records.keys())
     return EnvironmentInputs(
         ours=own_inputs,
         prod=replace(prod, records={**prod.records, **prod_records}),

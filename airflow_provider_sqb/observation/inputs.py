@@ -19,7 +19,11 @@ from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanIn
 from airflow_provider_sqb.planning.inputs.renames import apply_renames, find_pending_renames
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.inputs.source_axes import source_axes
-from airflow_provider_sqb.planning.offline.recorded_inputs import as_recorded, declared, seen_columns
+from airflow_provider_sqb.planning.offline.recorded_inputs import (
+    find_seen_columns,
+    make_offline_inputs,
+    observe_as_declared,
+)
 from airflow_provider_sqb.planning.offline.type_guesses import TypeGuesses
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
@@ -84,17 +88,19 @@ def gather_offline_inputs(
     # The first observation of such a source tells its types, from which its partitions follow.
     first_observations = {}
     for source in sources:
-        if not needs_warehouse(source) and not seen_columns(source, stored):
+        if not needs_warehouse(source) and not find_seen_columns(source, stored):
             first_observations[source.name] = observe_source(warehouse, source, stored)
     stored = replace(stored, observations=first_observations)
-    plan_inputs = as_recorded(stored, TypeGuesses(graph, stored.node_states, kinds), scope.request.start, warehouse.sql)
+    plan_inputs = make_offline_inputs(
+        stored, TypeGuesses(graph, stored.node_states, kinds), scope.request.start, warehouse.sql
+    )
 
     without_catalog = replace(plan_inputs, catalog={})
     observations = {}
     for source in sources:
         if not needs_warehouse(source):
             observations[source.name] = observe_source(warehouse, source, without_catalog)
-        elif observation := declared(source, plan_inputs):
+        elif observation := observe_as_declared(source, plan_inputs):
             observations[source.name] = observation
     return replace(plan_inputs, observations=observations)
 

@@ -14,6 +14,8 @@ from airflow_provider_sqb.planning.staleness.write_scope import Decision
 
 @dataclass(frozen=True)
 class Draft:
+    """What the walk read, and by model how stale it is, what it is to write and the step that writes it."""
+
     graph: Graph
     scope: Scope
     plan_inputs: PlanInputs

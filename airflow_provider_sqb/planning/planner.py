@@ -4,100 +4,125 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import structs
 
+from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.plan.start_records import Amendment, StartRecords
 from airflow_provider_sqb.planning.draft import Draft
-from airflow_provider_sqb.planning.offline.recorded_inputs import OfflineInputs, offline_diagnostics, offline_warnings
+from airflow_provider_sqb.planning.offline.recorded_inputs import (
+    OfflineInputs,
+    list_offline_diagnostics,
+    list_offline_warnings,
+)
 from airflow_provider_sqb.planning.steps.advances import plan_advances
 from airflow_provider_sqb.planning.steps.audits import AuditPlanner
-from airflow_provider_sqb.planning.steps.cost import cost_of
+from airflow_provider_sqb.planning.steps.cost import estimate_cost
 from airflow_provider_sqb.planning.steps.pointers import plan_pointers
-from airflow_provider_sqb.planning.validation.checks import diagnostics
+from airflow_provider_sqb.planning.validation.checks import list_diagnostics
 from airflow_provider_sqb.planning.validation.warnings import list_warnings
 from airflow_provider_sqb.state.axes import ModelMismatchError
 from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
-def _check(draft: Draft, sql: Statements) -> None:
-    """Raises unless it may be run."""
+def make_plan(draft: Draft, sql: Statements, prod_states: Mapping[str, NodeState] | None = None) -> Plan:
+    """Return the plan for a draft, or raise if it may not be run. An environment's plan needs `prod_states`."""
+    _check_diagnostics(draft, sql)
+    _check_observations(draft)
+    prod_states = prod_states or {}
     plan_inputs = draft.plan_inputs
-    if found := [
-        *diagnostics(draft, sql),
-        *(offline_diagnostics(draft) if isinstance(plan_inputs, OfflineInputs) else ()),
-    ]:
-        raise ProjectError(found)
-    for name, observation in plan_inputs.observations.items():
-        # Counting it as moved would rebuild history for a fault that a retry, or a line of sqb.toml, mends.
-        if observation.error and (observation.error.retryable or isinstance(observation.error, ModelMismatchError)):
-            raise type(observation.error)(f"The source `{name}` cannot be observed: {observation.error}")
-
-
-def make_plan(draft: Draft, sql: Statements, prods: Mapping[str, NodeState] | None = None) -> Plan:
-    """`prods` are prod's heads, for an environment."""
-    _check(draft, sql)
-    views = tuple(plan_pointers(draft, prods or {})) if draft.plan_inputs.versioned else ()
-    graph, plan_inputs, namespace = draft.graph, draft.plan_inputs, draft.plan_inputs.namespace
-    amendments = tuple(_amendments(draft))
+    namespace = plan_inputs.namespace
+    pointers = tuple(plan_pointers(draft, prod_states)) if plan_inputs.versioned else ()
+    amendments = tuple(_plan_amendments(draft))
     state_version = sum(node_state.seq for node_state in plan_inputs.node_states.values())
-    snapshots = {
-        name: observation.snapshot and observation.snapshot.token
-        for name, observation in plan_inputs.observations.items()
-    }
-    offline = offline_warnings(draft) if isinstance(plan_inputs, OfflineInputs) else ()
+    audit_planner = AuditPlanner(draft.graph, draft.scope, plan_inputs, draft.ledger, draft.steps, sql, prod_states)
     return Plan(
         plan_id=digest(namespace, state_version, [step.work.position for step in draft.steps.values()]),
         project=namespace.project,
         schema=namespace.schema,
         environment=namespace.environment,
         state_version=state_version,
-        inputs_version=digest(snapshots, [node.definition for node in draft.scope.nodes]),
-        models=tuple(_linked(draft)),
-        audits=tuple(AuditPlanner(graph, draft.scope, plan_inputs, draft.ledger, draft.steps, sql, prods or {}).due()),
-        metadata_only=tuple(
-            a.name for a in amendments if (old := draft.stale[a.name].old) and old.settings != a.definition.settings
-        ),
-        removed=tuple(
-            sorted(
-                name
-                for name, node_state in plan_inputs.node_states.items()
-                if node_state.built and name not in graph.nodes
-            )
-        ),
-        views=tuple(view.name for view in views),
-        warnings=(*list_warnings(draft), *offline),
-        cost=cost_of(draft.steps, graph, draft.scope, plan_inputs),
+        inputs_version=_digest_inputs(draft),
+        models=tuple(_link_steps(draft)),
+        audits=tuple(audit_planner.plan()),
+        metadata_only=tuple(amendment.name for amendment in amendments if _changes_settings(amendment, draft)),
+        removed=list_removed(draft.graph, plan_inputs.node_states),
+        views=tuple(pointer.name for pointer in pointers),
+        warnings=_collect_warnings(draft),
+        cost=estimate_cost(draft.steps, draft.graph, draft.scope, plan_inputs),
         options=draft.scope.request.options,
         start_records=StartRecords(
-            tuple(draft.ledger.new_snapshots),
-            tuple(draft.ledger.restatements),
-            amendments,
-            pointers=views,
+            new_snapshots=tuple(draft.ledger.new_snapshots),
+            restatements=tuple(draft.ledger.restatements),
+            amendments=amendments,
+            pointers=pointers,
             versioned=plan_inputs.versioned,
             advances=tuple(plan_advances(draft)),
         ),
     )
 
 
-def _linked(draft: Draft) -> Iterator[Step]:
+def list_removed(graph: Graph, node_states: Mapping[str, NodeState]) -> tuple[str, ...]:
+    """Return the names of the models that were built and have since left the project."""
+    built = (name for name, node_state in node_states.items() if node_state.built)
+    return tuple(sorted(name for name in built if name not in graph.nodes))
+
+
+def _check_diagnostics(draft: Draft, sql: Statements) -> None:
+    diagnostics = list(list_diagnostics(draft, sql))
+    if isinstance(draft.plan_inputs, OfflineInputs):
+        diagnostics.extend(list_offline_diagnostics(draft))
+    if diagnostics:
+        raise ProjectError(diagnostics)
+
+
+def _check_observations(draft: Draft) -> None:
+    for name, observation in draft.plan_inputs.observations.items():
+        error = observation.error
+        # Counting it as moved would rebuild history for a fault that a retry, or a line of sqb.toml, mends.
+        if error and (error.retryable or isinstance(error, ModelMismatchError)):
+            raise type(error)(f"The source `{name}` cannot be observed: {error}")
+
+
+def _digest_inputs(draft: Draft) -> str:
+    """Return a digest of the sources' snapshots and the models' definitions."""
+    tokens = {}
+    for name, observation in draft.plan_inputs.observations.items():
+        tokens[name] = observation.snapshot.token if observation.snapshot else None
+    return digest(tokens, [node.definition for node in draft.scope.nodes])
+
+
+def _collect_warnings(draft: Draft) -> tuple[str, ...]:
+    warnings = list(list_warnings(draft))
+    if isinstance(draft.plan_inputs, OfflineInputs):
+        warnings.extend(list_offline_warnings(draft))
+    return tuple(warnings)
+
+
+def _link_steps(draft: Draft) -> Iterator[Step]:
+    """Yield each step with the steps that it must wait for."""
     for name, parents in draft.graph.parents_within(draft.steps).items():
         step = draft.steps[name]
-        work = structs.replace(step.work, awaits={parent: draft.ledger.position(parent) for parent in parents})
+        awaits = {parent: draft.ledger.position(parent) for parent in parents}
+        work = structs.replace(step.work, awaits=awaits)
         yield structs.replace(step, depends_on=parents, work=work)
 
 
-def _amendments(draft: Draft) -> Iterator[Amendment]:
+def _plan_amendments(draft: Draft) -> Iterator[Amendment]:
+    """Yield the new definitions that are recorded without a build."""
     for node in draft.scope.nodes:
-        stale, built = draft.stale[node.name], draft.plan_inputs.node_state(node.name).built
-        idle = node.name in draft.scope.selected and node.name not in draft.steps
-        # Until it is built, a reader of a renamed model keeps the old text, to which its marks belong.
-        if (
-            idle
-            and built
-            and not stale.own
-            and stale.old is not node.definition
-            and built.input_positions.keys() >= set(node.parents)
-        ):
+        if node.name not in draft.scope.selected or node.name in draft.steps:
+            continue
+        stale = draft.stale[node.name]
+        built = draft.plan_inputs.node_state(node.name).built
+        if not built or stale.own or stale.old is node.definition:
+            continue
+        # Until it is built, a reader of a renamed model keeps the old text, to which its input positions belong.
+        if built.input_positions.keys() >= set(node.parents):
             yield Amendment(node.name, built.seq, node.definition)
+
+
+def _changes_settings(amendment: Amendment, draft: Draft) -> bool:
+    old = draft.stale[amendment.name].old
+    return old is not None and old.settings != amendment.definition.settings

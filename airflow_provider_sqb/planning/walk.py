@@ -8,7 +8,6 @@ from airflow_provider_sqb.compiler.render import inlined, unrenderable
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.partitions.keys import parse_interval
 from airflow_provider_sqb.plan.plan import Step
-from airflow_provider_sqb.plan.start_records import PlannedRestatement
 from airflow_provider_sqb.plan.work import ReuseWork
 from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.draft import Draft
@@ -17,7 +16,7 @@ from airflow_provider_sqb.planning.inputs.ledger import Ledger
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.restatements import any_axis, planned_restatements, with_restatements
 from airflow_provider_sqb.planning.inputs.scope import Scope
-from airflow_provider_sqb.planning.offline.recorded_inputs import KnownColumns, OfflineInputs, with_late_rows
+from airflow_provider_sqb.planning.offline.recorded_inputs import KnownColumns, OfflineInputs, include_late_rows
 from airflow_provider_sqb.planning.staleness.assessment import Staleness, StalenessAssessor
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.write_scope import Decision, WriteScopeDecider
@@ -34,137 +33,169 @@ Given = Mapping[str, tuple[Staleness, Decision]]
 def draft_plan(
     graph: Graph, scope: Scope, plan_inputs: PlanInputs, sql: Statements, given: Given | None = None, *, thorough: bool
 ) -> Draft:
-    """With `thorough`, it foresees the columns of every step, and not only those that planning needs."""
+    """Return a draft with a step for each model that must be built.
+
+    With `thorough`, it foresees the columns of every step, and not only those that planning needs.
+    """
     request = scope.request
     if bound := request.start or request.end:
         parse_interval(request.start, request.end, any_axis(bound))
     check_views(scope.nodes)
     restatements = list(planned_restatements(graph, scope, plan_inputs, sql))
     plan_inputs = with_restatements(plan_inputs, restatements)
-    draft = _walk(graph, scope, plan_inputs, sql, restatements, given or {}, thorough)
-    # A refresh builds an edited model only because its data moved. The edit may need others.
-    while needed := _needed_edits(draft):
+    while True:
+        ledger = Ledger(graph, plan_inputs, restatements, sql.traits.fold)
+        draft = Draft(graph, scope, plan_inputs, ledger, KnownColumns(graph, plan_inputs, sql))
+        _Walk(draft, sql, given or {}).run(thorough=thorough)
+        # A refresh builds an edited model only because its data moved. The edit may need others.
+        needed = _find_needed_edits(draft)
+        if not needed:
+            return draft
         scope = replace(scope, needed=scope.needed | needed)
-        draft = _walk(graph, scope, plan_inputs, sql, restatements, given or {}, thorough)
-    return draft
 
 
-def _walk(
-    graph: Graph,
-    scope: Scope,
-    plan_inputs: PlanInputs,
-    sql: Statements,
-    restatements: list[PlannedRestatement],
-    given: Given,
-    thorough: bool,
-) -> Draft:
-    draft = Draft(
-        graph,
-        scope,
-        plan_inputs,
-        Ledger(graph, plan_inputs, restatements, sql.traits.fold),
-        KnownColumns(graph, plan_inputs, sql),
-    )
-    propagation, sizes = Propagation(graph, draft.ledger, draft.columns), Sizes()
-    assessor = StalenessAssessor(plan_inputs, propagation)
-    decider = WriteScopeDecider(plan_inputs, scope, propagation)
-    work_maker = WorkMaker(plan_inputs, propagation, sql, draft.stale, draft.steps, scope.forced)
-    step_maker = StepMaker(plan_inputs, propagation, sql)
-    # A first build needs no lineage, unless something after it does.
-    analysed = graph.upstream(
-        n.name for n in scope.nodes if thorough or plan_inputs.node_state(n.name).built or n.settings.keeps_rows
-    )
+class _Walk:
+    """One pass over the models in scope, which fills an empty draft."""
 
-    def own(node: Node, unsettled: PendingWork | None) -> tuple[Staleness, Decision | None]:
-        stale = assessor.assess(node, unsettled)
-        _follow_inlined(node, stale, draft, sql)
-        if not _calls_for_build(node, stale, draft):
-            return stale, None
-        decision = decider.decide(node, stale)
-        late = isinstance(plan_inputs, OfflineInputs) and node.name in plan_inputs.axes
-        return stale, with_late_rows(node, stale, decision, draft) if late else decision
+    def __init__(self, draft: Draft, sql: Statements, given: Given) -> None:
+        plan_inputs = draft.plan_inputs
+        propagation = Propagation(draft.graph, draft.ledger, draft.columns)
+        self._draft = draft
+        self._sql = sql
+        self._given = given
+        self._plan_inputs = plan_inputs
+        self._propagation = propagation
+        self._sizes = Sizes()
+        self._assessor = StalenessAssessor(plan_inputs, propagation)
+        self._decider = WriteScopeDecider(plan_inputs, draft.scope, propagation)
+        self._work_maker = WorkMaker(plan_inputs, propagation, sql, draft.stale, draft.steps, draft.scope.forced)
+        self._step_maker = StepMaker(plan_inputs, propagation, sql)
 
-    def borrowed(node: Node, unsettled: PendingWork | None) -> tuple[Staleness, Decision | None]:
-        draft.ledger.live_inputs(node)
-        stale, decision = given.get(node.name) or (Staleness(old=node.definition), None)
-        return replace(stale, pending_work=(*stale.pending_work, unsettled)) if unsettled else stale, decision
-
-    def consider(node: Node, unsettled: PendingWork | None = None) -> tuple[Staleness, Step | None]:
-        stale, decision = (
-            borrowed(node, unsettled) if plan_inputs.node_state(node.name).borrowed else own(node, unsettled)
+    def run(self, *, thorough: bool) -> None:
+        """Plan each model in turn, parents first."""
+        draft = self._draft
+        # A first build needs no lineage, unless something after it does.
+        analysed = draft.graph.upstream(
+            node.name for node in draft.scope.nodes if thorough or self._needs_lineage(node)
         )
-        draft.stale[node.name] = stale
+        for node in draft.scope.nodes:
+            stale, step = self._plan_model(node, unsettled=None)
+            # The same work settles an unsettled write by itself, and so stays the same for a run that is still at it.
+            intent = self._plan_inputs.node_state(node.name).intent
+            if intent and not (step and step.work.position.work == intent.pending_work.work):
+                stale, step = self._plan_model(node, unsettled=intent.pending_work)
+            if step:
+                self._add_step(node, step)
+                _foresee_columns(node, stale, step, draft.columns, needed=node.name in analysed)
+            elif stale.diff and not node.holds_rows:
+                self._propagation.outdated_views.add(node.name)
+
+    def _needs_lineage(self, node: Node) -> bool:
+        return self._plan_inputs.node_state(node.name).built is not None or node.settings.keeps_rows
+
+    def _plan_model(self, node: Node, unsettled: PendingWork | None) -> tuple[Staleness, Step | None]:
+        """Note in the draft how stale a model is and what it writes. Return the former, and its step if it has one."""
+        if self._plan_inputs.node_state(node.name).borrowed:
+            stale, decision = self._decide_borrowed(node, unsettled)
+        else:
+            stale, decision = self._decide_own(node, unsettled)
+        self._draft.stale[node.name] = stale
         if decision is None:
             return stale, None
-        draft.decisions[node.name] = decision
+        self._draft.decisions[node.name] = decision
+        return stale, self._make_step(node, stale, decision)
+
+    def _decide_own(self, node: Node, unsettled: PendingWork | None) -> tuple[Staleness, Decision | None]:
+        stale = self._assessor.assess(node, unsettled)
+        _follow_inlined(node, stale, self._draft, self._sql)
+        if not _calls_for_build(node, stale, self._draft):
+            return stale, None
+        decision = self._decider.decide(node, stale)
+        if isinstance(self._plan_inputs, OfflineInputs) and node.name in self._plan_inputs.axes:
+            decision = include_late_rows(node, stale, decision, self._draft)
+        return stale, decision
+
+    def _decide_borrowed(self, node: Node, unsettled: PendingWork | None) -> tuple[Staleness, Decision | None]:
+        """Take prod's decision for a model that shows prod's table. Without one, the model stays as it is."""
+        self._draft.ledger.live_inputs(node)
+        stale, decision = self._given.get(node.name) or (Staleness(old=node.definition), None)
+        if unsettled:
+            stale = replace(stale, pending_work=(*stale.pending_work, unsettled))
+        return stale, decision
+
+    def _make_step(self, node: Node, stale: Staleness, decision: Decision) -> Step:
+        """Return a model's step. If it has errors, report those of all selected models at once."""
         try:
-            return stale, step_maker.make_step(node, stale, decision, work_maker.make_work(node, stale, decision))
+            work = self._work_maker.make_work(node, stale, decision)
+            return self._step_maker.make_step(node, stale, decision, work)
         except ProjectError as error:
-            others = unrenderable((each for each in scope.nodes if each.name in scope.selected), graph, sql)
+            scope = self._draft.scope
+            selected = (model for model in scope.nodes if model.name in scope.selected)
+            others = unrenderable(selected, self._draft.graph, self._sql)
             raise ProjectError([*error.diagnostics, *others]) from None
 
-    for node in scope.nodes:
-        stale, step = consider(node)
-        # The same work settles an unsettled write by itself, and so stays the same for a run that is still at it.
-        intent = plan_inputs.node_state(node.name).intent
-        if intent and not (step and step.work.position.work == intent.pending_work.work):
-            stale, step = consider(node, intent.pending_work)
-        if step:
-            sizes.add(step)
-            draft.steps[node.name] = step
-            work = step.work
-            draft.ledger.add(
-                node.name, work.position.work, work.changes, work.restores if isinstance(work, ReuseWork) else ""
-            )
-            _foresee(node, stale, step, draft.columns, node.name in analysed)
-        elif stale.diff and not node.holds_rows:
-            propagation.outdated_views.add(node.name)
-    return draft
+    def _add_step(self, node: Node, step: Step) -> None:
+        self._sizes.add(step)
+        self._draft.steps[node.name] = step
+        work = step.work
+        restores = work.restores if isinstance(work, ReuseWork) else ""
+        self._draft.ledger.add(node.name, work.position.work, work.changes, restores)
 
 
 def _follow_inlined(node: Node, stale: Staleness, draft: Draft, sql: Statements) -> None:
-    """A view holds the bodies of the functions that it calls, and of those that they call."""
+    """Make a view stale if a function that is written out in it has changed.
+
+    A view holds the bodies of the functions that it calls, and of those that they call.
+    """
     built = draft.plan_inputs.node_state(node.name).built
-    for name in inlined(node, draft.graph, sql) if built and node.kind == "view" else ():
-        made = draft.plan_inputs.node_state(name).built
-        if (
-            built
-            and name in built.input_positions
-            and (name in draft.steps or (made and made.seq > built.input_positions[name]))
-        ):
+    if not built or node.kind != "view":
+        return
+    for name in inlined(node, draft.graph, sql):
+        if name not in built.input_positions:
+            continue
+        function = draft.plan_inputs.node_state(name).built
+        if name in draft.steps or (function and function.seq > built.input_positions[name]):
             stale.own = stale.own or "function_changed"
             stale.functions.add(name)
             stale.causes.add("code")
 
 
 def _calls_for_build(node: Node, stale: Staleness, draft: Draft) -> bool:
+    """Return whether the request builds a model that is stale in this way."""
     scope = draft.scope
     if node.name in scope.forced or (stale and node.name in scope.needed):
         return True
     if not stale or node.name not in scope.selected:
         return False
-    if scope.request.scope in ("auto", "all") or not draft.steps.keys().isdisjoint(stale.because_of | stale.functions):
+    if scope.request.scope in ("auto", "all"):
         return True
-    return bool(stale.causes & ({"code"} if scope.request.scope == "changed" else {"data", "restatement", "expiry"}))
+    if not draft.steps.keys().isdisjoint(stale.because_of | stale.functions):
+        return True
+    if scope.request.scope == "changed":
+        return "code" in stale.causes
+    return bool(stale.causes & {"data", "restatement", "expiry"})
 
 
-def _foresee(node: Node, stale: Staleness, step: Step, columns: Columns, needed: bool) -> None:
-    scope = step.work.write_scope
+def _foresee_columns(node: Node, stale: Staleness, step: Step, columns: Columns, *, needed: bool) -> None:
+    """Note the columns that a model will have after its step, for planning its readers."""
+    write_scope = step.work.write_scope
     columns.foresee_types(node, edited="code" in stale.causes)
-    if scope.in_place:
+    if write_scope.in_place:
         columns.foresee_in_place(node)
-    elif isinstance(scope, AllRows) and (
-        isinstance(step.work, ReuseWork)
-        or stale.diff
-        or stale.own == "first_run"
-        or (stale.old and stale.old.settings.keeps_rows)
-    ):
+    elif isinstance(write_scope, AllRows) and _may_change_columns(stale, step):
         columns.foresee(node, needed=needed)
 
 
-def _needed_edits(draft: Draft) -> set[str]:
+def _may_change_columns(stale: Staleness, step: Step) -> bool:
+    if isinstance(step.work, ReuseWork) or stale.diff or stale.own == "first_run":
+        return True
+    return stale.old is not None and stale.old.settings.keeps_rows
+
+
+def _find_needed_edits(draft: Draft) -> set[str]:
+    """Return the models with new code that a refresh left out, though it builds an edit downstream of them."""
     if draft.scope.request.scope != "refresh":
         return set()
     edited = [name for name in draft.steps if draft.stale[name].own]
-    above = (draft.graph.upstream(edited) & draft.scope.selected) - draft.steps.keys()
-    return {name for name in above if "code" in draft.stale[name].causes}
+    left_out = (draft.graph.upstream(edited) & draft.scope.selected) - draft.steps.keys()
+    return {name for name in left_out if "code" in draft.stale[name].causes}

@@ -148,7 +148,7 @@ def test_a_chain_of_views_is_followed_without_recursion_and_refused_past_its_lim
     graph, seen = workspace.graph, {"raw.t": Observation(Snapshot("a", version="7"))}
     assert TypeGuesses(graph, {}, {}).kind(graph.nodes["daily"]) == "date"
     pins = Pins(graph, seen, registry.warehouse_class("trino").sql, lambda _: True)
-    assert "FOR VERSION AS OF 7" in pins.query(graph.nodes["top"]).text
+    assert "FOR VERSION AS OF 7" in pins.render_query(graph.nodes["top"]).text
 
 
 def test_ten_years_of_hours_fit_in_a_step_and_a_century_does_not(duck, monkeypatch):

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.relation import Relation
-from airflow_provider_sqb.state.environments import ACTIVITY
+from airflow_provider_sqb.state.environments import ACTIVITY, Activity
 from airflow_provider_sqb.state.records import NodeState, Retired
 from airflow_provider_sqb.warehouses.catalog import Kind
 
@@ -18,6 +18,8 @@ NodeStates = Mapping[str, Mapping[str, NodeState]]
 
 
 class Dropped(Struct, frozen=True):
+    """A relation that `gc` dropped, or in a dry run would."""
+
     environment: str
     kind: Kind
     relation: str
@@ -34,6 +36,8 @@ class Collected(Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Garbage:
+    """Decides from state alone which environments end, and which relations go."""
+
     node_states: NodeStates
     busy: Collection[str]
     """The environments in which a run goes on. Nothing of theirs is touched."""
@@ -46,121 +50,146 @@ class Garbage:
 
     @cached_property
     def expired(self) -> list[str]:
-        last = (
-            (name, node_states[ACTIVITY].activity)
-            for name, node_states in self.node_states.items()
-            if ACTIVITY in node_states
-        )
-        old = (name for name, activity in last if activity and activity.at and self.now - activity.at >= self.ttl)
-        return sorted({*old, *self.named} - {PROD})
+        """The environments that were named, or have been idle for too long."""
+        names = set(self.named)
+        for name, activity in self._activities.items():
+            if activity.at and self.now - activity.at >= self.ttl:
+                names.add(name)
+        return sorted(names - {PROD})
 
     @cached_property
     def ending(self) -> list[str]:
+        """The expired environments in which no run goes on."""
         return [name for name in self.expired if name not in self.busy]
 
     @cached_property
     def gone(self) -> set[str]:
-        """Those that end now, and those that an earlier `gc` ended."""
-        last = (
-            (name, node_states[ACTIVITY].activity)
-            for name, node_states in self.node_states.items()
-            if ACTIVITY in node_states
-        )
-        return {*self.ending, *(name for name, activity in last if activity and not activity.at)} - {PROD}
+        """The environments that end now, and those that an earlier `gc` ended."""
+        ended = [name for name, activity in self._activities.items() if not activity.at]
+        return {*self.ending, *ended} - {PROD}
 
     def after(self, environment: str) -> dict[str, NodeState]:
-        """The heads that change, in an environment that stays."""
-        node_states = {
-            name: node_state for name, node_state in self.node_states[environment].items() if name != ACTIVITY
-        }
-        return {
-            name: left
-            for name, node_state in node_states.items()
-            if (left := self._left_of(environment, node_state)) != node_state
-        }
+        """Return the node states that change in an environment that stays, as they will be."""
+        changed = {}
+        for name, node_state in self.node_states[environment].items():
+            if name == ACTIVITY:
+                continue
+            pruned = self._prune(environment, node_state)
+            if pruned != node_state:
+                changed[name] = pruned
+        return changed
 
     def doomed(self, environment: str) -> list[Retired]:
-        """Together with what an interrupted `gc` has left. A table that another still uses is that one's to drop."""
-        found, node_states = list[Retired](), self.node_states[environment]
-        for name, node_state in node_states.items():
-            if name == ACTIVITY or environment in self.ending:
-                found += made_for(node_state, self.now)
-            else:
-                kept = {each.relation for each in made_for(self._left_of(environment, node_state), self.now)}
-                found += (each for each in made_for(node_state, self.now) if each.relation not in kept)
-        return list({each.relation: each for each in found if each.relation not in self._needed}.values())
+        """Return the relations to drop in an environment, with those that an interrupted `gc` has left.
+
+        A table that another environment still uses is for that one to drop.
+        """
+        doomed = {}
+        for name, node_state in self.node_states[environment].items():
+            kept = set()
+            if name != ACTIVITY and environment not in self.ending:
+                kept = self._list_relations(self._prune(environment, node_state))
+            for made in made_for(node_state, self.now):
+                if made.relation not in kept and made.relation not in self._needed:
+                    doomed[made.relation] = made
+        return list(doomed.values())
 
     def kept(self) -> Iterator[str]:
+        """Yield a sentence for each environment and removed model that has to stay."""
         for name in self.expired:
             if name in self.busy:
                 yield f"`{name}` stays, since a run in it has not ended. A day after its start, it counts as ended."
         for name in self.removed:
-            if self.node_states[PROD][name].built and self._left_of(PROD, self.node_states[PROD][name]).built:
+            node_state = self.node_states[PROD][name]
+            if node_state.built and self._prune(PROD, node_state).built:
                 yield f"The removed model `{name}` stays, since a run goes on or an environment still shows it."
 
-    def _left_of(self, environment: str, node_state: NodeState) -> NodeState:
+    def _prune(self, environment: str, node_state: NodeState) -> NodeState:
+        """Return a node state without the relations that may go."""
         if environment in self.busy:
             return node_state
-        if environment == PROD and node_state.name in self.removed and not self._is_shown(node_state):
+        if environment == PROD and node_state.name in self.removed and not self._is_borrowed(node_state):
             return structs.replace(node_state.vacated(), shadow=None)
-        young = (each for each in node_state.retired if self.now - each.at < self.ttl or each.relation in self._shown)
-        return structs.replace(node_state, retired=tuple(young))
+        kept = []
+        for retired in node_state.retired:
+            if self.now - retired.at < self.ttl or retired.relation in self._shown:
+                kept.append(retired)
+        return structs.replace(node_state, retired=tuple(kept))
 
-    def _is_shown(self, node_state: NodeState) -> bool:
-        """By an environment that stays. A virtual prod's own view of it does not count."""
-        return any(each.relation in self._borrowed for each in made_for(node_state, self.now))
+    def _is_borrowed(self, node_state: NodeState) -> bool:
+        """Return whether an environment that stays shows a model. A virtual prod's own view of it does not count."""
+        return not self._borrowed.isdisjoint(self._list_relations(node_state))
+
+    def _list_relations(self, node_state: NodeState) -> set[Relation]:
+        return {made.relation for made in made_for(node_state, self.now)}
+
+    @cached_property
+    def _activities(self) -> dict[str, Activity]:
+        activities = {}
+        for environment, node_states in self.node_states.items():
+            node_state = node_states.get(ACTIVITY)
+            if node_state and node_state.activity:
+                activities[environment] = node_state.activity
+        return activities
 
     @cached_property
     def _borrowed(self) -> set[Relation]:
-        """What the views of the environments that stay point to, or their steps may copy."""
-        return _shown_by(
-            node_states for name, node_states in self.node_states.items() if name not in (PROD, *self.ending)
-        )
+        """The tables that the views of the environments that stay point to, or that their steps may copy."""
+        relations: set[Relation] = set()
+        for environment, node_states in self.node_states.items():
+            if environment != PROD and environment not in self.ending:
+                relations.update(_list_shown(node_states.values()))
+        return relations
 
     @cached_property
     def _shown(self) -> set[Relation]:
-        return self._borrowed | _shown_by([self.node_states.get(PROD, {})])
+        """The borrowed tables, and those that prod's own views point to."""
+        prod_states = self.node_states.get(PROD, {})
+        return self._borrowed.union(_list_shown(prod_states.values()))
 
     @cached_property
     def _needed(self) -> set[Relation]:
-        left = (
-            self._left_of(environment, node_state)
-            for environment, node_states in self.node_states.items()
-            for name, node_state in node_states.items()
-            if environment not in self.ending and name != ACTIVITY
-        )
-        return {each.relation for node_state in left for each in made_for(node_state, self.now)}
+        """The relations that state will still list afterwards."""
+        relations = set()
+        for environment, node_states in self.node_states.items():
+            if environment in self.ending:
+                continue
+            for name, node_state in node_states.items():
+                if name != ACTIVITY:
+                    relations |= self._list_relations(self._prune(environment, node_state))
+        return relations
 
 
-def _shown_by(environments: Iterable[Mapping[str, NodeState]]) -> set[Relation]:
-    return {
-        relation
-        for node_states in environments
-        for node_state in node_states.values()
-        for relation in (
-            node_state.shown and node_state.shown.table,
-            node_state.built and node_state.borrowed and node_state.built.relation,
-        )
-        if relation
-    }
+def _list_shown(node_states: Iterable[NodeState]) -> Iterator[Relation]:
+    for node_state in node_states:
+        if node_state.shown:
+            yield node_state.shown.table
+        if node_state.built and node_state.borrowed:
+            yield node_state.built.relation
 
 
 def made_for(node_state: NodeState, now: datetime) -> Iterator[Retired]:
-    """Every relation that a head shows to have been made under it."""
-    built, intent = None if node_state.borrowed else node_state.built, node_state.intent
+    """Yield every relation that a node state shows to have been made for its model."""
+    built = node_state.built
+    intent = node_state.intent
     yield from node_state.retired
-    if built:
-        kind: Kind = (
-            "view" if built.materialized == "view" else "function" if built.materialized == "function" else "table"
-        )
-        yield from (Retired(relation, now, kind) for relation in (built.relation, *built.former))
-    yield from (
-        Retired(table, now)
-        for table in (node_state.shadow and node_state.shadow.relation, intent and intent.relation)
-        if table
-    )
-    yield from (
-        Retired(view, now, "view")
-        for view in (node_state.shown and node_state.shown.view, intent and intent.pointer)
-        if view
-    )
+    if built and not node_state.borrowed:
+        kind = _choose_kind(built.materialized)
+        for relation in (built.relation, *built.former):
+            yield Retired(relation, now, kind)
+    if node_state.shadow:
+        yield Retired(node_state.shadow.relation, now)
+    if intent and intent.relation:
+        yield Retired(intent.relation, now)
+    if node_state.shown:
+        yield Retired(node_state.shown.view, now, "view")
+    if intent and intent.pointer:
+        yield Retired(intent.pointer, now, "view")
+
+
+def _choose_kind(materialized: str) -> Kind:
+    if materialized == "view":
+        return "view"
+    if materialized == "function":
+        return "function"
+    return "table"

@@ -13,54 +13,83 @@ from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.state.versions import Mirror, mirrored
 
 
-def mirrors(names: Collection[str], own: Collection[str], ours: PlanInputs, prod: PlanInputs) -> Iterator[Mirror]:
-    """All models but the `own` show prod's. Those that are gone from the project show nothing."""
+def plan_mirrors(
+    names: Collection[str], own: Collection[str], own_inputs: PlanInputs, prod: PlanInputs
+) -> Iterator[Mirror]:
+    """Yield the records that bring an environment level with prod.
+
+    All models but those in `own` show prod's tables. Those that are gone from the project show nothing.
+    """
     for name in names:
-        node_state, theirs = ours.node_state(name), prod.node_state(name)
+        node_state = own_inputs.node_state(name)
+        prod_state = prod.node_state(name)
         fork = node_state.fork
-        level = fork is not None and (fork.seq, fork.version) == (theirs.seq, theirs.version)
-        if name in own and fork and not level:
-            apart = merged([*fork.apart, *_since(fork, theirs, prod)])
-            yield Mirror(name=name, base=node_state.seq, fork=Fork(theirs.seq, theirs.version, fork.origin, apart))
-        elif name not in own and not (level and node_state.borrowed and not node_state.intent):
-            changes = merged([*fork.apart, *_since(fork, theirs, prod), *_unsettled(node_state)]) if fork else ()
-            fork = Fork(theirs.seq, theirs.version)
-            yield Mirror(name=name, base=node_state.seq, fork=fork, built=theirs.built, changes=changes)
-    for name, node_state in ours.node_states.items():
+        is_level = fork is not None and fork.seq == prod_state.seq and fork.version == prod_state.version
+        if name in own:
+            if fork and not is_level:
+                apart = merged(_list_differences(fork, prod_state, prod))
+                moved_fork = Fork(prod_state.seq, prod_state.version, fork.origin, apart)
+                yield Mirror(name=name, base=node_state.seq, fork=moved_fork)
+        elif not is_level or not node_state.borrowed or node_state.intent:
+            yield _mirror_prod(name, node_state, prod)
+    for name, node_state in own_inputs.node_states.items():
         if node_state.fork and node_state.built and name not in names:
             yield Mirror(name=name, base=node_state.seq, fork=Fork(0, ""), changes=(Change("code"),))
 
 
-def with_mirrors(ours: PlanInputs, found: Sequence[Mirror]) -> PlanInputs:
-    node_states, records = dict(ours.node_states), dict(ours.records)
-    for mirror in found:
-        node_states[mirror.name], record = mirrored(ours.node_state(mirror.name), mirror, ours.now)
+def _mirror_prod(name: str, node_state: NodeState, prod: PlanInputs) -> Mirror:
+    """Return the record that makes a model show prod's table as it is now."""
+    prod_state = prod.node_state(name)
+    changes: tuple[Change, ...] = ()
+    if node_state.fork:
+        differences = _list_differences(node_state.fork, prod_state, prod)
+        if node_state.intent:
+            differences.extend(node_state.intent.pending_work.changes)
+        changes = merged(differences)
+    fork = Fork(prod_state.seq, prod_state.version)
+    return Mirror(name=name, base=node_state.seq, fork=fork, built=prod_state.built, changes=changes)
+
+
+def _list_differences(fork: Fork, prod_state: NodeState, prod: PlanInputs) -> list[Change]:
+    """Return how a model differed from prod's at the fork, and how prod's has changed since."""
+    keys = unseen(prod_state, {prod_state.name: fork.seq})
+    if keys is None:
+        return [*fork.apart, Change("code")]
+    differences = list(fork.apart)
+    for key in keys:
+        differences.extend(prod.records[key].changes)
+    return differences
+
+
+def apply_mirrors(own_inputs: PlanInputs, mirrors: Sequence[Mirror]) -> PlanInputs:
+    """Return an environment's plan inputs as they will be once the mirrors are recorded."""
+    node_states = dict(own_inputs.node_states)
+    records = dict(own_inputs.records)
+    for mirror in mirrors:
+        node_state, record = mirrored(own_inputs.node_state(mirror.name), mirror, own_inputs.now)
+        node_states[mirror.name] = node_state
         records[record.name, record.seq] = record
-    return replace(ours, node_states=node_states, records=records)
+    return replace(own_inputs, node_states=node_states, records=records)
 
 
-def wanted_of_prod(ours: PlanInputs, prod: PlanInputs) -> Iterator[tuple[str, int]]:
-    for name, node_state in ours.node_states.items():
-        yield from unseen(prod.node_state(name), {name: node_state.fork.seq}) or () if node_state.fork else ()
+def list_unseen_in_prod(own_inputs: PlanInputs, prod: PlanInputs) -> Iterator[tuple[str, int]]:
+    """Yield the keys of the records that prod has written since the environment's forks."""
+    for name, node_state in own_inputs.node_states.items():
+        if node_state.fork:
+            yield from unseen(prod.node_state(name), {name: node_state.fork.seq}) or ()
 
 
 def taken_over(node_state: NodeState) -> NodeState:
-    """As a branch has it. Only finished tables are shared: the rest is prod's again, until it is built anew."""
-    built, settled = node_state.built, not (node_state.intent or node_state.shadow)
+    """Return a node state as a branch of its environment has it.
+
+    Only finished tables are shared. The rest is prod's again, until it is built anew.
+    """
+    built = node_state.built
+    settled = not (node_state.intent or node_state.shadow)
     node_state = structs.replace(node_state, shown=None, retired=(), intent=None, shadow=None)
     if built is None or node_state.fork is None or node_state.borrowed:
         return node_state
     if built.versioned and settled:
         return structs.replace(node_state, built=structs.replace(built, shared=True))
-    return structs.replace(
-        node_state, built=None, fork=structs.replace(node_state.fork, origin="borrowed", version="?")
-    )
-
-
-def _since(fork: Fork, theirs: NodeState, prod: PlanInputs) -> list[Change]:
-    keys = unseen(theirs, {theirs.name: fork.seq})
-    return [Change("code")] if keys is None else [change for key in keys for change in prod.records[key].changes]
-
-
-def _unsettled(node_state: NodeState) -> tuple[Change, ...]:
-    return node_state.intent.pending_work.changes if node_state.intent else ()
+    fork = structs.replace(node_state.fork, origin="borrowed", version="?")
+    return structs.replace(node_state, built=None, fork=fork)

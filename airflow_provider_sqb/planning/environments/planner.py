@@ -17,11 +17,11 @@ from airflow_provider_sqb.plan.start_records import Branch, NewSnapshot
 from airflow_provider_sqb.plan.work import LogPosition
 from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.draft import Draft
-from airflow_provider_sqb.planning.environments.mirrors import mirrors, with_mirrors
+from airflow_provider_sqb.planning.environments.mirrors import apply_mirrors, plan_mirrors
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs
 from airflow_provider_sqb.planning.inputs.restatements import restated_names
 from airflow_provider_sqb.planning.inputs.scope import Scope, scope_of
-from airflow_provider_sqb.planning.planner import make_plan
+from airflow_provider_sqb.planning.planner import list_removed, make_plan
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.write_scope import Decision
@@ -36,17 +36,21 @@ from airflow_provider_sqb.wording import some
 
 @dataclass(frozen=True)
 class EnvironmentInputs:
+    """The plan inputs of an environment, and those of prod."""
+
     ours: PlanInputs
     prod: PlanInputs
     pinned: frozenset[str] = frozenset()
-    """Sources that the environment reads as it recorded them. Prod has no sighting of those."""
+    """Sources that the environment reads as it recorded them. Prod's inputs have no observation of those."""
     seeded: frozenset[str] = frozenset()
-    """Sources that it has yet to record. Their heads hold prod's snapshots."""
+    """Sources that it has yet to record. Their node states hold prod's snapshots."""
     branch: Branch | None = None
 
 
 @dataclass(frozen=True)
 class EnvironmentPlanner:
+    """Plans an environment by comparing it with what prod would do."""
+
     graph: Graph
     scope: Scope
     environment_inputs: EnvironmentInputs
@@ -54,194 +58,231 @@ class EnvironmentPlanner:
     thorough: bool = False
 
     def plan(self) -> Plan:
-        draft, found = self.outcome
-        plan, ours = make_plan(draft, self.sql, self.environment_inputs.prod.node_states), self.environment_inputs.ours
-        seen = {each.name for each in plan.start_records.new_snapshots}
-        seeds = [
-            NewSnapshot(name=name, position=LogPosition(0), snapshot=snapshot, changes=())
-            for name in sorted(self.environment_inputs.seeded - seen)
-            if (snapshot := ours.node_state(name).snapshot)
-        ]
-        new_snapshots = (*plan.start_records.new_snapshots, *seeds)
-        pending = structs.replace(
-            plan.start_records, mirrors=found, branch=self.environment_inputs.branch, new_snapshots=new_snapshots
+        """Return the environment's plan, or raise if it may not be run."""
+        inputs = self.environment_inputs
+        draft, mirrors = self.outcome
+        plan = make_plan(draft, self.sql, inputs.prod.node_states)
+        new_snapshots = (*plan.start_records.new_snapshots, *self._seed_snapshots(plan))
+        start_records = structs.replace(
+            plan.start_records, mirrors=mirrors, branch=inputs.branch, new_snapshots=new_snapshots
         )
-        removed = sorted(
-            name for name, node_state in ours.node_states.items() if node_state.built and name not in self.graph.nodes
+        return structs.replace(
+            plan,
+            start_records=start_records,
+            removed=list_removed(self.graph, inputs.ours.node_states),
+            warnings=(*plan.warnings, *self._list_warnings(draft)),
         )
-        warnings = (*plan.warnings, *self._warnings(draft))
-        return structs.replace(plan, start_records=pending, removed=tuple(removed), warnings=warnings)
 
     @cached_property
     def outcome(self) -> tuple[Draft, tuple[Mirror, ...]]:
-        """A trial plan tells which of its models are stale, and so must go back to prod's."""
-        ours, prod = self.environment_inputs.ours, self.environment_inputs.prod
+        """The environment's draft, and the mirrors that it rests on.
+
+        A trial draft tells which of the environment's own models must go back to prod's. Then it is drafted again.
+        """
+        inputs = self.environment_inputs
         own = {name for name in self.own if name not in self.scope.selected or not self._is_outrun(name)}
         while True:
-            found = tuple(mirrors(self.graph.nodes, own, ours, prod))
-            given = self._entering(own)
-            graph = self._placed(own | given.keys())
-            draft = draft_plan(
-                graph, self._scope_in(graph, own), with_mirrors(ours, found), self.sql, given, thorough=self.thorough
-            )
-            back = {name for name in own & draft.steps.keys() if self._goes_back(name, draft, own)}
-            if not (back := back or self._spare(draft, own)):
-                return draft, found
-            own -= back
+            mirrors = tuple(plan_mirrors(self.graph.nodes, own, inputs.ours, inputs.prod))
+            given = self._decide_entering(own)
+            graph = self._place_graph(own | given.keys())
+            scope = self._place_scope(graph, own)
+            plan_inputs = apply_mirrors(inputs.ours, mirrors)
+            draft = draft_plan(graph, scope, plan_inputs, self.sql, given, thorough=self.thorough)
+            going_back = {name for name in own & draft.steps.keys() if self._goes_back(name, draft, own)}
+            if not going_back:
+                going_back = self._find_spare(draft, own)
+            if not going_back:
+                return draft, mirrors
+            own -= going_back
 
     @cached_property
     def own(self) -> set[str]:
-        node_states = self.environment_inputs.ours.node_states
-        return {
-            name
-            for name, node_state in node_states.items()
-            if name in self.graph.nodes and node_state.built and not node_state.borrowed
-        }
+        """The models that the environment has built for itself."""
+        names = set()
+        for name, node_state in self.environment_inputs.ours.node_states.items():
+            if name in self.graph.nodes and node_state.built and not node_state.borrowed:
+                names.add(name)
+        return names
 
     @cached_property
     def in_prod(self) -> Draft:
         """What prod would do with the same request. Its steps are the models that differ."""
-        return self._in_prod(self.environment_inputs.prod)
+        return self._draft_in_prod(self.environment_inputs.prod)
 
-    def unready(self, plan_inputs: PlanInputs) -> dict[str, str]:
-        """The models whose tables prod cannot take as they are, and why not."""
-        forks = ((name, plan_inputs.node_state(name).fork) for name in self.in_prod.steps)
-        return {
-            name: "a preview" if fork.origin == "preview" else "without prod's history"
-            for name, fork in forks
-            if fork and (fork.origin == "preview" or (fork.origin == "whole" and self._keeps_history(name)))
-        }
+    def find_unready(self, plan_inputs: PlanInputs) -> dict[str, str]:
+        """Return the models whose tables prod cannot take as they are, and why not."""
+        unready = {}
+        for name in self.in_prod.steps:
+            fork = plan_inputs.node_state(name).fork
+            if not fork:
+                continue
+            if fork.origin == "preview":
+                unready[name] = "a preview"
+            elif fork.origin == "whole" and self._keeps_history(name):
+                unready[name] = "without prod's history"
+        return unready
 
-    def _in_prod(self, plan_inputs: PlanInputs) -> Draft:
-        """An interval asks for a preview and a restatement is the environment's own, so neither makes a difference."""
-        asked = self.scope.request
-        request = structs.replace(asked, start=None, end=None, min_intervals=None, restate=None, budget=None)
-        acting = {name for name, node in self.graph.nodes.items() if node.role in SHARED_ROLES}
-        scope, ours = scope_of(request, self.graph), self.own.intersection(node.name for node in self.scope.nodes)
-        return draft_plan(
-            self.graph,
-            replace(
-                scope, selected=(scope.selected | ours) - acting, forced=scope.forced - acting, needed=frozenset(ours)
-            ),
-            plan_inputs,
-            self.sql,
-            thorough=False,
+    def _seed_snapshots(self, plan: Plan) -> Iterator[NewSnapshot]:
+        """Yield prod's snapshot of each source that the environment has yet to record, unless the plan has a newer."""
+        planned = {new_snapshot.name for new_snapshot in plan.start_records.new_snapshots}
+        for name in sorted(self.environment_inputs.seeded - planned):
+            if snapshot := self.environment_inputs.ours.node_state(name).snapshot:
+                yield NewSnapshot(name=name, position=LogPosition(0), snapshot=snapshot, changes=())
+
+    def _draft_in_prod(self, plan_inputs: PlanInputs) -> Draft:
+        # An interval asks for a preview and a restatement is the environment's own, so neither makes a difference.
+        request = structs.replace(
+            self.scope.request, start=None, end=None, min_intervals=None, restate=None, budget=None
         )
+        shared = {name for name, node in self.graph.nodes.items() if node.role in SHARED_ROLES}
+        scope = scope_of(request, self.graph)
+        own = self.own.intersection(node.name for node in self.scope.nodes)
+        selected = (scope.selected | own) - shared
+        scope = replace(scope, selected=selected, forced=scope.forced - shared, needed=frozenset(own))
+        return draft_plan(self.graph, scope, plan_inputs, self.sql, thorough=False)
 
     @cached_property
-    def _as_pinned(self) -> Draft:
-        """The same, for tables that start from prod's and must reach the environment's snapshots."""
-        ours, prod = self.environment_inputs.ours, self.environment_inputs.prod
-        snapshots = (
-            (name, ours.node_state(name).snapshot, prod.node_state(name).snapshot)
-            for name in self.environment_inputs.pinned
-        )
-        apart = {name: Observation(a) for name, a, b in snapshots if a and not (b and a.token == b.token)}
-        return self._in_prod(replace(prod, observations={**prod.observations, **apart})) if apart else self.in_prod
+    def _in_pinned_prod(self) -> Draft:
+        """What prod would do to reach the environment's snapshots, as tables that start from prod's must."""
+        prod = self.environment_inputs.prod
+        differing = {}
+        for name in self.environment_inputs.pinned:
+            snapshot = self.environment_inputs.ours.node_state(name).snapshot
+            prod_snapshot = prod.node_state(name).snapshot
+            if snapshot and (not prod_snapshot or snapshot.token != prod_snapshot.token):
+                differing[name] = Observation(snapshot)
+        if not differing:
+            return self.in_prod
+        return self._draft_in_prod(replace(prod, observations={**prod.observations, **differing}))
 
     def _keeps_history(self, name: str) -> bool:
+        """Return whether prod's step for a model would keep some of its rows."""
         decision = self.in_prod.decisions.get(name)
-        return bool(decision and self.graph.nodes[name].settings.keeps_rows and not decision.write_scope.from_scratch)
+        if not decision:
+            return False
+        return self.graph.nodes[name].settings.keeps_rows and not decision.write_scope.from_scratch
 
     def _is_outrun(self, name: str) -> bool:
-        """Whether it is no more than a preview, or lacks history that prod has gained since."""
-        fork, version = (
-            self.environment_inputs.ours.node_state(name).fork,
-            self.environment_inputs.prod.node_state(name).version,
-        )
+        """Return whether a model's table is no more than a preview, or lacks history that prod has gained since."""
+        fork = self.environment_inputs.ours.node_state(name).fork
         if fork is None or fork.origin == "preview":
             return True
-        return fork.version != version and (fork.origin == "copy" or self._keeps_history(name))
+        if fork.version == self.environment_inputs.prod.node_state(name).version:
+            return False
+        return fork.origin == "copy" or self._keeps_history(name)
 
     def _goes_back(self, name: str, draft: Draft, own: Collection[str]) -> bool:
-        """History that an abandoned edit wrote must never reach prod, so new code starts from prod's again."""
-        node, stale = self.graph.nodes[name], draft.stale[name]
+        """Return whether a stale model gives up its own table for prod's.
+
+        History that an abandoned edit wrote must never reach prod, so new code starts from prod's table again.
+        """
+        node = self.graph.nodes[name]
+        stale = draft.stale[name]
         if name not in self.in_prod.steps:
             return _can_show_prods(node, draft, own)
         edited = any(pending_change.change.cause == "code" for pending_change in stale.pending_changes)
         return node.settings.keeps_rows and edited and not stale.resumed
 
-    def _spare(self, draft: Draft, own: set[str]) -> set[str]:
-        """The fresh models that no longer differ. One stays to save its readers a build, if it must equal prod's."""
+    def _find_spare(self, draft: Draft, own: set[str]) -> set[str]:
+        """Return the fresh models that no longer differ from prod's.
+
+        Such a model stays if that saves its readers a build, and its rows are sure to equal prod's.
+        """
         alike = (own & self.scope.selected) - draft.steps.keys() - self.in_prod.steps.keys()
-        alike -= self._as_pinned.steps.keys()
-        read, propagation = self.graph.upstream(own - alike), Propagation(draft.graph, draft.ledger, draft.columns)
+        alike -= self._in_pinned_prod.steps.keys()
+        still_read = self.graph.upstream(own - alike)
+        propagation = Propagation(draft.graph, draft.ledger, draft.columns)
+        spare = set()
+        for name in alike:
+            node = draft.graph.nodes[name]
+            if not _can_show_prods(node, draft, own):
+                continue
+            may_stay = name in still_read and not node.settings.keeps_rows
+            if may_stay and propagation.nondeterministic_columns(node) == set():
+                continue
+            spare.add(name)
+        return spare
 
-        def serves(node: Node) -> bool:
-            return (
-                node.name in read
-                and not node.settings.keeps_rows
-                and propagation.nondeterministic_columns(node) == set()
-            )
-
-        nodes = (draft.graph.nodes[name] for name in alike)
-        return {node.name for node in nodes if _can_show_prods(node, draft, own) and not serves(node)}
-
-    def _entering(self, own: Collection[str]) -> Given:
+    def _decide_entering(self, own: Collection[str]) -> Given:
+        """Return the decisions for the models that get a table or view of their own in this plan."""
         given: dict[str, tuple[Staleness, Decision]] = {}
         for name, node in self.graph.nodes.items():
             if name in own or name not in self.scope.selected:
                 continue
             if name in self.in_prod.steps:
-                draft = self._as_pinned if name in self._as_pinned.steps else self.in_prod
-                given[name] = (replace(draft.stale[name], resumed=None), self._beside(node, draft.decisions[name]))
-            elif not node.holds_rows and (ours := {p for p in node.parents if p in own or p in given}):
+                draft = self._in_pinned_prod if name in self._in_pinned_prod.steps else self.in_prod
+                stale = replace(draft.stale[name], resumed=None)
+                given[name] = (stale, self._adapt_decision(node, draft.decisions[name]))
+            elif not node.holds_rows:
                 # Prod's view would read prod's tables.
-                given[name] = (Staleness(old=node.definition, because_of=ours), Decision(AllRows(), ()))
+                own_parents = {parent for parent in node.parents if parent in own or parent in given}
+                if own_parents:
+                    given[name] = (Staleness(old=node.definition, because_of=own_parents), Decision(AllRows(), ()))
         return given
 
-    def _beside(self, node: Node, decision: Decision) -> Decision:
-        """Prod's decision, less what only prod has: an unfinished rebuild, and a table to protect."""
-        request, write_scope = self.scope.request, decision.write_scope
+    def _adapt_decision(self, node: Node, decision: Decision) -> Decision:
+        """Return prod's decision, less what only prod has: an unfinished rebuild, and a table to protect."""
+        request = self.scope.request
+        write_scope = decision.write_scope
         decision = replace(decision, forbidden=None, needs_consent=None, compare=False)
         if node.settings.keeps_rows and (request.start or request.end):
-            return replace(
-                decision,
-                write_scope=AllRows(preview=(request.start, request.end)),
-                changes=(Change("code"),),
-                notes=[],
-            )
+            preview = AllRows(preview=(request.start, request.end))
+            return replace(decision, write_scope=preview, changes=(Change("code"),), notes=[])
         if isinstance(write_scope, AllRows):
             write_scope = structs.replace(write_scope, resumes=None)
         return replace(decision, write_scope=write_scope)
 
-    def _placed(self, ours: Collection[str]) -> Graph:
-        """Every model is read through its view in the environment. A function can have none."""
+    def _place_graph(self, own: Collection[str]) -> Graph:
+        """Return the graph with every model read through its view in the environment.
+
+        A function can have no view, so it stays prod's unless it is in `own`.
+        """
         environment = self.environment_inputs.ours.namespace.environment
-        nodes = {
-            name: structs.replace(node, relation=relation_in(node.relation, environment))
-            if node.kind != "function" or name in ours
-            else node
-            for name, node in self.graph.nodes.items()
-        }
+        nodes = dict(self.graph.nodes)
+        for name, node in self.graph.nodes.items():
+            if node.kind != "function" or name in own:
+                nodes[name] = structs.replace(node, relation=relation_in(node.relation, environment))
         return replace(self.graph, nodes=nodes)
 
-    def _scope_in(self, graph: Graph, own: set[str]) -> Scope:
-        scope, restatement = self.scope, self.scope.request.restate
-        named = restated_names(restatement, graph) if restatement and restatement.models else ()
-        if theirs := [name for name in named if name in graph.nodes and name not in own]:
-            raise UsageError(f"This environment shows prod's {some(theirs)}. Restate that in prod, or leave it out.")
-        nodes, observed = ([graph.nodes[node.name] for node in each] for each in (scope.nodes, scope.observed))
+    def _place_scope(self, graph: Graph, own: set[str]) -> Scope:
+        """Return the scope over the placed graph. Raise if the request restates a table of prod's."""
+        scope = self.scope
+        restatement = scope.request.restate
+        if restatement and restatement.models:
+            named = restated_names(restatement, graph)
+            borrowed = [name for name in named if name in graph.nodes and name not in own]
+            if borrowed:
+                remedy = "Restate that in prod, or leave it out."
+                raise UsageError(f"This environment shows prod's {some(borrowed)}. {remedy}")
+        nodes = [graph.nodes[node.name] for node in scope.nodes]
+        observed = [graph.nodes[node.name] for node in scope.observed]
         return replace(scope, nodes=nodes, observed=observed, forced=scope.forced & own)
 
-    def _warnings(self, draft: Draft) -> Iterator[str]:
-        unready = {name: why for name, why in self.unready(draft.plan_inputs).items() if name not in draft.steps}
-        unready |= {name: "a preview" for name, decision in draft.decisions.items() if decision.write_scope.is_preview}
+    def _list_warnings(self, draft: Draft) -> Iterator[str]:
+        in_prod = self.in_prod
+        unready = {name: why for name, why in self.find_unready(draft.plan_inputs).items() if name not in draft.steps}
+        for name, decision in draft.decisions.items():
+            if decision.write_scope.is_preview:
+                unready[name] = "a preview"
         if unready:
-            yield still_to_compute(unready, self.graph.downstream(unready) & self.in_prod.steps.keys())
-        for name, decision in self.in_prod.decisions.items():
+            yield describe_unready(unready, self.graph.downstream(unready) & in_prod.steps.keys())
+        for name, decision in in_prod.decisions.items():
             if cause := decision.forbidden or decision.needs_consent:
                 yield f"Prod will refuse to rebuild `{name}` in full, which it would take because {cause}."
-        shown = (name for name in self.in_prod.stale if not self.graph.nodes[name].is_action)
-        if behind := [name for name in shown if self.in_prod.stale[name] and name not in self.in_prod.steps]:
-            yield f"Shown as prod has it, and stale there: {some(behind)}."
+        left_stale = []
+        for name, stale in in_prod.stale.items():
+            if not self.graph.nodes[name].is_action and stale and name not in in_prod.steps:
+                left_stale.append(name)
+        if left_stale:
+            yield f"Shown as prod has it, and stale there: {some(left_stale)}."
 
 
 def _can_show_prods(node: Node, draft: Draft, own: Collection[str]) -> bool:
-    """Prod's view would read prod's tables."""
+    """Return whether prod's relation can stand for a model. Prod's view cannot if its parents differ here."""
     return node.holds_rows or not any(name in own or name in draft.steps for name in node.parents)
 
 
-def still_to_compute(unready: Mapping[str, str], left: Collection[str]) -> str:
+def describe_unready(unready: Mapping[str, str], left: Collection[str]) -> str:
+    """Return the warning on the models that cannot be promoted, and on what that leaves for prod to compute."""
     causes = some([f"{name} ({why})" for name, why in unready.items()])
     return f"Not to be promoted as it is: {causes}. Prod must still compute: {some(sorted(left))}."

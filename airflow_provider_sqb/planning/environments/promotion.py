@@ -1,6 +1,5 @@
 """Turns prod's own plan into one whose steps take an environment's tables, and run no model's query."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from msgspec import structs
@@ -10,7 +9,8 @@ from airflow_provider_sqb.errors import SqbError, StateMovedError, UsageError, o
 from airflow_provider_sqb.plan.plan import Cost, Plan, Step
 from airflow_provider_sqb.plan.work import Promotion, ReuseWork, shared_fields
 from airflow_provider_sqb.plan.write_scope import AllRows
-from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs, EnvironmentPlanner, still_to_compute
+from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs, EnvironmentPlanner, describe_unready
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity
@@ -20,67 +20,99 @@ from airflow_provider_sqb.wording import some
 
 
 def plan_promotion(graph: Graph, scope: Scope, environment_inputs: EnvironmentInputs, sql: Statements) -> Plan:
-    """Both situations have seen the sources as they are now."""
-    ours, environment = environment_inputs.ours, environment_inputs.ours.namespace.environment
-    run = f"sqb run {option('--env', environment)}"
-    if not (ours.node_state(ACTIVITY).activity or Activity()).at:
-        raise UsageError(f"The environment `{environment}` has never run. Build it: `{run}`.")
+    """Return the plan that gives prod an environment's tables, or raise if they are not fit for it.
+
+    The inputs of both the environment and prod must have observed the sources as they are now.
+    """
+    own_inputs = environment_inputs.ours
+    environment = own_inputs.namespace.environment
+    _check_has_run(own_inputs)
     # What cannot be observed counts as moved in every plan, and would hold up every promotion.
-    observations = {name: observation for name, observation in ours.observations.items() if observation.snapshot}
-    planner = EnvironmentPlanner(
-        graph, scope, replace(environment_inputs, ours=replace(ours, observations=observations, timeless=True)), sql
+    observations = {name: observation for name, observation in own_inputs.observations.items() if observation.snapshot}
+    timeless = replace(own_inputs, observations=observations, timeless=True)
+    planner = EnvironmentPlanner(graph, scope, replace(environment_inputs, ours=timeless), sql)
+    unready = planner.find_unready(own_inputs)
+    left_out = graph.downstream(unready)
+    if cause := _explain_what_moved(planner, left_out):
+        raise StateMovedError(f"{cause} Nothing was promoted. Run `{_suggest_run(own_inputs)}`, then promote.")
+    _check_audits(graph, own_inputs)
+    left_out |= {name for name, node in graph.nodes.items() if node.is_action}
+    plan = make_plan(planner.in_prod, sql)
+    promoted = [step for step in plan.models if step.name not in left_out]
+    unpromoted = tuple(step.name for step in plan.models if step.name in left_out)
+    warnings = list(plan.warnings)
+    if unready:
+        warnings.append(describe_unready(unready, unpromoted))
+    return structs.replace(
+        plan,
+        models=tuple(_promote_step(step, own_inputs.node_state(step.name), environment) for step in promoted),
+        audits=tuple(audit for audit in plan.audits if left_out.isdisjoint(audit.depends_on)),
+        promotes=environment,
+        unpromoted=unpromoted,
+        warnings=tuple(warnings),
+        cost=Cost(planned=0, avoided=round(sum(step.cost for step in promoted), 6)),
     )
-    unready = planner.unready(ours)
-    left = graph.downstream(unready)
-    if cause := next(_moved(planner, left), None):
-        refresh = " --refresh" * any(
-            node_state.snapshot is not None and bool(node_state.snapshot.version)
-            for node_state in ours.node_states.values()
-        )
-        raise StateMovedError(f"{cause} Nothing was promoted. Run `{run}{refresh}`, then promote.")
-    results = ((audit.name, ours.node_state(audit.task).audits.get(audit.name)) for audit in graph.audits)
-    if failed := [name for name, last in results if last and last.status == "failed"]:
+
+
+def _check_has_run(own_inputs: PlanInputs) -> None:
+    environment = own_inputs.namespace.environment
+    activity = own_inputs.node_state(ACTIVITY).activity or Activity()
+    if not activity.at:
+        command = f"sqb run {option('--env', environment)}"
+        raise UsageError(f"The environment `{environment}` has never run. Build it: `{command}`.")
+
+
+def _check_audits(graph: Graph, own_inputs: PlanInputs) -> None:
+    failed = []
+    for audit in graph.audits:
+        last = own_inputs.node_state(audit.task).audits.get(audit.name)
+        if last and last.status == "failed":
+            failed.append(audit.name)
+    if failed:
+        environment = own_inputs.namespace.environment
         raise SqbError(
             f"Audits have failed in `{environment}`: {some(failed)}. Nothing was promoted. Mend them, and run it again."
         )
-    left |= {name for name, node in graph.nodes.items() if node.is_action}
-    plan = make_plan(planner.in_prod, sql)
-    steps = tuple(
-        _promoted(step, ours.node_state(step.name), environment) for step in plan.models if step.name not in left
-    )
-    unpromoted = tuple(step.name for step in plan.models if step.name in left)
-    return structs.replace(
-        plan,
-        models=steps,
-        audits=tuple(audit for audit in plan.audits if left.isdisjoint(audit.depends_on)),
-        promotes=environment,
-        unpromoted=unpromoted,
-        warnings=(*plan.warnings, *([still_to_compute(unready, unpromoted)] if unready else [])),
-        cost=Cost(0, round(sum(step.cost for step in plan.models if step.name not in left), 6)),
-    )
 
 
-def _moved(planner: EnvironmentPlanner, left: set[str]) -> Iterator[str]:
-    ours, prod, (draft, _) = planner.environment_inputs.ours, planner.environment_inputs.prod, planner.outcome
-    forks = ((name, ours.node_state(name).fork) for name in planner.graph.nodes)
-    if names := [name for name, fork in forks if fork and fork.version != prod.node_state(name).version]:
-        yield f"Prod has moved since the environment was built: {some(names)}."
-    if names := [name for name, move in draft.ledger.source_changes.items() if move.changes]:
-        yield f"A source has moved since the environment was built: {some(names)}."
+def _suggest_run(own_inputs: PlanInputs) -> str:
+    """Return the command that brings an environment up to date. Pinned sources need `--refresh` to move."""
+    command = f"sqb run {option('--env', own_inputs.namespace.environment)}"
+    for node_state in own_inputs.node_states.values():
+        if node_state.snapshot and node_state.snapshot.version:
+            return f"{command} --refresh"
+    return command
+
+
+def _explain_what_moved(planner: EnvironmentPlanner, left_out: set[str]) -> str | None:
+    """Return why the environment's tables are not what prod would build now, or None if they are."""
+    inputs = planner.environment_inputs
+    draft, _ = planner.outcome
+    moved_in_prod = []
+    for name in planner.graph.nodes:
+        fork = inputs.ours.node_state(name).fork
+        if fork and fork.version != inputs.prod.node_state(name).version:
+            moved_in_prod.append(name)
+    if moved_in_prod:
+        return f"Prod has moved since the environment was built: {some(moved_in_prod)}."
+    moved_sources = [name for name, source_change in draft.ledger.source_changes.items() if source_change.changes]
+    if moved_sources:
+        return f"A source has moved since the environment was built: {some(moved_sources)}."
     # A view that only follows its inputs into the environment is no difference.
-    behind = [name for name in draft.steps if name not in left and name in planner.in_prod.steps]
-    if behind:
-        yield f"The environment has not built what the project now holds: {some(behind)}."
+    unbuilt = [name for name in draft.steps if name not in left_out and name in planner.in_prod.steps]
+    if unbuilt:
+        return f"The environment has not built what the project now holds: {some(unbuilt)}."
+    return None
 
 
-def _promoted(step: Step, theirs: NodeState, environment: str) -> Step:
+def _promote_step(step: Step, own_state: NodeState, environment: str) -> Step:
     """Return prod's step as one that takes the environment's table. A step that computes no table stays as it is."""
-    built = theirs.built
+    built = own_state.built
     assert built, "its step would be in the environment's plan"
     work = structs.replace(step.work, promotion=Promotion(environment, built.seq))
     if work.kind != "table" or not work.write_scope.writes_rows:
         return structs.replace(step, work=work)
-    differences = theirs.fork.apart if theirs.fork else ()
+    differences = own_state.fork.apart if own_state.fork else ()
     restated = [change for change in differences if change.cause == "restatement"]
     placement = work.placement
     relation = built.relation if placement.pointer else placement.relation

@@ -9,32 +9,50 @@ from airflow_provider_sqb.planning.staleness.replay import Replay
 
 
 class Kept(NamedTuple):
+    """The history that a write must leave as it is."""
+
     spans: Spans = NOTHING
     older: bool = False
     """Some expiry cannot be placed, so it keeps whatever is older than all that it computes."""
 
 
-def kept_history(replay: Replay, stale: Staleness) -> Kept:
-    """Less what a restatement asks for, or the very source that lost the rows brings back."""
-    node, propagation = replay.node, replay.propagation
-    all_restated = any(
-        pending_work.reason == "restated" and pending_work.spans is None for pending_work in stale.own_pending_work
-    )
-    expired = [
-        arrival
-        for arrival in propagation.expired(node)
-        if not propagation.moves(node, arrival)
-        and (propagation.graph.sources[arrival.origin].settings.retention or not all_restated)
-    ]
+def find_kept_history(replay: Replay, stale: Staleness) -> Kept:
+    """Return the history to keep because its source rows have expired.
+
+    It leaves out what a restatement asks for, and what the very source that lost the rows brings back.
+    """
+    expired = _list_expired(replay, stale)
     if not expired:
         return Kept()
+    places = [replay.locate(arrival) for arrival in expired]
+    kept = Spans.union(place for place in places if place)
+    return Kept(kept - _find_released(replay, stale, expired), older=None in places)
 
-    def releases(arrival: ArrivingChange) -> bool:
-        from_same = arrival.origin in propagation.graph.nodes or any(arrival.origin == each.origin for each in expired)
-        return arrival.change.cause == "restatement" or (arrival.change.cause == "data" and from_same)
 
-    places = [replay.place_of(arrival) for arrival in expired]
-    asked = [replay.place_of(each.arrival) for each in stale.pending_changes if each.arrival and releases(each.arrival)]
-    asked += (replay.axis_spans(each.spans, each.axis) for each in stale.own_pending_work)
-    released = Spans.union(each for each in asked if each and each != EVERYTHING)
-    return Kept(Spans.union(filter(None, places)) - released, None in places)
+def _list_expired(replay: Replay, stale: Staleness) -> list[ArrivingChange]:
+    """Return the expiries that the model does not follow."""
+    propagation = replay.propagation
+    all_restated = any(work.reason == "restated" and work.spans is None for work in stale.own_pending_work)
+    expired = []
+    for arrival in propagation.expired(replay.node):
+        if propagation.moves(replay.node, arrival):
+            continue
+        if propagation.graph.sources[arrival.origin].settings.retention or not all_restated:
+            expired.append(arrival)
+    return expired
+
+
+def _find_released(replay: Replay, stale: Staleness, expired: list[ArrivingChange]) -> Spans:
+    """Return the history to write again in spite of an expiry. A change of all history releases none."""
+    expired_sources = {arrival.origin for arrival in expired}
+    places = []
+    for pending_change in stale.pending_changes:
+        arrival = pending_change.arrival
+        if not arrival:
+            continue
+        may_bring_back = arrival.origin in replay.propagation.graph.nodes or arrival.origin in expired_sources
+        if arrival.change.cause == "restatement" or (arrival.change.cause == "data" and may_bring_back):
+            places.append(replay.locate(arrival))
+    for pending_work in stale.own_pending_work:
+        places.append(replay.map_to_axis(pending_work.spans, pending_work.axis))
+    return Spans.union(place for place in places if place and place != EVERYTHING)

@@ -25,7 +25,7 @@ _SUBJECTS = {"own": "Its change", "upstream": "The change upstream", "data": "Th
 
 @dataclass
 class Replay:
-    """Collects the demands on one incremental model that has a table."""
+    """Collects the pending changes of one incremental model that has a table."""
 
     node: Node
     built: Built
@@ -35,199 +35,266 @@ class Replay:
     spans: Spans = NOTHING
     back: int | None = None
     advances: bool = False
-    """A cursor model takes its new rows."""
+    """Whether a cursor model takes its new rows."""
     changes: list[Change] = field(default_factory=list)
     leaves: list[Outdated] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     widest: list[PendingChange] = field(default_factory=list)
-    """The demands that alone make it rebuild everything."""
+    """The pending changes that alone make it rebuild everything."""
+
+    @property
+    def partitioned(self) -> bool:
+        """Whether the model goes by partitions, and not by a cursor."""
+        return self.node.settings.partitioned
+
+    @property
+    def column(self) -> str:
+        """The column of the axis, as the warehouse folds its name."""
+        return self.propagation.columns.fold(self.axis.column)
+
+    @property
+    def extent(self) -> tuple[int, int] | None:
+        """The table's lowest and highest values, unless they were measured along another column."""
+        return self.built.extent if self.axis.along(self.built.axis) else None
 
     def take(self, stale: Staleness, *, forced: bool) -> None:
+        """Collect all that the model must write again: for its changes, its pending work and the request."""
+        request = self.request
+        has_interval = bool(request.start or request.end)
         for pending_change in stale.pending_changes:
             self._take_change(pending_change, stale)
         for pending_work in stale.own_pending_work:
-            self._write(self.axis_spans(pending_work.spans, pending_work.axis), *pending_work.changes)
-        if forced and (self.request.start or self.request.end):
-            self._write(self._at_least(self.interval()), Change("data"))
-        elif forced or stale.due or self._cursor_changed(stale):
-            self._write(self._window("forward"), Change("data"))
+            self._write(self.map_to_axis(pending_work.spans, pending_work.axis), *pending_work.changes)
+        if forced and has_interval:
+            interval = parse_interval(request.start, request.end, self.axis)
+            self._write(self._widen_to_min_intervals(interval), Change("data"))
+        elif forced or stale.due or self._has_new_cursor(stale):
+            self._write(self._find_window("forward"), Change("data"))
         if stale.due and self.node.facts.reads_clock and self.spans != EVERYTHING:
             self.leaves.append(Outdated("an earlier reading of the clock", ~self.spans))
             self.notes.append(
                 "Earlier history keeps the time at which it was built. `--full-refresh` computes it anew."
             )
-        if self.spans and self.request.min_intervals and not (self.request.start or self.request.end):
-            self._write(self._at_least(self._latest()), Change("data"))
+        if self.spans and request.min_intervals and not has_interval:
+            self._write(self._widen_to_min_intervals(self._find_latest_partition()), Change("data"))
 
-    @property
-    def partitioned(self) -> bool:
-        return self.node.settings.partitioned
+    def map_to_axis(self, spans: Spans | None, axis: Axis | None) -> Spans:
+        """Return spans that were recorded along `axis` as the model's own. Along another column, they mean all rows."""
+        if spans is None:
+            return EVERYTHING
+        if spans and not self.axis.along(axis):
+            return EVERYTHING
+        return spans
 
-    @property
-    def extent(self) -> tuple[int, int] | None:
-        """Its lowest and highest values, unless they were measured along another column."""
-        return self.built.extent if self.axis.along(self.built.axis) else None
+    def locate(self, arrival: ArrivingChange) -> Spans | None:
+        """Return where on the model's axis a change lands, or None if that cannot be told."""
+        return self.propagation.place_of(self.node, self.axis, arrival)
 
-    def axis_spans(self, spans: Spans | None, axis: Axis | None) -> Spans:
-        return spans if spans is not None and (not spans or self.axis.along(axis)) else EVERYTHING
+    def confine(self, change: Change, spans: Spans) -> Change:
+        """Return the change as one that touches only these spans of the model."""
+        return change.confined(Extent(self.column, self.axis.line, spans))
 
-    def interval(self) -> Spans:
-        return parse_interval(self.request.start, self.request.end, self.axis)
-
-    def write_scope(self, kept: Spans) -> WriteScope:
+    def make_write_scope(self, kept: Spans) -> WriteScope:
         """Return the rows to write, less the history that is kept because its source rows have expired."""
         spans = self.spans - kept
-        if self.spans & kept:
-            self.notes.append(kept_note(self.spans & kept, self.axis))
+        spared = self.spans & kept
+        if spared:
+            self.notes.append(describe_kept(spared, self.axis))
         if not self.partitioned:
             if not self.advances:
                 return NoRows(keeps=kept, leaves=tuple(self.leaves))
             return CursorRows(replay=spans, back=self.back, keeps=kept, leaves=tuple(self.leaves))
         leaves = []
-        for outdated in (*self.leaves, Outdated(EXPIRED, self.spans & kept)):
+        for outdated in (*self.leaves, Outdated(EXPIRED, spared)):
             if left := outdated.spans - spans:
                 leaves.append(structs.replace(outdated, spans=left))
         if not spans:
             return NoRows(keeps=kept, leaves=tuple(leaves))
-        return PartitionRows(spans=spans, known=self._known(spans), keeps=kept, leaves=tuple(leaves))
+        return PartitionRows(spans=spans, known=self._find_known(spans), keeps=kept, leaves=tuple(leaves))
 
-    def _known(self, spans: Spans) -> Spans:
-        """An open end is listed as far as the table goes, or a change that arrives is known to."""
-        extents = (change.extent(self.column, self.axis.line) for change in self.changes)
-        closed = [r for each in (spans, *extents) if each for r in each.ranges if OPEN not in map(abs, r)]
-        starts = (self.axis.partition_of(start) for start, _ in spans.ranges if start != -OPEN)
-        held = Spans.between(self.extent[0], self.extent[1] + 1) if self.extent else NOTHING
-        return spans & self.axis.cover(Spans.union([Spans.of(closed, spans.null), held, *starts]))
+    def _find_known(self, spans: Spans) -> Spans:
+        """Return the partitions of `spans` that can be listed.
 
-    @property
-    def column(self) -> str:
-        return self.propagation.columns.fold(self.axis.column)
+        An open end is listed as far as the table goes, or as a change that arrives is known to go.
+        """
+        extents = [change.extent(self.column, self.axis.line) for change in self.changes]
+        closed = _list_closed_ranges(spans)
+        for extent in extents:
+            if extent:
+                closed += _list_closed_ranges(extent)
+        starts = [self.axis.partition_of(start) for start, _ in spans.ranges if start != -OPEN]
+        in_table = Spans.between(self.extent[0], self.extent[1] + 1) if self.extent else NOTHING
+        known = Spans.union([Spans.of(closed, spans.null), in_table, *starts])
+        return spans & self.axis.cover(known)
 
     def _write(self, spans: Spans, *changes: Change) -> None:
+        """Add spans to write, and the changes that readers will see in them."""
         self.advances = True
-        spans = self.axis.cover(spans) if self.partitioned else spans
+        if self.partitioned:
+            spans = self.axis.cover(spans)
         self.spans |= spans
-        self.changes += (
-            change if spans == EVERYTHING else self.placed(change, spans) for change in map(_passed_on, changes)
-        )
-
-    def placed(self, change: Change, spans: Spans) -> Change:
-        return change.confined(Extent(self.column, self.axis.line, spans))
+        for change in changes:
+            passed_on = _pass_on(change)
+            if spans != EVERYTHING:
+                passed_on = self.confine(passed_on, spans)
+            self.changes.append(passed_on)
 
     def _take_change(self, pending_change: PendingChange, stale: Staleness) -> None:
         if pending_change.trigger == "schema" or self._brings_new_rows(pending_change):
-            self._write(self._window("forward"), pending_change.change)
-            self._late_rows(pending_change, stale)
+            self._write(self._find_window("forward"), pending_change.change)
+            self._take_late_rows(pending_change, stale)
             return
-        confined = self.place_of(pending_change.arrival) if pending_change.arrival and self.partitioned else None
+        confined = None
+        if pending_change.arrival and self.partitioned:
+            confined = self.locate(pending_change.arrival)
         if confined is not None and pending_change.trigger == "data":
             self._write(confined, pending_change.change)
             return
-        key, reached = _KEYS[pending_change.trigger], EVERYTHING if confined is None else confined
-        policy = self.policy(key)
-        spans = reached & self._window(policy)
+        reached = EVERYTHING if confined is None else confined
+        key = _KEYS[pending_change.trigger]
+        policy = self._choose_policy(key)
+        spans = reached & self._find_window(policy)
         if policy.startswith("bounded") and not self.partitioned:
-            self.back = max(self.back or 0, durations.distance(policy.removeprefix("bounded-")))
+            self.back = max(self.back or 0, measure_bound(policy))
         self._write(spans, pending_change.change)
-        self.widest += [pending_change] if spans == EVERYTHING else []
-        self._explain(pending_change, stale, key, policy, reached, reached - spans)
+        if spans == EVERYTHING:
+            self.widest.append(pending_change)
+        self._explain(pending_change, stale, key, policy, reached=reached, left=reached - spans)
 
-    def policy(self, key: str) -> str:
-        settings = self.node.settings
+    def _choose_policy(self, key: str) -> str:
+        """Return the value in force of a replay key: `full`, `forward` or `bounded-` and a distance."""
         if self.request.forward_only:
             return "forward"
-        return getattr(settings, key) or ("full" if self.partitioned and settings.full_refresh else "forward")
-
-    def place_of(self, arrival: ArrivingChange) -> Spans | None:
-        return self.propagation.place_of(self.node, self.axis, arrival)
+        declared: str | None = getattr(self.node.settings, key)
+        if declared:
+            return declared
+        return "full" if self.partitioned and self.node.settings.full_refresh else "forward"
 
     def _brings_new_rows(self, pending_change: PendingChange) -> bool:
-        """For a cursor model, rows that change where its cursor comes from are its ordinary work."""
-        arrival, fed = pending_change.arrival, pending_change.change.fed
+        """Return whether rows changed where a cursor model's cursor comes from. Those are its ordinary work."""
+        arrival = pending_change.arrival
         if self.partitioned or pending_change.change.cause != "data" or arrival is None:
             return False
-        if (listed := self.node.cursor_inputs.get(arrival.through)) and arrival.before:
-            return arrival.before.fed is None or listed.lower() in map(str.lower, arrival.before.fed)
+        input_cursor = self.node.cursor_inputs.get(arrival.through)
+        if input_cursor and arrival.before:
+            return arrival.before.fed is None or input_cursor.lower() in map(str.lower, arrival.before.fed)
+        fed = pending_change.change.fed
         return self.propagation.feeds(self.node, arrival.through) and (fed is None or self.column in fed)
 
-    def _late_rows(self, pending_change: PendingChange, stale: Staleness) -> None:
-        """Rows that are known to have changed behind the cursor are history, which its replay key governs."""
+    def _take_late_rows(self, pending_change: PendingChange, stale: Staleness) -> None:
+        """Add the rows that are known to have changed behind the cursor, as far as the replay key allows."""
         changed = pending_change.change.extent(self.column, self.axis.line)
         if self.partitioned or changed is None or self.extent is None:
             return
-        key, high = _KEYS["data"], self.extent[1]
-        policy, start = self.policy(key), high - durations.distance(self.node.settings.lookback)
-        late = Spans.of(each for each in changed.ranges if each[1] <= start)
-        bound = durations.distance(policy.removeprefix("bounded-")) if policy.startswith("bounded") else None
-        spans = late if policy == "full" else NOTHING if bound is None else late & Spans.between(high - bound)
+        key = _KEYS["data"]
+        policy = self._choose_policy(key)
+        highest = self.extent[1]
+        lookback_start = highest - durations.distance(self.node.settings.lookback)
+        late = Spans.of((start, end) for start, end in changed.ranges if end <= lookback_start)
+        if policy == "full":
+            spans = late
+        elif policy.startswith("bounded"):
+            spans = late & Spans.between(highest - measure_bound(policy))
+        else:
+            spans = NOTHING
         self._write(spans, pending_change.change)
-        self._explain(pending_change, stale, key, policy, late, late - spans)
+        self._explain(pending_change, stale, key, policy, reached=late, left=late - spans)
 
-    def _cursor_changed(self, stale: Staleness) -> bool:
-        keys, old = ("cursor", "cursor_inputs", "lookback"), stale.old
-        differ = (
-            old
-            and old.settings.keeps_rows
-            and any(getattr(old.settings, k) != getattr(self.node.settings, k) for k in keys)
-        )
-        return bool(differ) and not self.partitioned
+    def _has_new_cursor(self, stale: Staleness) -> bool:
+        """Return whether an edit changed how a cursor model finds its new rows."""
+        old = stale.old
+        if self.partitioned or not old or not old.settings.keeps_rows:
+            return False
+        keys = ("cursor", "cursor_inputs", "lookback")
+        return any(getattr(old.settings, key) != getattr(self.node.settings, key) for key in keys)
 
-    def _latest(self) -> Spans:
+    def _find_latest_partition(self) -> Spans:
         return self.axis.partition_of(self.extent[1]) if self.extent else NOTHING
 
-    def _window(self, policy: str) -> Spans:
-        """The history that a policy lets a change rewrite. A cursor model measures its own when it runs."""
+    def _find_window(self, policy: str) -> Spans:
+        """Return the history that a policy lets a change rewrite. A cursor model measures its own when it runs."""
         if policy == "full":
             return EVERYTHING
         if not self.partitioned:
             return NOTHING
         if self.extent is None:
             return Spans(Spans.between().ranges)
-        bound = policy.removeprefix("bounded-") if policy != "forward" else None
-        back = max(durations.distance(self.node.settings.lookback), durations.distance(bound))
-        return self.axis.cover(Spans.between(self.axis.earlier(self.axis.floor(self.extent[1]), back)))
+        back = max(durations.distance(self.node.settings.lookback), measure_bound(policy))
+        start = self.axis.earlier(self.axis.floor(self.extent[1]), back)
+        return self.axis.cover(Spans.between(start))
 
-    def _at_least(self, spans: Spans) -> Spans:
+    def _widen_to_min_intervals(self, spans: Spans) -> Spans:
+        """Add earlier partitions, until the spans end with as many as the request asks for."""
         if not (self.partitioned and self.request.min_intervals and spans.ranges):
             return spans
         end = spans.ranges[-1][1]
-        last = self._latest() if end == OPEN else self.axis.partition_of(end - 1)
+        last = self._find_latest_partition() if end == OPEN else self.axis.partition_of(end - 1)
         return spans | self.axis.cover(last, back=self.request.min_intervals - 1)
 
     def _explain(
-        self, pending_change: PendingChange, stale: Staleness, key: str, policy: str, reached: Spans, left: Spans
+        self, pending_change: PendingChange, stale: Staleness, key: str, policy: str, *, reached: Spans, left: Spans
     ) -> None:
-        arrival, subject = pending_change.arrival, _SUBJECTS[pending_change.trigger]
-        if arrival and self.partitioned and reached == EVERYTHING and (why := self._why_wide(arrival)):
-            self.notes.append(f"A change in some partitions of `{arrival.origin}` is not confined here: {why}.")
+        """Note how far a change goes, and record the history that it reaches but leaves outdated."""
+        arrival = pending_change.arrival
+        subject = _SUBJECTS[pending_change.trigger]
+        if arrival and self.partitioned and reached == EVERYTHING:
+            why = self._explain_widening(arrival)
+            if why:
+                self.notes.append(f"A change in some partitions of `{arrival.origin}` is not confined here: {why}.")
         if not left:
             if reached == EVERYTHING:
                 self.notes.append(f"{subject} reaches all history. `{key} forward` or `bounded-14d` would cap it.")
             return
-        older = f"{Outdated.OWN} {self.propagation.graph.analyst.fingerprint(stale.old)[:8]}" if stale.old else ""
-        built_by = {"own": older, "upstream": "older definitions upstream", "data": "older rows of its inputs"}
-        self.leaves.append(Outdated(built_by[pending_change.trigger], left))
+        self.leaves.append(Outdated(self._describe_outdated(pending_change, stale), left))
         rule = "--forward-only" if self.request.forward_only else f"{key} {policy}"
-        whole = " or `--full-refresh`" if self.node.settings.full_refresh else ""
+        or_full_refresh = " or `--full-refresh`" if self.node.settings.full_refresh else ""
         self.notes.append(
             f"{subject} stops here, and earlier history stays (`{rule}`). To carry it on:"
-            f" `sqb run {option('--select', self.node.name + '+')} --start ...`{whole}."
+            f" `sqb run {option('--select', self.node.name + '+')} --start ...`{or_full_refresh}."
         )
 
-    def _why_wide(self, arrival: ArrivingChange) -> str:
+    def _describe_outdated(self, pending_change: PendingChange, stale: Staleness) -> str:
+        """Return what built the history that a change does not rewrite."""
+        if pending_change.trigger == "upstream":
+            return "older definitions upstream"
+        if pending_change.trigger == "data":
+            return "older rows of its inputs"
+        if not stale.old:
+            return ""
+        return f"{Outdated.OWN} {self.propagation.graph.analyst.fingerprint(stale.old)[:8]}"
+
+    def _explain_widening(self, arrival: ArrivingChange) -> str:
         if arrival.before and arrival.before.within:
             why = why_untied(self.propagation.columns.lineage(self.node), arrival.through, arrival.before)
             return f"{why}. If it reads a fixed span, declare it: `window ({arrival.through} N)`"
         return arrival.widened
 
 
-def kept_note(kept: Spans, axis: Axis | None) -> str:
-    keys = f" ({', '.join(islice(key_ranges(kept, axis), 5))})" if axis and kept else ""
+def measure_bound(policy: str) -> int:
+    """Return how far back a policy other than `full` goes: the distance of `bounded-14d`, or none for `forward`."""
+    bound = None if policy == "forward" else policy.removeprefix("bounded-")
+    return durations.distance(bound)
+
+
+def describe_kept(kept: Spans, axis: Axis | None) -> str:
+    """Return the plan's note on history that stays because its source rows have expired."""
+    keys = ""
+    if axis and kept:
+        keys = f" ({', '.join(islice(key_ranges(kept, axis), 5))})"
     return f"It keeps the history whose source rows have expired{keys}. Only a restatement of it deletes it."
 
 
-def _passed_on(change: Change) -> Change:
-    """An expiry that rewrites history is no longer one to let pass. A restatement may mend any row that it rewrites."""
+def _list_closed_ranges(spans: Spans) -> list[tuple[int, int]]:
+    return [(start, end) for start, end in spans.ranges if OPEN not in (abs(start), abs(end))]
+
+
+def _pass_on(change: Change) -> Change:
+    """Return a change as the model's readers will see it.
+
+    An expiry that rewrites history is no longer one to let pass. A restatement may mend any row that it rewrites.
+    """
     if change.cause == "expiry":
         return structs.replace(change, cause="data")
-    return Change("restatement") if change.cause == "restatement" else change
+    if change.cause == "restatement":
+        return Change("restatement")
+    return change

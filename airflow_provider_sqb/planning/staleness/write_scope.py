@@ -13,9 +13,9 @@ from airflow_provider_sqb.plan.write_scope import AllRows, CursorRows, NoRows, P
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
-from airflow_provider_sqb.planning.staleness.expiry import Kept, kept_history
+from airflow_provider_sqb.planning.staleness.expiry import Kept, find_kept_history
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
-from airflow_provider_sqb.planning.staleness.replay import EXPIRED, Replay, kept_note
+from airflow_provider_sqb.planning.staleness.replay import EXPIRED, Replay, describe_kept
 from airflow_provider_sqb.state.changes import Cause, Change, merged
 from airflow_provider_sqb.state.records import Outdated, Shadow
 
@@ -95,7 +95,7 @@ class WriteScopeDecider:
         if replay and not recreated:
             # A write that is done again asks for no history to go. What called for it is still in `stale`.
             asked = tuple(work for work in stale.pending_work if work is not stale.unsettled)
-            kept = kept_history(replay, replace(stale, pending_work=asked))
+            kept = find_kept_history(replay, replace(stale, pending_work=asked))
 
         if stale.resumed and node_state.shadow:
             decision = self._resume_rebuild(node, stale, node_state.shadow)
@@ -133,14 +133,14 @@ class WriteScopeDecider:
             forbidden = self._forbid(node, stale, _why_all(replay, stale))
             return Decision(AllRows(), changes, replay.axis, notes=replay.notes, forbidden=forbidden)
 
-        write_scope = replay.write_scope(kept)
+        write_scope = replay.make_write_scope(kept)
         if isinstance(write_scope, CursorRows):
             decision = self._advance_cursor(replay, write_scope)
         else:
             spans = write_scope.spans if isinstance(write_scope, PartitionRows) else NOTHING
             changes = self._partition_changes(replay, stale, spans)
             if kept:
-                changes = merged(replay.placed(change, spans) for change in changes)
+                changes = merged(replay.confine(change, spans) for change in changes)
             decision = Decision(write_scope, changes, replay.axis, notes=replay.notes)
         if node.settings.on_schema_change == "sync_all_columns" and write_scope.writes_rows:
             return replace(decision, changes=merged([*decision.changes, *_possible_conversions(stale)]))
@@ -158,10 +158,10 @@ class WriteScopeDecider:
         changes = list(replay.changes)
         if spans:
             built = replay.built
-            outdated = spans & Spans.union(replay.axis_spans(part.spans, built.axis) for part in built.outdated)
+            outdated = spans & Spans.union(replay.map_to_axis(part.spans, built.axis) for part in built.outdated)
             extras = [(self._nondeterministic_change(replay.node), spans), (Change(_cause(stale)), outdated)]
             for change, where in extras:
-                changes.append(change if where == EVERYTHING else replay.placed(change, where))
+                changes.append(change if where == EVERYTHING else replay.confine(change, where))
         return merged(changes)
 
     def _advance_cursor(self, replay: Replay, write_scope: CursorRows) -> Decision:
@@ -172,7 +172,7 @@ class WriteScopeDecider:
         written = write_scope.replay | Spans.between(start) | NULL
         changes: Iterable[Change] = [Change(change.cause) for change in replay.changes] or [Change("data")]
         if not settings.key:
-            changes = [replay.placed(change, written) for change in changes]
+            changes = [replay.confine(change, written) for change in changes]
         return Decision(write_scope, merged(changes), replay.axis, start=written.ranges[0][0], notes=replay.notes)
 
     def _resume_rebuild(self, node: Node, stale: Staleness, shadow: Shadow) -> Decision:
@@ -215,7 +215,7 @@ def _keep_expired_history(decision: Decision, kept: Kept) -> Decision:
         return decision
     leaves = (Outdated(EXPIRED, kept.spans),)
     write_scope = structs.replace(decision.write_scope, keeps=kept.spans, keeps_older=kept.older, leaves=leaves)
-    return replace(decision, write_scope=write_scope, notes=[*decision.notes, kept_note(kept.spans, decision.axis)])
+    return replace(decision, write_scope=write_scope, notes=[*decision.notes, describe_kept(kept.spans, decision.axis)])
 
 
 def _possible_conversions(stale: Staleness) -> list[Change]:
@@ -241,7 +241,7 @@ def _why_all(replay: Replay, stale: Staleness) -> str | None:
         origins = {pending.arrival.origin for pending in replay.widest if pending.arrival} or stale.because_of
         return f"{', '.join(f'`{name}`' for name in sorted(origins))} changed"
     unsettled = stale.unsettled
-    if unsettled and replay.axis_spans(unsettled.spans, unsettled.axis) == EVERYTHING:
+    if unsettled and replay.map_to_axis(unsettled.spans, unsettled.axis) == EVERYTHING:
         agreed = replay.node.settings.replay_on_change == "full"
         return None if agreed else "an earlier rebuild may have landed, and was never recorded"
     return "all of it is restated"

@@ -1,30 +1,41 @@
-"""Moves an idle model's marks past records that do not touch it, so that later plans need not read them again."""
+"""Moves an idle model's input positions past records that do not touch it, so that later plans need not read them."""
 
 from collections.abc import Iterator
 
+from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.plan.start_records import Advance
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.project.environments import PROD
+from airflow_provider_sqb.state.records import Built
 
 MOST_BEHIND = 50
-"""Reading this many records costs less than writing a head in every run."""
+"""Reading this many records costs less than writing a node state in every run."""
 
 
 def plan_advances(draft: Draft) -> Iterator[Advance]:
-    """Only in prod: an environment's logs may hold records that this very plan has yet to write."""
-    plan_inputs = draft.plan_inputs
-    for node in draft.scope.nodes if plan_inputs.namespace.environment == PROD else ():
-        stale, built = draft.stale[node.name], plan_inputs.node_state(node.name).built
-        if built and not (stale or stale.touched or node.name in draft.steps):
-            inputs = (
-                plan_inputs.node_state(name)
-                for name in draft.ledger.live_inputs(node)
-                if name not in plan_inputs.renames
-            )
-            positions = {
-                node_state.name: node_state.seq
-                for node_state in inputs
-                if node_state.born <= built.input_positions.get(node_state.name, -1) < node_state.seq
-            }
-            if any(seq - built.input_positions[name] > MOST_BEHIND for name, seq in positions.items()):
-                yield Advance(node.name, built.seq, positions)
+    """Yield new input positions for each fresh model that has fallen far behind the log of an input.
+
+    Only prod has any: an environment's logs may hold records that this very plan has yet to write.
+    """
+    if draft.plan_inputs.namespace.environment != PROD:
+        return
+    for node in draft.scope.nodes:
+        stale = draft.stale[node.name]
+        built = draft.plan_inputs.node_state(node.name).built
+        if not built or stale or stale.touched or node.name in draft.steps:
+            continue
+        positions = _find_later_positions(node, built, draft)
+        if any(seq - built.input_positions[name] > MOST_BEHIND for name, seq in positions.items()):
+            yield Advance(node.name, built.seq, positions)
+
+
+def _find_later_positions(node: Node, built: Built, draft: Draft) -> dict[str, int]:
+    """Return the end of each input's log that has grown since the model read it."""
+    positions = {}
+    for name in draft.ledger.live_inputs(node):
+        if name in draft.plan_inputs.renames:
+            continue
+        input_state = draft.plan_inputs.node_state(name)
+        if input_state.born <= built.input_positions.get(input_state.name, -1) < input_state.seq:
+            positions[input_state.name] = input_state.seq
+    return positions

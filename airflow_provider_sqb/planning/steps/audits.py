@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 from msgspec import structs
 
@@ -22,17 +23,47 @@ from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
-def audit_work(audit: AuditNode, graph: Graph, sql: Statements, last: Checked | None) -> AuditWork:
-    declared, file, subject = audit.declared, audit.file, _subject(audit)
-    behind = graph.behind(audit.inputs)
-    views = {name: each.fingerprint for name in behind if (each := graph.nodes.get(name)) and not each.holds_rows}
+def make_audit_work(audit: AuditNode, graph: Graph, sql: Statements, last: Checked | None) -> AuditWork:
+    """Return all that execution needs to run an audit. `last` is the result of its last run."""
+    subject = _find_subject(audit)
     contract = None
-    if subject and not (declared or file):
-        contract = {name: Declared(type=each.type) for name, each in graph.nodes[subject].settings.columns.items()}
-    written = [each.definition for each in (file, *(graph.nodes[name] for name in sorted(views))) if each]
-    text = digest(declared, audit.severity, contract, written)
-    meaning = digest(declared, file and file.fingerprint, audit.severity, contract, views)
-    work = AuditWork(
+    if subject and not (audit.declared or audit.file):
+        columns = graph.nodes[subject].settings.columns
+        contract = {name: Declared(type=column.type) for name, column in columns.items()}
+    work = _make_common_work(audit, graph, contract, last)
+    if audit.file:
+        query = render(audit.file, graph, sql, lambda _, name: ROWS if name == subject else None)
+        return structs.replace(work, query=query)
+    assert subject
+    dialect = graph.nodes[subject].definition.dialect
+    if audit.declared is None:
+        return structs.replace(work, contract=contract, dialect=dialect)
+    place = (audit.path, audit.line)
+    texts = {key: snippet(getattr(audit.declared, key), dialect, sql, place) for key in ("expression", "where")}
+    other = audit.inputs[-1]
+    relation = graph.nodes[other].relation if other in graph.nodes else graph.sources[other].relation
+    to = sql.relation(relation) if relation and other != subject else ""
+    return structs.replace(work, declared=structs.replace(audit.declared, **texts), to=to)
+
+
+def _make_common_work(
+    audit: AuditNode, graph: Graph, contract: dict[str, Declared] | None, last: Checked | None
+) -> AuditWork:
+    """Return the part of the work that every kind of audit has, with the digests that tell whether it was edited."""
+    behind = graph.behind(audit.inputs)
+    views = {}
+    for name in behind:
+        node = graph.nodes.get(name)
+        if node and not node.holds_rows:
+            views[name] = node.fingerprint
+    definitions = [graph.nodes[name].definition for name in sorted(views)]
+    fingerprint = None
+    if audit.file:
+        definitions.insert(0, audit.file.definition)
+        fingerprint = audit.file.fingerprint
+    text = digest(audit.declared, audit.severity, contract, definitions)
+    meaning = digest(audit.declared, fingerprint, audit.severity, contract, views)
+    return AuditWork(
         version=WORK_VERSION,
         name=audit.name,
         path=audit.path,
@@ -42,77 +73,86 @@ def audit_work(audit: AuditNode, graph: Graph, sql: Statements, last: Checked | 
         text=text,
         others=tuple(sorted(behind - views.keys() - {audit.owner})),
     )
-    if file:
-        return structs.replace(work, query=render(file, graph, sql, lambda _, name: ROWS if name == subject else None))
-    assert subject
-    dialect, place = graph.nodes[subject].definition.dialect, (audit.path, audit.line)
-    if declared is None:
-        return structs.replace(work, contract=contract, dialect=dialect)
-    texts = {key: snippet(getattr(declared, key), dialect, sql, place) for key in ("expression", "where")}
-    other = audit.inputs[-1]
-    relation = graph.nodes[other].relation if other in graph.nodes else graph.sources[other].relation
-    to = sql.relation(relation) if relation and other != subject else ""
-    return structs.replace(work, declared=structs.replace(declared, **texts), to=to)
 
 
-def _subject(audit: AuditNode) -> str | None:
+def _find_subject(audit: AuditNode) -> str | None:
+    """Return the model whose rows an audit checks, if there is one."""
     return audit.owner if audit.file else audit.inputs[0]
 
 
 @dataclass(frozen=True)
 class AuditPlanner:
+    """Finds the audits that need a step of their own."""
+
     graph: Graph
     scope: Scope
     plan_inputs: PlanInputs
     ledger: Ledger
     steps: Mapping[str, Step]
     sql: Statements
-    prods: Mapping[str, NodeState]
-    """In an environment, what prod has audited need not be again."""
+    prod_states: Mapping[str, NodeState]
+    """An environment need not audit again what prod has audited."""
 
-    def due(self, *, every: bool = False) -> Iterator[AuditStep]:
-        """An audit that a step is sure to run on all of its model's new rows is not among them."""
-        unsure = self._unsure()
+    def plan(self, *, every: bool = False) -> Iterator[AuditStep]:
+        """Yield a step for each audit that is due, or with `every` for each that can run.
+
+        An audit that a model's step is sure to run on all of its new rows is not among them.
+        """
+        unsure = self._find_unsure_steps()
         fills = {name: step.work.fills for name, step in self.steps.items() if step.work.fills}
         for audit in self.scope.audits:
-            step = self.steps.get(audit.owner or "")
-            covered = step and isinstance(step.work.write_scope, AllRows) and step.name not in unsure
-            if covered or not all(map(self._is_there, audit.inputs)):
+            if self._is_covered(audit, unsure) or not all(self._will_exist(name) for name in audit.inputs):
                 continue
-            node_state = self.plan_inputs.node_state(audit.task)
-            last = node_state.audits.get(audit.name) or self.prods.get(audit.task, node_state).audits.get(audit.name)
-            work = audit_work(audit, self.graph, self.sql, last)
-            identity = work.identity({name: self.ledger.version(name) for name in work.others})
-            behind, subject = self.graph.behind(audit.inputs), _subject(audit)
-            loaders = [name for name, source in fills.items() if source in behind]
-            if last and last.identity == identity and last.status != "failed" and not (every or loaders):
-                continue
-            yield AuditStep(
-                name=audit.name,
-                models=tuple(dict.fromkeys(name for name in audit.inputs if name in self.graph.nodes)),
-                severity=audit.severity,
-                reason="requested"
-                if every
-                else "new"
-                if last is None
-                else "edited"
-                if last.definition != work.definition
-                else "failed"
-                if last.status == "failed"
-                else "inputs_changed",
-                depends_on=tuple(sorted({*(behind & self.steps.keys()), *loaders})),
-                task=audit.task,
-                seq=node_state.seq,
-                rows=self.sql.relation(self.graph.nodes[subject].relation) if subject else "",
-                work=work,
-            )
+            if step := self._plan_audit(audit, fills, every=every):
+                yield step
 
-    def _unsure(self) -> set[str]:
-        """The steps that may end with nothing written, after a skip or a load that brings nothing."""
-        python = {name for name, step in self.steps.items() if step.work.definition.code}
-        reached = self.graph.downstream(python) & self.steps.keys()
+    def _plan_audit(self, audit: AuditNode, fills: Mapping[str, str], *, every: bool) -> AuditStep | None:
+        """Return an audit's step, or None if its last result stands. `fills` has the source of each planned loader."""
+        node_state = self.plan_inputs.node_state(audit.task)
+        last = node_state.audits.get(audit.name)
+        if not last and audit.task in self.prod_states:
+            last = self.prod_states[audit.task].audits.get(audit.name)
+        work = make_audit_work(audit, self.graph, self.sql, last)
+        identity = work.identity({name: self.ledger.version(name) for name in work.others})
+        behind = self.graph.behind(audit.inputs)
+        loaders = [name for name, source in fills.items() if source in behind]
+        last_stands = last and last.identity == identity and last.status != "failed"
+        if last_stands and not every and not loaders:
+            return None
+        awaited = behind & self.steps.keys()
+        subject = _find_subject(audit)
+        return AuditStep(
+            name=audit.name,
+            models=tuple(dict.fromkeys(name for name in audit.inputs if name in self.graph.nodes)),
+            severity=audit.severity,
+            reason="requested" if every else _choose_reason(work, last),
+            depends_on=tuple(sorted(awaited.union(loaders))),
+            task=audit.task,
+            seq=node_state.seq,
+            rows=self.sql.relation(self.graph.nodes[subject].relation) if subject else "",
+            work=work,
+        )
+
+    def _is_covered(self, audit: AuditNode, unsure: set[str]) -> bool:
+        step = self.steps.get(audit.owner or "")
+        return step is not None and isinstance(step.work.write_scope, AllRows) and step.name not in unsure
+
+    def _find_unsure_steps(self) -> set[str]:
+        """Return the steps that may end with nothing written, after a skip or a load that brings nothing."""
+        python_steps = {name for name, step in self.steps.items() if step.work.definition.code}
+        reached = self.graph.downstream(python_steps) & self.steps.keys()
         return {name for name in reached if self.steps[name].reason != "first_run"}
 
-    def _is_there(self, name: str) -> bool:
+    def _will_exist(self, name: str) -> bool:
         node = self.graph.nodes.get(name)
         return node is None or name in self.steps or self.plan_inputs.standing(node) is not None
+
+
+def _choose_reason(work: AuditWork, last: Checked | None) -> Literal["new", "edited", "failed", "inputs_changed"]:
+    if last is None:
+        return "new"
+    if last.definition != work.definition:
+        return "edited"
+    if last.status == "failed":
+        return "failed"
+    return "inputs_changed"

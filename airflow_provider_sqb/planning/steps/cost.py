@@ -10,16 +10,27 @@ from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
 
 
-def cost_of(steps: Mapping[str, Step], graph: Graph, scope: Scope, plan_inputs: PlanInputs) -> Cost:
+def estimate_cost(steps: Mapping[str, Step], graph: Graph, scope: Scope, plan_inputs: PlanInputs) -> Cost:
+    """Return what the steps cost, and what they save against rebuilding every selected table downstream."""
     planned = sum(step.cost for step in steps.values())
-    whole = sum(graph.nodes[name].holds_rows for name in graph.downstream(steps) & scope.selected)
+    downstream = graph.downstream(steps) & scope.selected
+    tables = sum(1 for name in downstream if graph.nodes[name].holds_rows)
+    return Cost(
+        planned=round(planned, 6), avoided=round(tables - planned, 6), seconds=_estimate_seconds(steps, plan_inputs)
+    )
+
+
+def _estimate_seconds(steps: Mapping[str, Step], plan_inputs: PlanInputs) -> float | None:
     past = [node_state.built.seconds for node_state in plan_inputs.node_states.values() if node_state.built]
-    usual = fmean(past) if past else 0
-    seconds = sum(usual if step.seconds is None else step.seconds for step in steps.values())
-    return Cost(round(planned, 6), round(whole - planned, 6), round(seconds, 3) if past else None)
+    if not past:
+        return None
+    average = fmean(past)
+    seconds = sum(average if step.seconds is None else step.seconds for step in steps.values())
+    return round(seconds, 3)
 
 
-def within_budget(plan: Plan, budget: float | None) -> Plan:
+def enforce_budget(plan: Plan, budget: float | None) -> Plan:
+    """Return the plan, or raise `OverBudgetError` if it costs more than the budget."""
     if budget is not None and plan.cost.planned > budget:
         raise OverBudgetError(
             f"The plan's cost in compute units is {plan.cost.planned:g}, over the budget of {budget:g}."

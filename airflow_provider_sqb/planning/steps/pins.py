@@ -18,72 +18,107 @@ _LONGEST_VIEW = 100_000
 
 @dataclass(frozen=True)
 class Pinned:
+    """A query, or what stands in a FROM, with the sources that it reads."""
+
     text: str
     sources: frozenset[str] = frozenset()
-    """Those that it reads pinned."""
+    """The sources that it reads pinned."""
     live: frozenset[str] = frozenset()
-    """Those that it reads as they are."""
+    """The sources that it reads as they are."""
 
 
 class Pins:
-    """A view must stay live, so a table that reads one has the view's query, pinned, in its place."""
+    """Renders queries with their reads of sources pinned.
+
+    A view must stay live, so a table that reads one has the view's query, pinned, in its place.
+    """
 
     def __init__(
         self, graph: Graph, observations: Mapping[str, Observation], sql: Statements, is_current: Callable[[str], bool]
     ) -> None:
-        self._graph, self._sql, self._is_current = graph, sql, is_current
-        self._versions = {n: s.snapshot.version for n, s in observations.items() if s.snapshot and s.snapshot.version}
+        self._graph = graph
+        self._sql = sql
+        self._is_current = is_current
         self._views: dict[str, Pinned] = {}
+        self._versions: dict[str, str] = {}
+        for name, observation in observations.items():
+            if observation.snapshot and observation.snapshot.version:
+                self._versions[name] = observation.snapshot.version
 
-    def query(self, node: Node) -> Pinned:
+    def render_query(self, node: Node) -> Pinned:
+        """Return a model's query. Only that of a table is pinned."""
         if not (self._versions and node.holds_rows):
             return Pinned(render(node, self._graph, self._sql))
-        return self._query(node)
+        return self._pin_query(node)
 
-    def read(self, name: str) -> str | None:
-        """What a FROM has for an input, if that is not plainly its relation."""
-        found = self._input(name) if self._versions else None
-        return found.text if found and found.sources else None
-
-    def _query(self, node: Node) -> Pinned:
-        reads: dict[Reference, Pinned] = {}
-        text = render(node, self._graph, self._sql, partial(self._instead, node, reads))
-        named = (r for r in node.facts.references if r.kind != "qualifier" and r not in reads)
-        untouched = {name for reference in named if (name := node.definition.input_of(reference))}
-        live = frozenset().union(*(each.live for each in reads.values()), *map(self._behind, untouched))
-        return Pinned(text, frozenset().union(*(each.sources for each in reads.values())), live)
-
-    def _instead(self, node: Node, reads: dict[Reference, Pinned], reference: Reference, name: str) -> str | None:
-        if node.facts.unparsed or _TRAVELS.match(node.sql, reference.end) or not (found := self._input(name)).sources:
+    def render_input(self, name: str) -> str | None:
+        """Return what stands for an input in a FROM, or None if that is plainly its relation."""
+        if not self._versions:
             return None
-        reads[reference] = found
-        return found.text
+        pinned = self._pin_input(name)
+        return pinned.text if pinned.sources else None
 
-    def _input(self, name: str) -> Pinned:
+    def _pin_query(self, node: Node) -> Pinned:
+        reads: dict[Reference, Pinned] = {}
+        text = render(node, self._graph, self._sql, partial(self._pin_reference, node, reads))
+        sources: set[str] = set()
+        live: set[str] = set()
+        for pinned in reads.values():
+            sources |= pinned.sources
+            live |= pinned.live
+        for name in _find_unpinned_inputs(node, reads):
+            live |= self._graph.behind([name]) & self._graph.sources.keys()
+        return Pinned(text, frozenset(sources), frozenset(live))
+
+    def _pin_reference(self, node: Node, reads: dict[Reference, Pinned], reference: Reference, name: str) -> str | None:
+        """Return the text that replaces a reference, and add it to `reads`. None leaves the reference as it is."""
+        if node.facts.unparsed or _TRAVELS.match(node.sql, reference.end):
+            return None
+        pinned = self._pin_input(name)
+        if not pinned.sources:
+            return None
+        reads[reference] = pinned
+        return pinned.text
+
+    def _pin_input(self, name: str) -> Pinned:
         source = self._graph.sources.get(name)
         if source and source.relation and name in self._versions:
-            return Pinned(
-                self._sql.pinned(self._sql.relation(source.relation), self._versions[name]), frozenset({name})
-            )
+            text = self._sql.pinned(self._sql.relation(source.relation), self._versions[name])
+            return Pinned(text, frozenset({name}))
         if not self._is_written_out(name):
             return Pinned("")
-        waiting = [name]
-        while waiting:  # Parents first, with no recursion, since views may lie hundreds deep.
-            view = self._graph.nodes[waiting[-1]]
-            if before := [each for each in view.parents if self._is_written_out(each) and each not in self._views]:
-                waiting += before
-            elif waiting.pop() not in self._views:
-                found = self._query(view)
-                fits = len(found.text) <= _LONGEST_VIEW
-                self._views[view.name] = (
-                    Pinned(f"(\n{found.text}\n)", found.sources, found.live) if fits else Pinned("")
-                )
+        self._write_out_views(name)
         return self._views[name]
+
+    def _write_out_views(self, name: str) -> None:
+        """Pin a view and those behind it, parents first. It does not recurse, since views may lie hundreds deep."""
+        waiting = [name]
+        while waiting:
+            view = self._graph.nodes[waiting[-1]]
+            parents = [parent for parent in view.parents if self._is_written_out(parent) and parent not in self._views]
+            if parents:
+                waiting += parents
+                continue
+            waiting.pop()
+            if view.name not in self._views:
+                self._views[view.name] = self._pin_view(view)
+
+    def _pin_view(self, view: Node) -> Pinned:
+        query = self._pin_query(view)
+        if len(query.text) > _LONGEST_VIEW:
+            return Pinned("")
+        return Pinned(f"(\n{query.text}\n)", query.sources, query.live)
 
     def _is_written_out(self, name: str) -> bool:
         node = self._graph.nodes.get(name)
         return node is not None and node.kind == "view" and self._is_current(name)
 
-    def _behind(self, name: str) -> set[str]:
-        """The sources that reading an input reads."""
-        return self._graph.behind([name]) & self._graph.sources.keys()
+
+def _find_unpinned_inputs(node: Node, reads: Mapping[Reference, Pinned]) -> set[str]:
+    names = set()
+    for reference in node.facts.references:
+        if reference.kind == "qualifier" or reference in reads:
+            continue
+        if name := node.definition.input_of(reference):
+            names.add(name)
+    return names

@@ -10,31 +10,41 @@ from airflow_provider_sqb.state.environments import Shown
 from airflow_provider_sqb.state.records import NodeState
 
 
-def plan_pointers(draft: Draft, prods: Mapping[str, NodeState]) -> Iterator[Pointer]:
+def plan_pointers(draft: Draft, prod_states: Mapping[str, NodeState]) -> Iterator[Pointer]:
+    """Yield the views to make or drop at the start of a run."""
     plan_inputs = draft.plan_inputs
     for name, node in draft.graph.nodes.items():
-        node_state, entry = plan_inputs.node_state(name), plan_inputs.entry(node)
-        wanted = shown(node_state, node.relation, prods.get(name)) if plan_inputs.last_built(node) else None
+        node_state = plan_inputs.node_state(name)
         # A step makes its own. But until it has, readers must find what state says is there.
         if name in draft.steps and not (node_state.borrowed and node_state.shown):
             continue
-        if (wanted != node_state.shown and (wanted or node_state.borrowed)) or (
-            wanted and not (entry and entry.usable)
-        ):
-            yield Pointer(name, node_state.built.seq if node_state.built else 0, wanted)
+        wanted = None
+        if plan_inputs.last_built(node):
+            wanted = shown(node_state, node.relation, prod_states.get(name))
+        if wanted:
+            entry = plan_inputs.entry(node)
+            if wanted != node_state.shown or not (entry and entry.usable):
+                yield _make_pointer(name, node_state, wanted)
+        elif node_state.borrowed and node_state.shown:
+            yield _make_pointer(name, node_state, None)
     for name, node_state in plan_inputs.node_states.items():
         if node_state.fork and node_state.shown and name not in draft.graph.nodes:
-            yield Pointer(name, node_state.built.seq if node_state.built else 0, None)
+            yield _make_pointer(name, node_state, None)
+
+
+def _make_pointer(name: str, node_state: NodeState, wanted: Shown | None) -> Pointer:
+    seq = node_state.built.seq if node_state.built else 0
+    return Pointer(name, seq, wanted)
 
 
 def shown(node_state: NodeState, view: Relation, prod: NodeState | None) -> Shown | None:
+    """Return what a model's view should point to, or None if the model is not read through one."""
     built = node_state.built
-    if (
-        built is None
-        or built.materialized == "function"
-        or built.action
-        or not (built.versioned or node_state.borrowed)
-    ):
+    if built is None or built.materialized == "function" or built.action:
         return None
-    table = prod.shown.view if node_state.borrowed and prod and prod.shown else built.relation
+    if not (built.versioned or node_state.borrowed):
+        return None
+    table = built.relation
+    if node_state.borrowed and prod and prod.shown:
+        table = prod.shown.view
     return Shown(view, table, digest(built.columns))

@@ -26,7 +26,7 @@ from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.write_scope import Decision
-from airflow_provider_sqb.planning.steps.audits import audit_work
+from airflow_provider_sqb.planning.steps.audits import make_audit_work
 from airflow_provider_sqb.planning.steps.pins import Pinned, Pins
 from airflow_provider_sqb.planning.steps.placement import find_earlier_version, place
 from airflow_provider_sqb.project.models.quality import Hook
@@ -111,8 +111,11 @@ class WorkMaker:
         )
         if placement.pointer:
             key = digest(key, placement.relation)
-        query = self._pins.query(node)
-        audits = self._graph.audits_of.get(node.name, ())
+        query = self._pins.render_query(node)
+        audits = [
+            make_audit_work(audit, self._graph, self._sql, node_state.audits.get(audit.name))
+            for audit in self._graph.audits_of.get(node.name, ())
+        ]
         sources = [name for name in inputs if name not in self._graph.nodes]
         return BaseWork(
             version=WORK_VERSION,
@@ -120,7 +123,7 @@ class WorkMaker:
             line=node.line,
             definition=node.definition,
             query=query.text,
-            audits=tuple(audit_work(each, self._graph, self._sql, node_state.audits.get(each.name)) for each in audits),
+            audits=tuple(audits),
             pre_hooks=self._render_hooks(node, node.settings.pre_hooks, placement.relation),
             post_hooks=self._render_hooks(node, node.settings.post_hooks, placement.relation),
             calls=node.calls,
@@ -158,7 +161,7 @@ class WorkMaker:
         known = self._columns.of(name) or ()
         if column not in known:
             column = next((spelling for spelling in known if spelling.lower() == column.lower()), column)
-        return CursorInput(self._relation(name), column, self._pins.read(name))
+        return CursorInput(self._relation(name), column, self._pins.render_input(name))
 
     def _source_types(self, view: Node) -> dict[str, str] | None:
         if not self._sql.rigid_views:

@@ -6,123 +6,156 @@ from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import Diagnostic, did_you_mean, option
 from airflow_provider_sqb.planning.draft import Draft
+from airflow_provider_sqb.planning.inputs.columns import Shape
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import ModelMismatchError, check_names, column_named
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
-def diagnostics(draft: Draft, sql: Statements) -> Iterator[Diagnostic]:
-    graph, scope = draft.graph, draft.scope
-    made = {node.relation for node in graph.nodes.values()}
-    missing = {
-        n.name for n in scope.nodes if not (n.name in draft.steps or n.is_action or draft.plan_inputs.standing(n))
-    }
-    yield from _colliding_names(graph, sql)
+def list_diagnostics(draft: Draft, sql: Statements) -> Iterator[Diagnostic]:
+    """Yield every error that forbids running a draft."""
+    graph = draft.graph
+    scope = draft.scope
+    model_relations = {node.relation for node in graph.nodes.values()}
+    unbuilt = _find_unbuilt(draft)
+    yield from _check_name_collisions(graph, sql)
     # Readers outside the selection must still fit what the plan builds.
-    readers = {child for name in draft.steps if draft.stale[name].diff for child in graph.children[name]}
-    for name in readers | scope.selected:
-        yield from _lost_columns(graph.nodes[name], draft)
-    for file in (audit.file for audit in scope.audits if audit.file):
-        yield from _unusable_sources(file, draft, made)
+    for name in _find_readers_of_edits(draft) | scope.selected:
+        yield from _check_lost_columns(graph.nodes[name], draft)
+    for audit in scope.audits:
+        if audit.file:
+            yield from _check_sources(audit.file, draft, model_relations)
     for name in scope.selected:
-        yield from _unusable_sources(graph.nodes[name], draft, made)
-    for node in graph.nodes.values():
-        if (
-            draft.plan_inputs.node_state(node.name).borrowed
-            and node.name not in draft.steps
-            and node.kind != "function"
-        ):
-            yield from _foreign_relation(node, draft)
-    for node in (graph.nodes[name] for name in draft.steps):
-        yield from _missing_upstream(node, missing, draft)
-        yield from _foreign_relation(node, draft)
-        yield from _protected(node, draft)
-        yield from _mismatches(node, draft)
+        yield from _check_sources(graph.nodes[name], draft, model_relations)
+    for name, node in graph.nodes.items():
+        if draft.plan_inputs.node_state(name).borrowed and name not in draft.steps and node.kind != "function":
+            yield from _check_ownership(node, draft)
+    for name in draft.steps:
+        node = graph.nodes[name]
+        yield from _check_upstream(node, unbuilt, draft)
+        yield from _check_ownership(node, draft)
+        yield from _check_protection(node, draft)
+        yield from _check_named_columns(node, draft)
 
 
-def _at_input(node: Node, name: str, message: str) -> Diagnostic:
-    return node.diagnostic(
-        next((r.start for r in node.facts.references if node.definition.input_of(r) == name), 0), message
-    )
+def _find_unbuilt(draft: Draft) -> set[str]:
+    """Return the models that are not in the warehouse, and that the draft does not build."""
+    unbuilt = set()
+    for node in draft.scope.nodes:
+        if not (node.name in draft.steps or node.is_action or draft.plan_inputs.standing(node)):
+            unbuilt.add(node.name)
+    return unbuilt
 
 
-def _unusable_sources(node: Node, draft: Draft, made: Collection[Relation]) -> Iterator[Diagnostic]:
+def _find_readers_of_edits(draft: Draft) -> set[str]:
+    edited = (name for name in draft.steps if draft.stale[name].diff)
+    return {child for name in edited for child in draft.graph.children[name]}
+
+
+def _report_at_input(node: Node, name: str, message: str) -> Diagnostic:
+    """Return an error at the first place where a model reads an input."""
+    for reference in node.facts.references:
+        if node.definition.input_of(reference) == name:
+            return node.diagnostic(reference.start, message)
+    return node.diagnostic(0, message)
+
+
+def _check_sources(node: Node, draft: Draft, model_relations: Collection[Relation]) -> Iterator[Diagnostic]:
+    """Yield an error for each source that does not exist, or that is really a model's table."""
     for name in node.sources:
         relation = draft.graph.sources[name].relation
-        entry = draft.plan_inputs.catalog.get(relation) if relation else None
-        if relation and not entry and not node.facts.unparsed and not _is_loaded(name, draft):
-            remedy = did_you_mean(
-                relation.name, draft.graph.nodes.keys() - {node.name}, "Load it first, or fix the name."
-            )
-            if fills := [each for each in node.loaders if draft.graph.nodes[each].definition.names[FILLS] == name]:
-                remedy = f"Its loader `{fills[0]}` must first run and return rows."
+        if not relation:
+            continue
+        entry = draft.plan_inputs.catalog.get(relation)
+        if entry:
+            if entry.relation in model_relations:
+                yield _report_at_input(node, name, f"`{relation}` is the table of a model. Name that model bare.")
+        elif not node.facts.unparsed and not _is_loaded(name, draft):
+            remedy = _suggest_remedy(node, name, relation, draft.graph)
             message = f"`{node.name}` reads `{relation}`, which is neither a model nor in the warehouse. {remedy}"
-            yield _at_input(node, name, message)
-        elif entry and entry.relation in made:
-            yield _at_input(node, name, f"`{relation}` is the table of a model. Name that model bare.")
+            yield _report_at_input(node, name, message)
+
+
+def _suggest_remedy(node: Node, source: str, relation: Relation, graph: Graph) -> str:
+    for loader in node.loaders:
+        if graph.nodes[loader].definition.names[FILLS] == source:
+            return f"Its loader `{loader}` must first run and return rows."
+    return did_you_mean(relation.name, graph.nodes.keys() - {node.name}, "Load it first, or fix the name.")
 
 
 def _is_loaded(source: str, draft: Draft) -> bool:
     return any(step.work.fills == source for step in draft.steps.values())
 
 
-def _missing_upstream(node: Node, missing: Collection[str], draft: Draft) -> Iterator[Diagnostic]:
+def _check_upstream(node: Node, unbuilt: Collection[str], draft: Draft) -> Iterator[Diagnostic]:
     for name in node.parents + node.after:
-        if name in missing:
+        if name not in unbuilt:
+            continue
+        if draft.graph.nodes[name].role and draft.plan_inputs.node_state(name).seq:
+            message = f"`{node.name}` reads `{name}`, which has no table yet. That must first run and return rows."
+        else:
             message = f"`{node.name}` reads `{name}`, which is not built and not selected. Select `+{node.name}`."
-            if draft.graph.nodes[name].role and draft.plan_inputs.node_state(name).seq:
-                message = f"`{node.name}` reads `{name}`, which has no table yet. That must first run and return rows."
-            yield _at_input(node, name, message)
+        yield _report_at_input(node, name, message)
 
 
-def _lost_columns(node: Node, draft: Draft) -> Iterator[Diagnostic]:
-    """Only a column that an input is known to have had, and is known not to keep. Other doubts are no errors."""
-    columns, built = draft.columns, draft.plan_inputs.node_state(node.name).built
-    had = {name: columns.present(name) for name in node.parents}
-    had |= (
-        {name: shape for name, shape in built.input_columns.items() if name in node.parents + node.sources}
-        if built
-        else {}
-    )
-    # An input whose own edit is still to come may yet bring the column back.
-    had = {name: shape for name, shape in had.items() if name in draft.steps or not draft.stale.get(name)}
-    if all(shape is None or shape == columns.of(name) for name, shape in had.items()):
+def _check_lost_columns(node: Node, draft: Draft) -> Iterator[Diagnostic]:
+    """Yield an error for each column that a model reads and that its input loses.
+
+    The input must be known to have had the column, and known not to keep it. Other doubts are no errors.
+    """
+    columns = draft.columns
+    earlier = _find_earlier_shapes(node, draft)
+    if all(shape is None or shape == columns.of(name) for name, shape in earlier.items()):
         return
     for name, column, offset in columns.lineage(node).unresolved:
-        before, after = ({columns.fold(each) for each in shape or ()} for shape in (had.get(name), columns.of(name)))
+        before = set(map(columns.fold, earlier.get(name) or ()))
+        after = set(map(columns.fold, columns.of(name) or ()))
         if column in before and after and column not in after:
             remedy = "Keep it, or stop reading it."
-            yield node.diagnostic(
-                offset, f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. {remedy}"
-            )
+            message = f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. {remedy}"
+            yield node.diagnostic(offset, message)
 
 
-def _foreign_relation(node: Node, draft: Draft) -> Iterator[Diagnostic]:
-    plan_inputs, entry = draft.plan_inputs, draft.plan_inputs.entry(node)
+def _find_earlier_shapes(node: Node, draft: Draft) -> dict[str, Shape]:
+    """Return the columns that each input had when the model was built, or else has now."""
+    shapes = {name: draft.columns.present(name) for name in node.parents}
+    if built := draft.plan_inputs.node_state(node.name).built:
+        for name, shape in built.input_columns.items():
+            if name in node.parents or name in node.sources:
+                shapes[name] = shape
+    # An input whose own edit is still to come may yet bring the column back.
+    return {name: shape for name, shape in shapes.items() if name in draft.steps or not draft.stale.get(name)}
+
+
+def _check_ownership(node: Node, draft: Draft) -> Iterator[Diagnostic]:
+    """Yield an error if the model would replace a relation that the project did not build."""
+    plan_inputs = draft.plan_inputs
+    entry = plan_inputs.entry(node)
     allowed = plan_inputs.overwrite or node.name in draft.scope.recreated
     if entry and node.relation not in plan_inputs.owners and not allowed:
-        yield Diagnostic(
-            node.path,
-            1,
+        message = (
             f"The {entry.kind} {node.relation} exists, and this project did not build it."
-            f" To replace it, run with `{option('--recreate', node.name)}`. To keep it, give the model an `alias`.",
+            f" To replace it, run with `{option('--recreate', node.name)}`. To keep it, give the model an `alias`."
         )
+        yield Diagnostic(node.path, 1, message)
 
 
-def _protected(node: Node, draft: Draft) -> Iterator[Diagnostic]:
-    if cause := draft.decisions[node.name].forbidden:
-        yield Diagnostic(
-            node.path,
-            1,
+def _check_protection(node: Node, draft: Draft) -> Iterator[Diagnostic]:
+    """Yield an error if the model would be rebuilt in full without leave."""
+    decision = draft.decisions[node.name]
+    if cause := decision.forbidden:
+        message = (
             f"S203: `{node.name}` is protected by `full_refresh false`, and would be rebuilt in full because {cause}."
-            " Keep its history with `--forward-only` or a narrower replay key, or remove the protection.",
+            " Keep its history with `--forward-only` or a narrower replay key, or remove the protection."
         )
-    elif cause := draft.decisions[node.name].needs_consent:
+        yield Diagnostic(node.path, 1, message)
+    elif cause := decision.needs_consent:
         remedy = "Run it with `--full-refresh`, which drops history that its inputs no longer have."
         yield Diagnostic(node.path, 1, f"`{node.name}` can only be rebuilt in full, because {cause}. {remedy}")
 
 
-def _mismatches(node: Node, draft: Draft) -> Iterator[Diagnostic]:
+def _check_named_columns(node: Node, draft: Draft) -> Iterator[Diagnostic]:
+    """Yield an error if the header of an incremental model names a column that does not exist."""
     if not node.settings.keeps_rows:
         return
     try:
@@ -135,10 +168,11 @@ def _mismatches(node: Node, draft: Draft) -> Iterator[Diagnostic]:
         yield Diagnostic(node.path, 1, str(mismatch))
 
 
-def _colliding_names(graph: Graph, sql: Statements) -> Iterator[Diagnostic]:
-    seen: dict[tuple[str, ...], Node] = {}
+def _check_name_collisions(graph: Graph, sql: Statements) -> Iterator[Diagnostic]:
+    by_folded_name: dict[tuple[str, ...], Node] = {}
     for node in graph.nodes.values():
-        first = seen.setdefault(tuple(map(sql.traits.fold, node.relation.parts)), node)
+        folded = tuple(map(sql.traits.fold, node.relation.parts))
+        first = by_folded_name.setdefault(folded, node)
         if first is not node:
             message = f"The warehouse cuts `{node.name}` and `{first.name}` to the same name. Give one an `alias`."
             yield Diagnostic(node.path, 1, message)

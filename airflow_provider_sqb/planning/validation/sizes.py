@@ -17,9 +17,14 @@ _IN_PARTS = "Build it in parts, with --select or a DAG's `select`."
 
 
 def check_views(nodes: Iterable["Node"]) -> None:
-    """Each view accounts for all those behind it, so a chain of them costs the square of its length."""
+    """Raise if a chain of views and functions is too long.
+
+    Each view accounts for all those behind it, so a chain of them costs the square of its length.
+    """
     depths: dict[str, int] = {}
-    for node in (node for node in nodes if not node.holds_rows):
+    for node in nodes:
+        if node.holds_rows:
+            continue
         depths[node.name] = 1 + max((depths.get(name, 0) for name in node.parents), default=0)
         if depths[node.name] > MOST_VIEW_DEPTH:
             message = (
@@ -30,12 +35,14 @@ def check_views(nodes: Iterable["Node"]) -> None:
 
 
 class Sizes:
-    """Of the steps so far, so that planning stops as soon as they are too much."""
+    """Adds up the steps so far, so that planning stops as soon as they are too much."""
 
     def __init__(self) -> None:
-        self._steps = self._bytes = 0
+        self._steps = 0
+        self._bytes = 0
 
     def add(self, step: Step) -> None:
+        """Count a step, and raise if it or the plan is now over a limit."""
         self._steps += 1
         self._bytes += len(json.encode(step))
         if self._steps > MOST_STEPS:
@@ -47,9 +54,10 @@ class Sizes:
 
 
 def check_deliverable(steps: Iterable[Step]) -> None:
-    """Airflow's API gives up on an XCom that takes it over a few seconds."""
+    """Raise if a step is too large for an XCom. Airflow's API gives up on one that takes it over a few seconds."""
     for step in steps:
-        if (size := len(json.encode(step))) > MOST_XCOM_BYTES:
+        size = len(json.encode(step))
+        if size > MOST_XCOM_BYTES:
             message = (
                 f"The step of `{step.name}` takes {size / MB:,.0f} MB, and XCom may carry {MOST_XCOM_BYTES // MB} MB."
                 " Split the model, or move its rows of constants into a seed."

@@ -19,7 +19,7 @@ def reduce_to_audits(plan: Plan, draft: Draft, sql: Statements) -> Plan:
     return structs.replace(
         plan,
         models=(),
-        audits=tuple(planner.due(every=True)),
+        audits=tuple(planner.plan(every=True)),
         metrics=(),
         metadata_only=(),
         warnings=(),

@@ -9,7 +9,7 @@ from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs, EnvironmentPlanner
 from airflow_provider_sqb.planning.environments.promotion import plan_promotion
 from airflow_provider_sqb.planning.inputs.scope import Scope, scope_of
-from airflow_provider_sqb.planning.metrics import with_metrics
+from airflow_provider_sqb.planning.metrics import add_metrics
 from airflow_provider_sqb.workspace.connections import Connections
 from airflow_provider_sqb.workspace.environment import EnvironmentChoice
 from airflow_provider_sqb.workspace.files import ProjectFiles
@@ -31,7 +31,7 @@ class EnvironmentPlans:
         thorough = self._connections.printed_dialect is not None
         planner = EnvironmentPlanner(self._graph, scope, inputs, self._connections.warehouse.sql, thorough)
         plan = planner.plan()
-        plan = with_metrics(plan, self._files.compile_metrics(self._graph), planner.in_prod)
+        plan = add_metrics(plan, self._files.compile_metrics(self._graph), planner.in_prod)
         return plan, planner.outcome[0]
 
     def plan_promotion(self) -> Plan:
@@ -43,7 +43,7 @@ class EnvironmentPlans:
             plan = plan_promotion(self._graph, scope, inputs, sql)
             metrics = self._files.compile_metrics(self._graph)
             if metrics.declared or any(node_state.metric for node_state in inputs.prod.node_states.values()):
-                return with_metrics(plan, metrics, EnvironmentPlanner(self._graph, scope, inputs, sql).in_prod)
+                return add_metrics(plan, metrics, EnvironmentPlanner(self._graph, scope, inputs, sql).in_prod)
             return plan
         finally:
             self._files.analyst.save()

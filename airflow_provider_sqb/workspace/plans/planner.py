@@ -33,7 +33,7 @@ class Planner:
 
     def plan(self, request: Request, *, overwrite: bool = False) -> tuple[Plan, "Draft"]:
         """Returns the plan for a request, and the draft that it was made from."""
-        from airflow_provider_sqb.planning.steps.cost import within_budget
+        from airflow_provider_sqb.planning.steps.cost import enforce_budget
 
         try:
             if self._environment.name == PROD:
@@ -43,7 +43,7 @@ class Planner:
             plan = self._warn_of_doomed_files(plan)
             if dialect := self._connections.printed_dialect:
                 plan = self._add_printed_sql(plan, draft, dialect)
-            return within_budget(plan, request.budget), draft
+            return enforce_budget(plan, request.budget), draft
         finally:
             self._files.analyst.save()
 

@@ -7,7 +7,7 @@ from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import scope_of
-from airflow_provider_sqb.planning.metrics import with_metrics
+from airflow_provider_sqb.planning.metrics import add_metrics
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.planning.walk import draft_plan
 from airflow_provider_sqb.state.records import Namespace
@@ -47,4 +47,4 @@ class ProdPlans:
         thorough = self._connections.offline or self._connections.printed_dialect is not None
         draft = draft_plan(self._graph, self._scope, plan_inputs, sql, thorough=thorough)
         plan = make_plan(draft, sql)
-        return with_metrics(plan, self._files.compile_metrics(self._graph), draft), draft
+        return add_metrics(plan, self._files.compile_metrics(self._graph), draft), draft
