@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import gc
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -35,10 +33,6 @@ class ModelTasks(Struct, frozen=True, kw_only=True, dict=True):
 
     def add_all(self) -> list[BaseOperator]:
         """Adds a task for each model and each audit of several models, and returns them."""
-        with _pause_garbage_collection():
-            return self._add_all()
-
-    def _add_all(self) -> list[BaseOperator]:
         graph = self.assets.graph
         selected = self.assets.selected
         slots = lay_out(graph, selected)
@@ -104,15 +98,3 @@ def wire(parents: Iterable[BaseOperator], child: BaseOperator) -> None:
     for parent in parents:
         parent.downstream_task_ids.add(child.task_id)
         child.upstream_task_ids.add(parent.task_id)
-
-
-@contextmanager
-def _pause_garbage_collection() -> Iterator[None]:
-    """Pauses Python's collector, which thousands of lasting objects would set off again and again, to find nothing."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
