@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from sqlglot.tokenizer_core import Token, TokenType
 
 from airflow_provider_sqb.analysis.facts import Problem
-from airflow_provider_sqb.project.formats.files import FALSE_SPACE, lookalike
+from airflow_provider_sqb.project.formats.files import FALSE_SPACE, describe_lookalike
 
 
 def false_spaces(text: str, tokens: Sequence[Token]) -> Iterator[int]:
@@ -21,5 +21,5 @@ def false_spaces(text: str, tokens: Sequence[Token]) -> Iterator[int]:
 def false_words(text: str, tokens: Sequence[Token]) -> Iterator[Problem]:
     """An engine takes a curly quote or an invisible character for a part of a name."""
     for token in () if text.isascii() else tokens:
-        if token.token_type is TokenType.VAR and (remedy := lookalike(token.text)):
+        if token.token_type is TokenType.VAR and (remedy := describe_lookalike(token.text)):
             yield Problem(token.start, f"`{token.text}` is not the word that it looks like. {remedy}")

@@ -21,7 +21,7 @@ _DEFAULT_SCHEMAS = {"duckdb": "main"} | dict.fromkeys(_POSTGRES, "public")
 
 def make_prefix(config: Config, target_name: str | None, conn_id: str | None) -> str:
     """Returns what the URIs of a target's relations start with. `conn_id` is as the DAG file gives it, unrendered."""
-    target = config.target(target_name, conn_id=conn_id)
+    target = config.resolve_target(target_name, conn_id=conn_id)
     if target.asset_prefix:
         return target.asset_prefix.rstrip("/")
     if target.conn_id is None:

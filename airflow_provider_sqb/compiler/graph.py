@@ -175,7 +175,7 @@ class Graph:
                 children[name].append(node.name)
         return children
 
-    def behind(self, names: Iterable[str]) -> set[str]:
+    def expand_through_views(self, names: Iterable[str]) -> set[str]:
         """Return these names, and all that a query of them reads through views and functions."""
         reached: set[str] = set()
         queue = list(names)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.errors import Diagnostic, ProjectError
-from airflow_provider_sqb.warehouses.sql.narrowing import placeholder
+from airflow_provider_sqb.warehouses.sql.narrowing import make_placeholder
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 Instead = Callable[[Reference, str], str | None]
@@ -23,7 +23,7 @@ def render(node: Node, graph: Graph, sql: Statements, instead: Instead | None = 
             name = each.definition.input_of(reference) if reference.end else None
             found = _replacement(reference, name, graph, sql, instead if each is node else None) if name else None
             if found or reference.kind == "bound":
-                text = write(reference, *found) if found else placeholder(reference.written)
+                text = write(reference, *found) if found else make_placeholder(reference.written)
                 pieces += [each.sql[at : reference.start], text]
                 at = reference.end
         return "".join([*pieces, each.sql[at:]])

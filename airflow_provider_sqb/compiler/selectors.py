@@ -56,7 +56,7 @@ def match_selectors(graph: SelectableGraph, selectors: Sequence[str]) -> set[str
     return names
 
 
-def model_named(graph: SelectableGraph, name: str) -> str:
+def find_model(graph: SelectableGraph, name: str) -> str:
     """Return a model's name as the graph spells it, given that name in any case. Raise if there is no such model."""
     if name in graph.nodes:
         return name
@@ -140,7 +140,7 @@ def _match_atom(graph: SelectableGraph, atom: str) -> set[str]:
         method, _, value = atom.partition(":")
         return _match_method(graph, method, value)
     if "*" not in atom and "?" not in atom:
-        return {model_named(graph, atom)}
+        return {find_model(graph, atom)}
     names = _match_glob(atom, graph.nodes)
     if not names:
         raise SqbError(f"No model matches `{atom}`. {did_you_mean(atom, graph.nodes, _SEE_GRAPH)}")

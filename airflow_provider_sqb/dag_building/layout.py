@@ -42,7 +42,7 @@ def lay_out(graph: Graph, selected: Collection[str]) -> list[Slot]:
     for audit in audits:
         if audit.owner is not None:
             continue
-        inputs = graph.behind(audit.inputs)
+        inputs = graph.expand_through_views(audit.inputs)
         lowered = {name.lower() for name in inputs}
         read_models = [name for name in inputs if name in models]
         loaders = [loader for loader, source in loaded_sources.items() if source.lower() in lowered]

@@ -20,7 +20,7 @@ from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.plan.work import TableWork, Work
 from airflow_provider_sqb.planning.strategies.parts.staging import split_conversions
 from airflow_provider_sqb.state.backend import Backend
-from airflow_provider_sqb.state.changes import Change, merged
+from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.state.lease import Lease
 from airflow_provider_sqb.state.records import Intent
 from airflow_provider_sqb.state.store import Store
@@ -180,5 +180,5 @@ def _with_earlier_try(written: Written, findings: Findings, unsettled: Intent, c
             if old_types.get(column.name, column.type) != column.type:
                 retyped.append(checkpoint.fold(column.name))
     converted, surprising = split_conversions(work, retyped)
-    changes = None if written.changes is None else merged([*written.changes, *converted])
-    return replace(written, changes=changes, unforeseen=merged([*unforeseen, *surprising]))
+    changes = None if written.changes is None else merge_changes([*written.changes, *converted])
+    return replace(written, changes=changes, unforeseen=merge_changes([*unforeseen, *surprising]))

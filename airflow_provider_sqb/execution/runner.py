@@ -13,7 +13,7 @@ from airflow_provider_sqb.execution.step import run_step
 from airflow_provider_sqb.plan.audit_work import AuditStep
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.state.backend import Backend
-from airflow_provider_sqb.warehouses.interrupts import cancelling
+from airflow_provider_sqb.warehouses.interrupts import cancel_on_interrupt
 
 Replan = Callable[[Plan], Plan]
 
@@ -54,7 +54,7 @@ def run_plan(backend: Backend, plan: Plan, threads: int, listener: Listener, rep
     order.prepare()
     running: dict[Future[Outcome], int] = {}
     finished: SimpleQueue[Future[Outcome]] = SimpleQueue()
-    with ThreadPoolExecutor(threads, "sqb") as pool, cancelling(backend.warehouse, pool):
+    with ThreadPoolExecutor(threads, "sqb") as pool, cancel_on_interrupt(backend.warehouse, pool):
         while order.is_active():
             for index in order.get_ready():
                 future = pool.submit(run_item, index)

@@ -16,7 +16,7 @@ from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Namespace, Record
 from airflow_provider_sqb.state.store import Store
-from airflow_provider_sqb.state.versions import spent
+from airflow_provider_sqb.state.versions import forbid_return
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _REMEMBERED_RESTATEMENTS = 200
@@ -60,7 +60,7 @@ def create_state_and_schemas(backend: Backend, namespace: Namespace, schemas: se
 
     try:
         backend.states.create()
-        backend.then(namespace, create_state, create_schemas)
+        backend.with_store_then_warehouse(namespace, create_state, create_schemas)
     except WarehouseError as error:
         if attempts == 1 or isinstance(error, TransientError):
             raise type(error)(f"The project's schemas and state cannot be created: {error}") from None
@@ -119,11 +119,11 @@ def _restate_in_environments(prod: Store, restatement: PlannedRestatement, plan_
     """Repeat a restatement of prod in each environment that has its own copy, which is just as wrong."""
     name = restatement.name
     for environment in prod.environments().keys() - {PROD}:
-        node_state = prod.of(environment).node_states([name]).get(name)
+        node_state = prod.for_environment(environment).node_states([name]).get(name)
         if node_state is None:
             continue
         if restatement.source or (node_state.built and not node_state.borrowed):
-            _record_restatement(prod.of(environment), restatement, name, plan_id)
+            _record_restatement(prod.for_environment(environment), restatement, name, plan_id)
 
 
 def _record_restatement(store: Store, restatement: PlannedRestatement, name: str, plan_id: str) -> None:
@@ -144,7 +144,7 @@ def _record_restatement(store: Store, restatement: PlannedRestatement, name: str
     node_state = structs.replace(
         node_state,
         restated=(*node_state.restated[-_REMEMBERED_RESTATEMENTS:], pending.id),
-        retired=tuple(map(spent, node_state.retired)),
+        retired=tuple(map(forbid_return, node_state.retired)),
     )
     if restatement.source:
         snapshot = node_state.snapshot

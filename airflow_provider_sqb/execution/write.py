@@ -107,4 +107,4 @@ def _is_compared(job: Job, checkpoint: Checkpoint) -> bool:
 
 
 def _read_contents(job: Job, relation: Relation) -> Snapshot:
-    return Observer(job.warehouse, job.tx, relation, stored=False).contents()
+    return Observer(job.warehouse, job.tx, relation, stored=False).scan()

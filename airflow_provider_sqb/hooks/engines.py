@@ -9,7 +9,7 @@ from airflow.sdk import Connection
 from sqlalchemy import URL, Engine, QueuePool, create_engine
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.warehouses.registry import DIALECTS, dialect_named, warehouse_class
+from airflow_provider_sqb.warehouses.registry import DIALECTS, load_warehouse_class, resolve_dialect
 
 # The extras that Airflow's DuckDB provider defines, and the settings that they stand for.
 _DUCKDB_SETTINGS = {
@@ -28,7 +28,7 @@ def engine_for(connection: Connection) -> Engine:
     if connection.conn_type == "sqlite":  # for state
         return create_engine(URL.create("sqlite", database=connection.host or connection.schema))
     try:
-        dialect = dialect_named(connection.conn_type or "")
+        dialect = resolve_dialect(connection.conn_type or "")
     except UsageError:
         known = ", ".join(DIALECTS)
         raise UsageError(
@@ -53,7 +53,7 @@ def _postgres(connection: Connection) -> Engine:
         for key, value in connection.extra_dejson.items()
         if value is not None and key not in hook.ignored_extra_options
     }
-    return warehouse_class("postgres").make_engine(hook.sqlalchemy_url.update_query_dict(extras), Path.cwd())
+    return load_warehouse_class("postgres").make_engine(hook.sqlalchemy_url.update_query_dict(extras), Path.cwd())
 
 
 def _duckdb(connection: Connection) -> Engine:

@@ -17,7 +17,7 @@ from airflow_provider_sqb.observation.inputs import (
 from airflow_provider_sqb.observation.sources import observe_source
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.start_records import Branch
-from airflow_provider_sqb.planning.environments.mirrors import list_unseen_in_prod, taken_over
+from airflow_provider_sqb.planning.environments.mirrors import list_unseen_in_prod, share_with_branch
 from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, list_wanted_records
 from airflow_provider_sqb.planning.inputs.scope import Scope
@@ -27,7 +27,7 @@ from airflow_provider_sqb.state.environments import ACTIVITY
 from airflow_provider_sqb.state.records import Namespace, NodeState
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
-from airflow_provider_sqb.warehouses.interrupts import cancelling
+from airflow_provider_sqb.warehouses.interrupts import cancel_on_interrupt
 from airflow_provider_sqb.warehouses.snapshot import SnapshotMethod
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -57,8 +57,10 @@ def gather_environment_inputs(
         return _read_state(store, graph, scope, namespace, prod, base)
 
     views = [relation_in(node.relation, namespace.environment) for node in graph.nodes.values()]
-    with warehouse.connected(), ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
-        inputs = pool.submit(backend.then, namespace, read_state, partial(_read_catalog, warehouse, graph)).result()
+    with warehouse.connected(), ThreadPoolExecutor(OBSERVERS) as pool, cancel_on_interrupt(warehouse, pool):
+        inputs = pool.submit(
+            backend.with_store_then_warehouse, namespace, read_state, partial(_read_catalog, warehouse, graph)
+        ).result()
         inputs = replace(inputs, ours=pool.submit(hide_newcomers, backend, inputs.ours, views).result())
         sources = [graph.sources[name] for name in list_observed_sources(scope)]
         pinned = {} if refresh else _pin_sources(sources, inputs)
@@ -108,10 +110,10 @@ def _read_state(
     node_states = dict(read_node_states(store))
     branch = None
     if base:
-        store = store.of(base)
+        store = store.for_environment(base)
         base_states = {name: node_state for name, node_state in store.all_node_states().items() if name != ACTIVITY}
         branch = Branch(base, sum(node_state.seq for node_state in base_states.values()))
-        node_states |= {name: taken_over(node_state) for name, node_state in base_states.items()}
+        node_states |= {name: share_with_branch(node_state) for name, node_state in base_states.items()}
     records = store.records(set(list_wanted_records(scope.nodes, node_states, renames={})))
 
     # A source that the environment has never observed starts from prod's last snapshot.
@@ -123,7 +125,7 @@ def _read_state(
     own_inputs = replace(
         prod, namespace=namespace, node_states=node_states | seeded, records=records, renames={}, versioned=True
     )
-    prod_records = store.of(PROD).records(set(list_unseen_in_prod(own_inputs, prod)) - prod.records.keys())
+    prod_records = store.for_environment(PROD).records(set(list_unseen_in_prod(own_inputs, prod)) - prod.records.keys())
     return EnvironmentInputs(
         ours=own_inputs,
         prod=replace(prod, records={**prod.records, **prod_records}),

@@ -18,7 +18,7 @@ from airflow_provider_sqb.partitions.axis import Axis, Kind
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, list_wanted_records
 from airflow_provider_sqb.planning.inputs.renames import apply_renames, find_pending_renames
 from airflow_provider_sqb.planning.inputs.scope import Scope
-from airflow_provider_sqb.planning.inputs.source_axes import source_axes
+from airflow_provider_sqb.planning.inputs.source_axes import infer_source_axes
 from airflow_provider_sqb.planning.offline.recorded_inputs import (
     find_seen_columns,
     make_offline_inputs,
@@ -31,7 +31,7 @@ from airflow_provider_sqb.state.records import Namespace, NodeState
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.interrupts import cancelling
+from airflow_provider_sqb.warehouses.interrupts import cancel_on_interrupt
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -62,14 +62,16 @@ def gather_inputs(
         if only is not None and not any(needs_warehouse(graph.sources[name]) for name in only):
             stored = backend.with_store(namespace, read_state)
             return replace(stored, source_axes=_get_recorded_axes(stored, only))
-        stored = backend.then(namespace, read_state, partial(_read_catalog, warehouse, graph, scope))
+        stored = backend.with_store_then_warehouse(
+            namespace, read_state, partial(_read_catalog, warehouse, graph, scope)
+        )
         stored = hide_newcomers(backend, stored, [node.relation for node in graph.nodes.values()])
-        return replace(stored, source_axes=source_axes(graph, stored, warehouse.sql))
+        return replace(stored, source_axes=infer_source_axes(graph, stored, warehouse.sql))
 
     names: Sequence[str] = ()
     if observe:
         names = list_observed_sources(scope) if only is None else only
-    with warehouse.connected(), ThreadPoolExecutor(OBSERVERS) as pool, cancelling(warehouse, pool):
+    with warehouse.connected(), ThreadPoolExecutor(OBSERVERS) as pool, cancel_on_interrupt(warehouse, pool):
         stored = pool.submit(read).result()
         results = pool.map(lambda name: observe_source(warehouse, graph.sources[name], stored), names)
         observations = dict(zip(names, results, strict=True))

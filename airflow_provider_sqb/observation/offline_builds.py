@@ -13,9 +13,9 @@ from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.offline.recorded_inputs import DECLARED
 from airflow_provider_sqb.planning.offline.type_guesses import is_foreseen
-from airflow_provider_sqb.state.axes import ModelMismatchError, axis_of
+from airflow_provider_sqb.state.axes import ModelMismatchError, derive_axis
 from airflow_provider_sqb.state.records import Built, NodeState
-from airflow_provider_sqb.warehouses.snapshots.scanning import extent
+from airflow_provider_sqb.warehouses.snapshots.scanning import read_extent
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -73,8 +73,8 @@ def _measure(name: str, built: Built, plan_inputs: PlanInputs, graph: Graph, tx:
         built = structs.replace(built, columns=entry.columns)
     if built.axis and node.settings.keeps_rows:
         with suppress(ModelMismatchError):
-            axis = axis_of(node.settings, entry.columns)
-            return structs.replace(built, axis=axis, extent=extent(tx, sql, built.relation, axis))
+            axis = derive_axis(node.settings, entry.columns)
+            return structs.replace(built, axis=axis, extent=read_extent(tx, sql, built.relation, axis))
     return built
 
 

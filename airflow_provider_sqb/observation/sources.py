@@ -12,12 +12,12 @@ from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis, kind_of
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs
 from airflow_provider_sqb.project.sources import SourceSettings
-from airflow_provider_sqb.state.axes import ModelMismatchError, column_named
+from airflow_provider_sqb.state.axes import ModelMismatchError, find_column
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.snapshot import Snapshot, SnapshotMethod
 from airflow_provider_sqb.warehouses.snapshots.iceberg import catalog
-from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, by_query, of_files
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, observe_files, observe_query
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
@@ -50,7 +50,7 @@ def _observe(warehouse: Warehouse, tx: Transaction, source: Source, plan_inputs:
         axis = plan_inputs.source_axes.get(source.name) if settings.retention else None
         return _observe_by_query(warehouse, tx, settings.query, entry, axis)
     if source.files:
-        return Observation(of_files(warehouse, tx, source.files), SnapshotMethod(files=source.files))
+        return Observation(observe_files(warehouse, tx, source.files), SnapshotMethod(files=source.files))
     if entry is None:
         return Observation()
     return _observe_relation(warehouse, tx, source, entry, plan_inputs)
@@ -60,10 +60,10 @@ def _observe_by_query(
     warehouse: Warehouse, tx: Transaction, query: str, entry: Entry | None, axis: Axis | None
 ) -> Observation:
     """Takes a snapshot by the user's query. With an `axis`, it also notes where the source's rows begin and end."""
-    snapshot = by_query(tx, query)
+    snapshot = observe_query(tx, query)
     if entry is None:
         return Observation(structs.replace(snapshot, columns=(), axis=axis, ends=None))
-    ends = Observer(warehouse, tx, entry.relation).ends(axis) if axis else None
+    ends = Observer(warehouse, tx, entry.relation).read_ends(axis) if axis else None
     snapshot = structs.replace(snapshot, columns=entry.columns, axis=axis, ends=ends)
     return Observation(_add_version(warehouse, tx, entry, snapshot))
 
@@ -86,17 +86,17 @@ def _observe_relation(
 
     observer = Observer(warehouse, tx, entry.relation, stored=entry.stored)
     if settings.column:
-        name = column_named(settings.column, entry.names, "column", "the source")
+        name = find_column(settings.column, entry.names, "column", "the source")
         column = entry.columns[entry.names.index(name)]
         if settings.lag_tolerance:
             _require_unit("lag_tolerance", settings.lag_tolerance, name, is_time=kind_of(column.type) != "number")
-        snapshot, reached = observer.highest(column, axis, last)
+        snapshot, reached = observer.observe_column(column, axis, last)
         return Observation(_add_version(warehouse, tx, entry, snapshot), reached=reached)
 
     if axis and settings.snapshot_window:
-        snapshot = observer.recent(axis, durations.distance(settings.snapshot_window), last)
+        snapshot = observer.scan_recent(axis, durations.distance(settings.snapshot_window), last)
     else:
-        snapshot = observer.contents(axis)
+        snapshot = observer.scan(axis)
     return Observation(snapshot, SnapshotMethod(entry.relation, entry.stored))
 
 
@@ -180,7 +180,7 @@ def _can_read_version(warehouse: Warehouse, tx: Transaction, entry: Entry, versi
 def _check_partitions(settings: SourceSettings, names: Sequence[str], axis: Axis | None) -> None:
     """Raises `ModelMismatchError` if the settings on partitions do not fit the source's columns."""
     if settings.partition_column:
-        column_named(settings.partition_column, names, "partition_column", "the source")
+        find_column(settings.partition_column, names, "partition_column", "the source")
     if axis is None:
         return
     is_time = axis.line == "time"

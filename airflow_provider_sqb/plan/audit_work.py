@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.project.models.quality import Audit, Declared, Severity
+from airflow_provider_sqb.project.models.quality import Audit, DeclaredColumn, Severity
 
 ROWS = "sqb_audited_rows_"
 """Stands in an audit's query for the rows that it is given."""
@@ -32,7 +32,7 @@ class AuditWork(Struct, frozen=True, kw_only=True, omit_defaults=True):
     to: str = ""
     """What to read for a relationship's other side."""
     query: str = ""
-    contract: dict[str, Declared] | None = None
+    contract: dict[str, DeclaredColumn] | None = None
     dialect: str = ""
     """Of the contract's types."""
 

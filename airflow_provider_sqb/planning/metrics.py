@@ -56,7 +56,7 @@ class _MetricPlanner:
     def _is_in_scope(self, measure: Measure) -> bool:
         if measure.model not in self._graph.nodes:
             return True
-        return not self._draft.scope.selected.isdisjoint(self._graph.behind([measure.model]))
+        return not self._draft.scope.selected.isdisjoint(self._graph.expand_through_views([measure.model]))
 
     def list_edits(self) -> dict[str, Metric | None]:
         """Return the metrics to record by name, with None for those to forget."""
@@ -141,7 +141,7 @@ class _MetricPlanner:
     def _changed(self) -> dict[str, Changed]:
         """What new code changes in each measured model, and in those behind its views."""
         changed: dict[str, Changed] = {}
-        behind = self._graph.behind(self._models)
+        behind = self._graph.expand_through_views(self._models)
         for name, node in self._graph.nodes.items():
             if name not in behind:
                 continue
@@ -176,12 +176,15 @@ class _MetricPlanner:
         """The columns of the measured models, even of first builds, which planning has no need to foresee."""
         columns = self._draft.columns
         first_builds: dict[str, Shape] = {}
-        unknown = self._graph.upstream(name for name in self._models if columns.of(name) is None)
+        unknown = self._graph.upstream(name for name in self._models if columns.get_planned(name) is None)
         for name, node in self._graph.nodes.items():
-            if name in unknown and name in self._draft.steps and columns.present(name) is None:
-                inputs = {parent: first_builds.get(parent) or shape for parent, shape in columns.read_by(node).items()}
+            if name in unknown and name in self._draft.steps and columns.get_current(name) is None:
+                inputs = {
+                    parent: first_builds.get(parent) or shape
+                    for parent, shape in columns.get_input_columns(node).items()
+                }
                 first_builds[name] = columns.lineage_of(node.definition, inputs).names
-        return {name: columns.of(name) or first_builds.get(name) for name in self._models}
+        return {name: columns.get_planned(name) or first_builds.get(name) for name in self._models}
 
     def _trace_lineage(self, text: str, measure: Measure) -> Lineage:
         definition = self._metrics.probe(text, measure)
@@ -201,7 +204,7 @@ class _MetricPlanner:
                 yield from self._check_columns(name, measure)
 
     def _is_rebuilt(self, model: str) -> bool:
-        return not self._draft.steps.keys().isdisjoint(self._graph.behind([model]))
+        return not self._draft.steps.keys().isdisjoint(self._graph.expand_through_views([model]))
 
     def _awaits_edit(self, model: str) -> bool:
         """Return whether this plan may leave an edit of the model for later, which may yet bring a column."""
@@ -212,7 +215,7 @@ class _MetricPlanner:
         """Yield an error for each column that a measure reads and its model will not have."""
         model = measure.model
         columns = self._draft.columns
-        before = {columns.fold(column) for column in columns.present(model) or ()}
+        before = {columns.fold(column) for column in columns.get_current(model) or ()}
         after = self._shapes[model]
         if not after:
             return

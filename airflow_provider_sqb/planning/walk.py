@@ -14,7 +14,7 @@ from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
-from airflow_provider_sqb.planning.inputs.restatements import any_axis, planned_restatements, with_restatements
+from airflow_provider_sqb.planning.inputs.restatements import add_restatements, guess_axis, plan_restatements
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.offline.recorded_inputs import KnownColumns, OfflineInputs, include_late_rows
 from airflow_provider_sqb.planning.staleness.assessment import Staleness, StalenessAssessor
@@ -39,10 +39,10 @@ def draft_plan(
     """
     request = scope.request
     if bound := request.start or request.end:
-        parse_interval(request.start, request.end, any_axis(bound))
+        parse_interval(request.start, request.end, guess_axis(bound))
     check_views(scope.nodes)
-    restatements = list(planned_restatements(graph, scope, plan_inputs, sql))
-    plan_inputs = with_restatements(plan_inputs, restatements)
+    restatements = list(plan_restatements(graph, scope, plan_inputs, sql))
+    plan_inputs = add_restatements(plan_inputs, restatements)
     while True:
         ledger = Ledger(graph, plan_inputs, restatements, sql.traits.fold)
         draft = Draft(graph, scope, plan_inputs, ledger, KnownColumns(graph, plan_inputs, sql))

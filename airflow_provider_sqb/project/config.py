@@ -35,11 +35,11 @@ class Target(Struct, frozen=True, kw_only=True):
         """Leave out the URLs, which may hold passwords."""
         return f"Target(schema={self.schema!r})"
 
-    def expanded_url(self) -> str | None:
+    def expand_url(self) -> str | None:
         """Return `url` with its variables filled in."""
         return expand_variables(self.url, "A url of the target") if self.url else None
 
-    def expanded_state(self) -> str | None:
+    def expand_state(self) -> str | None:
         """Return `state` with its variables filled in."""
         return expand_variables(self.state, "A url of the target") if self.state else None
 
@@ -76,7 +76,7 @@ class Config(Struct, frozen=True, kw_only=True):
         """Return a diagnostic at a nested key of sqb.toml, such as ("models", "orders")."""
         return Diagnostic(CONFIG, find_key_line(self.text, keys), message)
 
-    def target(
+    def resolve_target(
         self,
         name: str | None = None,
         url: str | None = None,

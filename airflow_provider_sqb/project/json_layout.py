@@ -13,8 +13,8 @@ from airflow_provider_sqb.errors import Diagnostic, ProjectError, did_you_mean
 from airflow_provider_sqb.partitions.axis import Kind, kind_of
 from airflow_provider_sqb.project.formats.files import (
     TOO_DEEP,
-    diagnostic,
     line_at,
+    make_error,
     make_syntax_error,
     nests_too_deeply,
     read_text,
@@ -168,11 +168,11 @@ def _parse(path: str, text: str) -> Any:
         cause = f"This is not valid JSON: {error.msg.removesuffix(' at')}"
         raise make_syntax_error(path, text, line_at(text, error.pos), cause, _remedy(text, error.pos)) from None
     except RecursionError:
-        raise diagnostic(path, 1, TOO_DEEP) from None
+        raise make_error(path, 1, TOO_DEEP) from None
     except ValueError:
-        raise diagnostic(path, 1, "A number in the file is too long, or an escape is no character. Check it.") from None
+        raise make_error(path, 1, "A number in the file is too long, or an escape is no character. Check it.") from None
     if nests_too_deeply(value):
-        raise diagnostic(path, 1, TOO_DEEP)
+        raise make_error(path, 1, TOO_DEEP)
     return value
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from airflow_provider_sqb.errors import Diagnostic
 from airflow_provider_sqb.project.config import CONFIG
 from airflow_provider_sqb.project.dbt.manifest import PROJECT_FILE
-from airflow_provider_sqb.project.formats.files import diagnostic
+from airflow_provider_sqb.project.formats.files import make_error
 from airflow_provider_sqb.project.formats.folders import filter_by_suffix, find_files, walk
 from airflow_provider_sqb.project.json_layout import INCREMENTAL, MATERIALIZATIONS, SOURCES
 
@@ -78,10 +78,10 @@ def _own_files(root: Path, folder: str) -> Iterator[str]:
         home, _, name = path.rpartition("/")
         if unmarked and (inner := _project_of(path)):
             remedy = f"Give --project {shlex.quote(inner)}. If all of this is one project, add an empty {CONFIG} here."
-            raise diagnostic(inner, 1, f"This folder is a project, and {root} is not. {remedy}")
+            raise make_error(inner, 1, f"This folder is a project, and {root} is not. {remedy}")
         if home and name == CONFIG:
             remedy = f"Move it to {root}, or give --project {shlex.quote(str(root / home))} if that is the project."
-            raise diagnostic(path, 1, f"This file lies among the models, where it is not read. {remedy}")
+            raise make_error(path, 1, f"This file lies among the models, where it is not read. {remedy}")
         yield path
 
 
@@ -97,7 +97,7 @@ def _check_not_inside(root: Path) -> None:
     for folder in (root, *root.parents):
         if folder.name in _FOLDERS and os.path.lexists(folder.parent / CONFIG):
             remedy = f"Give --project {shlex.quote(str(folder.parent))}."
-            raise diagnostic(".", 1, f"{root} is a part of the project in {folder.parent}. {remedy}")
+            raise make_error(".", 1, f"{root} is a part of the project in {folder.parent}. {remedy}")
 
 
 def _check_spelling(root: Path, folder: str) -> None:
@@ -112,7 +112,7 @@ def _check_spelling(root: Path, folder: str) -> None:
             continue
         is_meant_as_folder = meant in _FOLDERS and not folder and find_files(root, name, _FOLDERS[meant])
         if meant in _SETTINGS or is_meant_as_folder:
-            raise diagnostic(f"{folder}/{name}".lstrip("/"), 1, f"This is only read under the name {meant}. Rename it.")
+            raise make_error(f"{folder}/{name}".lstrip("/"), 1, f"This is only read under the name {meant}. Rename it.")
 
 
 def _passed_over(paths: list[str], suffixes: tuple[str, ...], read: list[str], remedy: str) -> Iterator[str]:

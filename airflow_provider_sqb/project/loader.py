@@ -76,7 +76,7 @@ def load_project(config: Config, readers: Readers) -> Project:
 
     models = [reader.read(path, "model") for path in layout.models]
     models += [reader.read(path, "function") for path in layout.functions]
-    models += [reader.seed(path) for path in layout.seeds]
+    models += [reader.read_seed(path) for path in layout.seeds]
     models += [convert_python_node(node) for node in nodes if node.code.role != "hook"]
     audits = [reader.read(path, "audit") for path in layout.audits]
 

@@ -80,12 +80,12 @@ class FileReader:
                 return _parse_function(name, path, text)
             if kind == "audit":
                 return self._parse_audit(name, path, text)
-            return self.model(name, path, text)
+            return self.parse_model(name, path, text)
         except ProjectError as error:
             self.diagnostics.extend(error.diagnostics)
             return ModelFile(name=name, path=path, kind="model" if kind == "audit" else kind, readable=False)
 
-    def seed(self, path: str) -> ModelFile:
+    def read_seed(self, path: str) -> ModelFile:
         """Return a seed with the settings that other files give it. Its own file is not opened."""
         name = _derive_name(path)
         values, places = _split_places(self.given.get(name, {}))
@@ -99,7 +99,7 @@ class FileReader:
         settings = Settings(**check_fields(metadata, Settings, "", report))
         return ModelFile(name=name, path=path, kind="seed", settings=settings, stated=places)
 
-    def model(self, name: str, path: str, text: str) -> ModelFile:
+    def parse_model(self, name: str, path: str, text: str) -> ModelFile:
         """Parse a model's text, and layer its settings. A header that cannot be parsed raises a `ProjectError`.
 
         Each layer wins over those before it: the defaults of sqb.toml, its table for this model, the JSON and YAML

@@ -57,7 +57,9 @@ class Backend:
         """Runs an action on state in one transaction. After a clash or a migration the action starts again."""
         return self.states.atomically(lambda tx: action(Store(self.states, tx, namespace)))
 
-    def then(self, namespace: Namespace, first: Callable[[Store], T], second: Callable[[Transaction, T], R]) -> R:
+    def with_store_then_warehouse(
+        self, namespace: Namespace, first: Callable[[Store], T], second: Callable[[Transaction, T], R]
+    ) -> R:
         """Runs `first` on state, and then `second` on the warehouse with its result.
 
         If state is in the warehouse, both see one snapshot.
@@ -68,7 +70,7 @@ class Backend:
         return self.warehouse.atomically(lambda tx: second(tx, stored))
 
 
-def backend_of(warehouse: Warehouse, state: str | Connector | None) -> Backend:
+def open_backend(warehouse: Warehouse, state: str | Connector | None) -> Backend:
     """Pairs a warehouse with the database that holds its state.
 
     `state` is a URL, a file's path, or a connection. Without it, each warehouse has a place of its own.
@@ -105,7 +107,7 @@ def _open_database(state: str | Connector, root: Path) -> Database:
         if state.kind == "sqlite":
             return _open_sqlite(state.engine.url.database or "", root)
         _check_server(state.kind)
-        return registry.warehouse_class(state.kind)(state.engine, root)
+        return registry.load_warehouse_class(state.kind)(state.engine, root)
     if "://" not in state:
         return _open_sqlite(state, root)
     kind = re.split(r"\W", state)[0].lower()

@@ -41,7 +41,7 @@ class Change(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
                 return extent.spans
         return None
 
-    def confined(self, extent: Extent) -> "Change":
+    def confine(self, extent: Extent) -> "Change":
         """Returns the part of the change that lies within an extent."""
         known = self.extent(extent.column, extent.line)
         if known is not None:
@@ -54,7 +54,7 @@ class Change(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
         return self.columns != () and all(extent.spans for extent in self.within)
 
 
-def merged(changes: Iterable[Change]) -> tuple[Change, ...]:
+def merge_changes(changes: Iterable[Change]) -> tuple[Change, ...]:
     """Returns the same changes, with those that differ only in their spans made one."""
     groups: dict[str, list[Change]] = {}
     for change in filter(None, changes):

@@ -167,7 +167,7 @@ class Shadow(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     known: Spans = NOTHING
     remaining: Spans = NOTHING
 
-    def abandoned(self) -> "Shadow":
+    def abandon(self) -> "Shadow":
         """Returns the rebuild with a recipe that no query has, so that its table is only to be dropped."""
         return structs.replace(self, recipe="abandoned")
 
@@ -237,7 +237,7 @@ class NodeState(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
         """Its logs under earlier names and under its own, in the form of `formerly`."""
         return (*self.formerly, (self.name, self.born, self.seq))
 
-    def succeeding(self, old: "NodeState") -> "NodeState":
+    def take_over(self, old: "NodeState") -> "NodeState":
         """Returns this state with the table, pending work and history of the model that it is renamed from."""
         return structs.replace(
             self,
@@ -251,6 +251,6 @@ class NodeState(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
             born=self.seq,
         )
 
-    def vacated(self) -> "NodeState":
+    def vacate(self) -> "NodeState":
         """Returns what is left under this name once its model has been renamed."""
         return NodeState(self.name, self.seq, shadow=self.shadow, snapshot=self.snapshot, born=self.seq)

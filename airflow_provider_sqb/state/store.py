@@ -55,7 +55,7 @@ class Store:
         """The name of the environment whose state this is."""
         return self._namespace.environment
 
-    def of(self, environment: str) -> "Store":
+    def for_environment(self, environment: str) -> "Store":
         """Returns the store of another environment of the same target, in the same transaction."""
         return Store(self._database, self._tx, structs.replace(self._namespace, environment=environment))
 

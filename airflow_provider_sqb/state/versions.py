@@ -25,7 +25,7 @@ class Mirror(Struct, frozen=True, kw_only=True):
     changes: tuple[Change, ...] = ()
 
 
-def mirrored(node_state: NodeState, mirror: Mirror, now: datetime) -> tuple[NodeState, Record]:
+def apply_mirror(node_state: NodeState, mirror: Mirror, now: datetime) -> tuple[NodeState, Record]:
     """Returns the node state that a mirror leaves, and the record that tells of it."""
     seq = node_state.seq + 1
     fork = mirror.fork
@@ -45,12 +45,12 @@ def mirrored(node_state: NodeState, mirror: Mirror, now: datetime) -> tuple[Node
         audits={},
         fork=fork,
         shown=_standing_view(node_state),
-        retired=retired_for(node_state, built.relation if built else None, now),
+        retired=retire_build(node_state, built.relation if built else None, now),
     )
     return borrowing, record
 
 
-def retired_for(node_state: NodeState, successor: Relation | None, now: datetime) -> tuple[Retired, ...]:
+def retire_build(node_state: NodeState, successor: Relation | None, now: datetime) -> tuple[Retired, ...]:
     """Returns a model's retired relations, once it lies in `successor`."""
     own = _own_build(node_state)
     intent = node_state.intent
@@ -70,10 +70,10 @@ def retired_for(node_state: NodeState, successor: Relation | None, now: datetime
     if intent and intent.pointer and not writes_own:
         retired = [*_exclude(retired, intent.relation), Retired(intent.relation, now)]
     kept = _exclude(retired, successor)
-    return (*map(spent, kept[:-_RETURNABLE]), *kept[-_RETURNABLE:])
+    return (*map(forbid_return, kept[:-_RETURNABLE]), *kept[-_RETURNABLE:])
 
 
-def spent(retired: Retired) -> Retired:
+def forbid_return(retired: Retired) -> Retired:
     """Returns a retired relation as one that its model can no longer return to."""
     return structs.replace(retired, built=None, version="")
 

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 @contextmanager
-def cancelling(warehouse: Warehouse, pool: Executor) -> Iterator[None]:
+def cancel_on_interrupt(warehouse: Warehouse, pool: Executor) -> Iterator[None]:
     """Cancel the pool's statements and wait for their rollback, if the block is interrupted."""
     try:
         yield
@@ -27,7 +27,7 @@ def cancelling(warehouse: Warehouse, pool: Executor) -> Iterator[None]:
         raise
 
 
-def interruptibly(warehouse: Warehouse, action: Callable[[], T]) -> T:
+def run_interruptibly(warehouse: Warehouse, action: Callable[[], T]) -> T:
     """Run an action on a worker thread and return its result. An interrupt cancels the action's statements."""
-    with ThreadPoolExecutor(1, "sqb") as pool, cancelling(warehouse, pool):
+    with ThreadPoolExecutor(1, "sqb") as pool, cancel_on_interrupt(warehouse, pool):
         return pool.submit(action).result()

@@ -26,7 +26,7 @@ _ALIASES = {"postgresql": "postgres", "gcpbigquery": "bigquery", "google_cloud_p
 """Other URL schemes and Airflow connection types."""
 
 
-def dialect_named(name: str) -> str:
+def resolve_dialect(name: str) -> str:
     """Return the dialect that an engine's name, a URL scheme or an Airflow connection type stands for."""
     dialect = _ALIASES.get(name.lower(), name.lower())
     if dialect not in _CLASSES:
@@ -35,19 +35,19 @@ def dialect_named(name: str) -> str:
     return dialect
 
 
-def dialect_of(url: str) -> str:
+def parse_dialect(url: str) -> str:
     """Return the dialect of the warehouse that a URL names."""
     scheme, separator, _ = url.partition("://")
     is_scheme = scheme.replace("+", "").replace("_", "").isalnum()
     if not separator or not is_scheme:
         raise UsageError(f"The target's url is not a URL. Write one such as {DEFAULT_URL}.")
     engine_name, _, _driver = scheme.partition("+")
-    return dialect_named(engine_name)
+    return resolve_dialect(engine_name)
 
 
-def warehouse_class(name: str) -> type["Warehouse"]:
+def load_warehouse_class(name: str) -> type["Warehouse"]:
     """Import the engine with this name, and return its class."""
-    dialect = dialect_named(name)
+    dialect = resolve_dialect(name)
     module = import_module(f"{__package__}.engines.{dialect}")
     engine_class: type[Warehouse] = getattr(module, _CLASSES[dialect])
     return engine_class
@@ -55,4 +55,4 @@ def warehouse_class(name: str) -> type["Warehouse"]:
 
 def open_url(url: str, root: Path) -> "Warehouse":
     """Return the warehouse that a URL names. A relative path in the URL starts at `root`."""
-    return warehouse_class(dialect_of(url)).from_url(url, root)
+    return load_warehouse_class(parse_dialect(url)).from_url(url, root)

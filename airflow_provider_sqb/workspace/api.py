@@ -74,8 +74,8 @@ class Workspace:
             self.config = structs.replace(self.config, strict_refs=strict_refs)
         self.folder = Path(project_dir).absolute()
         """The project's folder with its links kept. Steps read through it, since a deploy may delete `config.root`."""
-        self.target = self.config.target(target, url, conn_id, schema, state, state_conn_id)
-        self.dialect = None if dialect is None else registry.dialect_named(dialect)
+        self.target = self.config.resolve_target(target, url, conn_id, schema, state, state_conn_id)
+        self.dialect = None if dialect is None else registry.resolve_dialect(dialect)
         self.offline = offline
         if offline and not (self.target.state or self.target.state_conn_id):
             raise UsageError("Offline, state needs a place of its own. Give a `state`, such as state.db.")

@@ -43,21 +43,21 @@ class Connections:
         if self.offline:
             from airflow_provider_sqb.warehouses.engines.absent import Absent
 
-            return Absent(registry.warehouse_class(self._choose_offline_dialect()).sql, self.files.config.root)
+            return Absent(registry.load_warehouse_class(self._choose_offline_dialect()).sql, self.files.config.root)
         if self.target.conn_id is None:
-            return registry.open_url(self.target.expanded_url() or registry.DEFAULT_URL, self.folder)
+            return registry.open_url(self.target.expand_url() or registry.DEFAULT_URL, self.folder)
         connector = self._look_up(self.target.conn_id)
-        return registry.warehouse_class(connector.kind)(connector.engine, self.folder)
+        return registry.load_warehouse_class(connector.kind)(connector.engine, self.folder)
 
     @cached_property
     def backend(self) -> "Backend":
         """The warehouse together with the database that holds its state."""
-        from airflow_provider_sqb.state.backend import backend_of
+        from airflow_provider_sqb.state.backend import open_backend
 
         warehouse = self.warehouse
         if self.target.state_conn_id:
-            return backend_of(warehouse, self._look_up(self.target.state_conn_id))
-        return backend_of(warehouse, self.target.expanded_state())
+            return open_backend(warehouse, self._look_up(self.target.state_conn_id))
+        return open_backend(warehouse, self.target.expand_state())
 
     @property
     def has_warehouse(self) -> bool:
@@ -84,15 +84,15 @@ class Connections:
     def guess_dialect(self) -> str:
         """Returns the target's dialect, as far as it can be told without asking Airflow for a connection."""
         with suppress(SqbError):
-            return registry.dialect_of(self.target.expanded_url() or "")
+            return registry.parse_dialect(self.target.expand_url() or "")
         with suppress(SqbError):  # The URL's secrets need not be set where nothing connects.
-            return registry.dialect_of(self.target.url or "")
+            return registry.parse_dialect(self.target.url or "")
         if not self._names_warehouse:
             return registry.DEFAULT_DIALECT
         if self.offline and self.printed_dialect:
             return self.printed_dialect
         with suppress(SqbError):
-            return registry.dialect_named(self.files.config.dialect or "")
+            return registry.resolve_dialect(self.files.config.dialect or "")
         return registry.DEFAULT_DIALECT
 
     def compile_graph(self) -> Graph:

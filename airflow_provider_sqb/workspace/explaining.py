@@ -13,7 +13,7 @@ from airflow_provider_sqb.compiler.graph import Graph
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.request import Request
-from airflow_provider_sqb.planning.inputs.scope import scope_of
+from airflow_provider_sqb.planning.inputs.scope import resolve_scope
 from airflow_provider_sqb.planning.offline.assumed_state import assume_built
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.planning.walk import draft_plan
@@ -22,7 +22,7 @@ from airflow_provider_sqb.project.dbt import age, results
 from airflow_provider_sqb.project.dbt.comparing import Pairing
 from airflow_provider_sqb.project.dbt.manifest import COMPILE, MANIFEST, Manifest, read_manifest
 from airflow_provider_sqb.project.dbt.project import Translation
-from airflow_provider_sqb.project.formats.files import diagnostic
+from airflow_provider_sqb.project.formats.files import make_error
 from airflow_provider_sqb.project.loader import Project
 from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.state.records import Namespace
@@ -66,7 +66,7 @@ def explain(project_dir: str | Path, production: str | Path) -> Explanation:
     old = _read_production(Path(production))
     _check_manifest(new, config.root, shown_path)
 
-    sql = registry.warehouse_class(config.dialect or new.metadata.adapter_type or "").sql
+    sql = registry.load_warehouse_class(config.dialect or new.metadata.adapter_type or "").sql
     translation = Translation(new, config, config.schema)
     pairing = Pairing(old, new)
     analyst = Analyst(config)
@@ -74,7 +74,7 @@ def explain(project_dir: str | Path, production: str | Path) -> Explanation:
     columns = _read_source_columns(new, after, file.parent)
     namespace = Namespace(new.metadata.project_name or config.name, config.schema)
     plan_inputs = assume_built(before, after, columns, namespace, clock.now(), sql)
-    draft = draft_plan(after, scope_of(Request(), after), plan_inputs, sql, thorough=True)
+    draft = draft_plan(after, resolve_scope(Request(), after), plan_inputs, sql, thorough=True)
     plan = _drop_unknowns(make_plan(draft, sql), pairing)
     analyst.save()
 
@@ -98,7 +98,7 @@ def _check_manifest(manifest: Manifest, root: Path, shown_path: str) -> None:
     if diagnostics := list(age.outdated(manifest, root)):
         raise ProjectError(diagnostics)
     if not _is_compiled(manifest):
-        raise diagnostic(shown_path, 1, f"The manifest is not compiled: it has no model's SQL. {COMPILE}")
+        raise make_error(shown_path, 1, f"The manifest is not compiled: it has no model's SQL. {COMPILE}")
 
 
 def _is_compiled(manifest: Manifest) -> bool:

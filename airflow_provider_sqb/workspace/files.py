@@ -37,7 +37,7 @@ class ProjectFiles:
     def compile_graph(self, default_dialect: str, *, read_seeds: bool = True) -> Graph:
         """Returns the graph in the project's dialect, or in `default_dialect` if the project names none."""
         try:
-            dialect = registry.dialect_named(self.config.dialect or default_dialect)
+            dialect = registry.resolve_dialect(self.config.dialect or default_dialect)
         except UsageError as error:
             raise ProjectError([*self.project.diagnostics, self.config.diagnostic(("dialect",), str(error))]) from None
         key = (dialect, read_seeds)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from airflow_provider_sqb.execution import start
 from airflow_provider_sqb.observation.inputs import gather_inputs
 from airflow_provider_sqb.plan.request import Request
-from airflow_provider_sqb.planning.inputs.scope import scope_of
+from airflow_provider_sqb.planning.inputs.scope import resolve_scope
 from airflow_provider_sqb.planning.staleness.freshness import SourceStatus, assess_freshness, match_sources
 from airflow_provider_sqb.workspace.connections import Connections
 from airflow_provider_sqb.workspace.environment import EnvironmentChoice
@@ -24,7 +24,7 @@ def check_freshness(
     With `remember`, state notes when a move inside `lag_tolerance` was first seen.
     """
     graph = connections.compile_graph()
-    scope = scope_of(request, graph)
+    scope = resolve_scope(request, graph)
     names = match_sources(patterns, graph, scope)
     backend = connections.backend
     with backend.connected():

@@ -57,7 +57,7 @@ class MetricLayer:
     def write_query(self, name: str, by: Sequence[str], limit: int | None) -> str:
         """Returns a metric's query, in the dialect that plans are printed in, or else in the target's."""
         target_dialect = self._connections.guess_dialect()
-        sql = registry.warehouse_class(self._connections.printed_dialect or target_dialect).sql
+        sql = registry.load_warehouse_class(self._connections.printed_dialect or target_dialect).sql
         return self._make_query(self._compile(target_dialect), name, by, sql).text(limit)
 
     def compute(self, name: str, by: Sequence[str], limit: int | None) -> MetricRows:

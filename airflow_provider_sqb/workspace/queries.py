@@ -9,7 +9,7 @@ from airflow_provider_sqb.warehouses import registry
 
 def trace_lineages(graph: Graph, dialect: str) -> dict[str, Lineage]:
     """Returns each model's lineage. A source has the columns that sqb.toml declares, if any."""
-    traits = registry.warehouse_class(dialect).sql.traits
+    traits = registry.load_warehouse_class(dialect).sql.traits
     columns = {name: source.settings.columns for name, source in graph.sources.items()}
     lineages = {}
     for name, node in graph.nodes.items():
@@ -22,7 +22,7 @@ def trace_lineages(graph: Graph, dialect: str) -> dict[str, Lineage]:
 
 def render_queries(graph: Graph, dialect: str) -> dict[str, str]:
     """Returns each model's query as it would run, and writes the analysis cache into the project folder."""
-    sql = registry.warehouse_class(dialect).sql
+    sql = registry.load_warehouse_class(dialect).sql
     graph.analyst.bake()
     try:
         return {name: render(node, graph, sql) for name, node in graph.nodes.items()}

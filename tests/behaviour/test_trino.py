@@ -16,8 +16,10 @@ pytestmark = pytest.mark.thorough
 
 def test_only_a_function_that_is_not_listed_has_the_server_list_its_own(trino_url, tmp_path, monkeypatch):
     warehouse, reports = open_url(trino_url, tmp_path), []
-    reported = functions.reported
-    monkeypatch.setattr(functions, "reported", lambda tx: reports.append(dict(reported(tx))) or reports[-1])
+    reported = functions.list_server_functions
+    monkeypatch.setattr(
+        functions, "list_server_functions", lambda tx: reports.append(dict(reported(tx))) or reports[-1]
+    )
 
     def behaviours(*names):
         found = warehouse.atomically(lambda tx: warehouse.functions(tx, names))

@@ -13,7 +13,7 @@ def test_what_a_rival_builds_during_a_plan_is_not_taken_for_a_strangers(tmp_path
     site = Site(tmp_path, duckdb_url, "state.db")
     site.sql(SOURCES)
     site.write(**CHAIN)
-    site, then = Environment(site, environment), Backend.then
+    site, then = Environment(site, environment), Backend.with_store_then_warehouse
 
     def overtaken(backend, namespace, first, second):
         if namespace.environment != environment:
@@ -23,7 +23,7 @@ def test_what_a_rival_builds_during_a_plan_is_not_taken_for_a_strangers(tmp_path
         site.run()
         return backend.warehouse.atomically(lambda tx: second(tx, found))
 
-    monkeypatch.setattr(Backend, "then", overtaken)
+    monkeypatch.setattr(Backend, "with_store_then_warehouse", overtaken)
     assert [outcome.status for outcome in site.attempt().outcomes] == ["already_done"] * len(CHAIN)
     assert (site.wrong(), site.planned()) == ({}, set())
 

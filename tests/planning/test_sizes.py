@@ -147,7 +147,7 @@ def test_a_chain_of_views_is_followed_without_recursion_and_refused_past_its_lim
         workspace.plan()
     graph, seen = workspace.graph, {"raw.t": Observation(Snapshot("a", version="7"))}
     assert TypeGuesses(graph, {}, {}).kind(graph.nodes["daily"]) == "date"
-    pins = Pins(graph, seen, registry.warehouse_class("trino").sql, lambda _: True)
+    pins = Pins(graph, seen, registry.load_warehouse_class("trino").sql, lambda _: True)
     assert "FOR VERSION AS OF 7" in pins.render_query(graph.nodes["top"]).text
 
 

@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from airflow_provider_sqb.state.backend import backend_of
+from airflow_provider_sqb.state.backend import open_backend
 from airflow_provider_sqb.state.migration.migrate import migrate
 from airflow_provider_sqb.warehouses.registry import open_url
 
@@ -37,12 +37,12 @@ def read_daily(copy, schema):
     return copy.rows(f"select cast(day as text), pages from {schema}.daily order by day")
 
 
-def open_backend(copy):
-    return backend_of(open_url(copy.url or "duckdb:///warehouse.duckdb", copy.root), copy.state)
+def open_copy(copy):
+    return open_backend(open_url(copy.url or "duckdb:///warehouse.duckdb", copy.root), copy.state)
 
 
 def migrate_copy(copy):
-    migrate(open_backend(copy).states)
+    migrate(open_copy(copy).states)
 
 
 def plan_work(copy, **options):

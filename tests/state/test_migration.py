@@ -10,7 +10,7 @@ from airflow_provider_sqb import Request, SqbError
 from airflow_provider_sqb.state.migration import detection, migrate
 from airflow_provider_sqb.state.migration.conversion import convert_row
 from airflow_provider_sqb.state.records import Namespace, NodeState, Record
-from state.stored import LATE_ROW, in_state, migrate_copy, open_backend, read_tables, read_version
+from state.stored import LATE_ROW, in_state, migrate_copy, open_copy, read_tables, read_version
 
 RENAMED = {"marks": "input_positions", "owed": "pending_work", "portion_seconds": "partial_seconds"}
 PROD = Namespace("frozen", "analytics")
@@ -61,7 +61,7 @@ def test_migrated_tables_are_like_new_ones(copy):
     migrate_copy(copy)
     migrated = describe()
     copy.rows("drop schema _sqb cascade")
-    open_backend(copy).with_store(PROD, lambda store: store.create(outside=False))
+    open_copy(copy).with_store(PROD, lambda store: store.create(outside=False))
     assert migrated == describe()
 
 
@@ -88,7 +88,7 @@ def test_a_failure_half_way_leaves_all_of_format_1(copy):
     in_state(copy, "update _sqb.log set body = '{' where id = (select max(id) from _sqb.log)")
     before = read_tables(copy)
     with pytest.raises(SqbError, match="State is damaged"):
-        open_backend(copy).with_store(PROD, lambda store: store.lock("daily"))
+        open_copy(copy).with_store(PROD, lambda store: store.lock("daily"))
     assert read_tables(copy) == before
 
 
@@ -155,7 +155,7 @@ def test_a_write_that_never_asked_for_the_format_migrates_and_is_done_once(copy)
         store.append(node_state, Record(name="daily", seq=node_state.seq + 1, kind="audit", at=node_state.built.at))
 
     records = len(read_tables(copy)["log"])
-    open_backend(copy).with_store(PROD, append)
+    open_copy(copy).with_store(PROD, append)
     assert read_version(copy) == 2
     assert len(read_tables(copy)["log"]) == records + 1
 

@@ -15,7 +15,7 @@ import pytest
 from sqlalchemy import select
 
 from airflow_provider_sqb.state.records import Namespace
-from state.stored import FORMAT_1, migrate_copy, open_backend, plan_work, read_tables, read_version
+from state.stored import FORMAT_1, migrate_copy, open_copy, plan_work, read_tables, read_version
 
 REPOSITORY = Path(__file__).parents[2]
 ON_POSTGRES = pytest.mark.parametrize("copy", ["postgres"], indirect=True)
@@ -98,7 +98,7 @@ def test_a_reader_whose_snapshot_is_older_than_the_migration_starts_again(copy):
             migrate_copy(copy)
         return store.all_node_states()
 
-    assert "daily" in open_backend(copy).with_store(Namespace("frozen", "analytics"), read)
+    assert "daily" in open_copy(copy).with_store(Namespace("frozen", "analytics"), read)
     assert len(attempts) == 2
 
 

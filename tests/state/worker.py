@@ -45,12 +45,12 @@ def build(workspace, moment):
 
 def migrate(root, url, state):
     """Writes to state, and prints whether it was the one to convert the rows."""
-    from airflow_provider_sqb.state.backend import backend_of
+    from airflow_provider_sqb.state.backend import open_backend
     from airflow_provider_sqb.state.migration import migrate as migration
     from airflow_provider_sqb.state.records import Namespace
     from airflow_provider_sqb.warehouses.registry import open_url
 
-    backend = backend_of(open_url(url or "duckdb:///warehouse.duckdb", root), state)
+    backend = open_backend(open_url(url or "duckdb:///warehouse.duckdb", root), state)
     convert_row = migration.convert_row
     converted = []
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from airflow_provider_sqb import Request, clock
-from airflow_provider_sqb.planning.inputs.scope import scope_of
+from airflow_provider_sqb.planning.inputs.scope import resolve_scope
 from airflow_provider_sqb.planning.offline.assumed_state import assume_built
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.planning.walk import draft_plan
@@ -35,7 +35,7 @@ class Sketch(Site):
         """Returns the plan that leads from what is assumed to be built to the files as they are."""
         workspace = self.workspace
         graph = workspace.graph
-        sql = registry.warehouse_class("duckdb").sql
+        sql = registry.load_warehouse_class("duckdb").sql
         built = self._built or replace(graph, nodes={})
         inputs = assume_built(built, graph, SOURCE_COLUMNS, workspace.namespace, self._built_at or clock.now(), sql)
         catalog = dict(inputs.catalog)
@@ -43,5 +43,5 @@ class Sketch(Site):
             if name not in SOURCE_COLUMNS:
                 catalog.pop(source.relation, None)
         inputs = replace(inputs, catalog=catalog, now=clock.now(), timeless=False)
-        draft = draft_plan(graph, scope_of(Request(**request), graph), inputs, sql, thorough=False)
+        draft = draft_plan(graph, resolve_scope(Request(**request), graph), inputs, sql, thorough=False)
         return make_plan(draft, sql)

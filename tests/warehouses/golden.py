@@ -16,7 +16,12 @@ from airflow_provider_sqb.partitions.spans import EVERYTHING, NULL, Spans
 from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.sql import ranges, values
-from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, lowest_high, partition_query, placeholder
+from airflow_provider_sqb.warehouses.sql.narrowing import (
+    CursorRange,
+    make_placeholder,
+    narrow_to_partitions,
+    select_lowest_high,
+)
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
 SOURCE, TABLE, VIEW = Relation("raw", "events"), Relation("analytics", "events"), Relation("analytics", "recent")
@@ -157,10 +162,10 @@ def _functions(sql):
 
 
 def _seeds(sql):
-    stage = values.stage_for(sql, Relation("analytics", "codes"))
+    stage = values.name_text_stage(sql, Relation("analytics", "codes"))
     columns = [Column(re.sub(r"\W+", "_", f"as_{kind}").strip("_"), kind) for kind in SEED]
     rows = [tuple(SEED.values()), (None,) * len(SEED)]
-    return {"a seed": [*values.filling(sql, stage, len(SEED), rows), values.reading(sql, stage, columns)]}
+    return {"a seed": [*values.write_inserts(sql, stage, len(SEED), rows), values.select_typed(sql, stage, columns)]}
 
 
 def _upserts(sql):
@@ -185,18 +190,20 @@ def _upserts(sql):
 
 def _bounded(sql, axis):
     column = sql.name(axis.column)
-    return f"{QUERY} WHERE {column} >= {placeholder('cursor_start')} AND {column} < {placeholder('cursor_end')}"
+    return (
+        f"{QUERY} WHERE {column} >= {make_placeholder('cursor_start')} AND {column} < {make_placeholder('cursor_end')}"
+    )
 
 
 def _partitions(sql):
     found, source = {}, sql.relation(SOURCE)
     for title, axis in AXES.items():
         spans, query = axis.partition_of(250 if axis.line == "integer" else _MARCH + 86400), _bounded(sql, axis)
-        odd = ranges.misshapen(sql, axis)
+        odd = ranges.write_bad_key_test(sql, axis)
         found[f"reads of {title}"] = [
-            partition_query(sql, query, axis, spans),
-            partition_query(sql, query, axis, EVERYTHING),
-            ranges.by_partition(sql, axis, source, None, "count(*)"),
+            narrow_to_partitions(sql, query, axis, spans),
+            narrow_to_partitions(sql, query, axis, EVERYTHING),
+            ranges.group_by_partition(sql, axis, source, None, "count(*)"),
             *([f"SELECT count(*) FROM {source} WHERE {odd}"] if odd else []),
         ]
     return found
@@ -204,12 +211,14 @@ def _partitions(sql):
 
 def _cursors(sql):
     found, source = {}, sql.relation(SOURCE)
-    dated = f" AND dt BETWEEN {placeholder('start_ds')} AND {placeholder('end_ds')}"
+    dated = f" AND dt BETWEEN {make_placeholder('start_ds')} AND {make_placeholder('end_ds')}"
     for column, kind in list(COLUMNS.items())[:5]:
         axis = Axis(column, kind, 1 if kind == "number" else "day")
         high = sql.from_text(_HIGHS[kind], kind, sql.types.get(kind, "BIGINT"))
         back, replay = {"number": (10, 100), "text": (0, _MARCH)}.get(kind, (5400, _MARCH))
-        taken = CursorRange(sql, axis, lowest_high(sql, [(source, column)]), high, back, replay=Spans.between(replay))
+        taken = CursorRange(
+            sql, axis, select_lowest_high(sql, [(source, column)]), high, back, replay=Spans.between(replay)
+        )
         found[f"a cursor of kind {kind}"] = [
             f"SELECT {sql.text(f'max({sql.name(column)})', kind)} FROM {source}",
             taken.query(_bounded(sql, axis) + dated * (kind not in ("number", "text"))),

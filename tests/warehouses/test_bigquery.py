@@ -12,11 +12,11 @@ from airflow_provider_sqb import Workspace
 from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, Spans
-from airflow_provider_sqb.planning.inputs.source_changes import differing
+from airflow_provider_sqb.planning.inputs.source_changes import find_differing_spans
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.engines.bigquery import BigQuery
-from airflow_provider_sqb.warehouses.engines.bigquery.api import Api, new_job_id
+from airflow_provider_sqb.warehouses.engines.bigquery.api import Api, make_job_id
 from airflow_provider_sqb.warehouses.engines.bigquery.warehouse import _as_job
 from airflow_provider_sqb.warehouses.snapshots.scanning import Observer
 from warehouses import golden
@@ -99,8 +99,8 @@ def test_statements_are_the_reviewed_ones(warehouse):
     warehouse.catalog(tx, [SOURCE, TABLE, VIEW, Relation("open", "towns", "other-project")])
     warehouse.routines(tx, [Relation("analytics", "halved")])
     warehouse.functions(tx, ["halved"])
-    Observer(warehouse, tx, SOURCE).contents()
-    Observer(warehouse, tx, SOURCE).contents(DAYS)
+    Observer(warehouse, tx, SOURCE).scan()
+    Observer(warehouse, tx, SOURCE).scan(DAYS)
     laid_out = {
         "timePartitioning": {"type": "HOUR", "field": "seen", "expirationMs": "129600000"},
         "clustering": {"fields": ["label", "id"]},
@@ -185,7 +185,7 @@ COUNTS = [("2026-03-01", 5), ("2026-03-02", 7), (None, 1)]
 def test_metadata_tells_the_changed_partitions(warehouse, partitions, expected):
     before, _ = look(warehouse, table(**BY_DAY), PARTITIONS)
     after, sent = look(warehouse, table(**BY_DAY), partitions)
-    assert differing(before, after) == expected
+    assert find_differing_spans(before, after) == expected
     assert (before.token == after.token) == (expected == NOTHING)
     assert len(sent) == 1
 
@@ -193,7 +193,7 @@ def test_metadata_tells_the_changed_partitions(warehouse, partitions, expected):
 def test_rows_in_the_streaming_buffer_are_seen_in_their_partition(warehouse):
     before, _ = look(warehouse, table(**BY_DAY), PARTITIONS)
     after, _ = look(warehouse, table(**BY_DAY, **STREAMING), PARTITIONS, [("2026-03-02", 8), COUNTS[0], COUNTS[2]])
-    assert differing(before, after) == days(2)
+    assert find_differing_spans(before, after) == days(2)
 
 
 def test_an_update_of_rows_that_lie_in_no_partition_is_seen(warehouse):
@@ -201,22 +201,22 @@ def test_an_update_of_rows_that_lie_in_no_partition_is_seen(warehouse):
     before, after = (
         look(warehouse, table(**BY_DAY), [*PARTITIONS, ("__UNPARTITIONED__", 2, time)], counts)[0] for time in (1, 2)
     )
-    assert differing(before, after) == days(5)
+    assert find_differing_spans(before, after) == days(5)
 
 
 def test_hours_of_a_table_in_days_change_by_the_day(warehouse):
     found, hours = table(timePartitioning={"type": "DAY", "field": "seen"}), Axis("seen", "zoned", "hour")
     before, after = (look(warehouse, found, [("20260301", 5, time)], axis=hours)[0] for time in (1, 2))
-    assert differing(before, after) == days(1)
+    assert find_differing_spans(before, after) == days(1)
 
 
 def test_a_table_with_no_partitions_needs_no_query_until_rows_stream_in(warehouse):
     before, sent = look(warehouse, table(numRows="13"), axis=None)
     assert sent == []
-    assert differing(before, look(warehouse, table(numRows="12"), axis=None)[0]) == EVERYTHING
+    assert find_differing_spans(before, look(warehouse, table(numRows="12"), axis=None)[0]) == EVERYTHING
     streaming = table(numRows="13", **STREAMING)
-    assert differing(before, look(warehouse, streaming, counts=COUNTS, axis=None)[0]) == NOTHING
-    assert differing(before, look(warehouse, streaming, counts=[(None, 14)], axis=None)[0]) == EVERYTHING
+    assert find_differing_spans(before, look(warehouse, streaming, counts=COUNTS, axis=None)[0]) == NOTHING
+    assert find_differing_spans(before, look(warehouse, streaming, counts=[(None, 14)], axis=None)[0]) == EVERYTHING
 
 
 def test_a_table_that_is_not_partitioned_along_the_axis_is_scanned_only_when_it_moves(warehouse):
@@ -224,7 +224,7 @@ def test_a_table_that_is_not_partitioned_along_the_axis_is_scanned_only_when_it_
     before, _ = look(warehouse, table(), counts=scan)
     assert look(warehouse, table(), last=before) == (before, [])
     after, _ = look(warehouse, table(lastModifiedTime="3"), counts=[scan[0], ("2026-03-02", 7, 23)], last=before)
-    assert differing(before, after) == days(2)
+    assert find_differing_spans(before, after) == days(2)
 
 
 def test_a_stream_of_upserts_leaves_the_rows_to_be_scanned(warehouse):
@@ -274,7 +274,7 @@ def test_only_a_dead_workers_jobs_are_cancelled():
     def job(name):
         return SimpleNamespace(job_id=name, cancel=lambda: cancelled.append(name))
 
-    jobs = {"pending": [job(new_job_id("dead"))], "running": [job(new_job_id("alive")), job("someone_else")]}
+    jobs = {"pending": [job(make_job_id("dead"))], "running": [job(make_job_id("alive")), job("someone_else")]}
     assert Api(SimpleNamespace(list_jobs=lambda state_filter: jobs[state_filter]), "shop").cancel_tagged("dead")
     assert cancelled == [jobs["pending"][0].job_id]
 

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING
-from airflow_provider_sqb.planning.inputs.source_changes import differing
+from airflow_provider_sqb.planning.inputs.source_changes import find_differing_spans
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.engines.databricks import Databricks
@@ -61,7 +61,7 @@ def test_statements_are_the_reviewed_ones(warehouse):
     warehouse.catalog(tx, [SOURCE, TABLE, VIEW, Relation("open", "Towns", "samples")])
     warehouse.routines(tx, [HALVED])
     warehouse.functions(tx, ["halved"])
-    Observer(warehouse, tx, SOURCE).contents()
+    Observer(warehouse, tx, SOURCE).scan()
     found = golden.cases(warehouse.sql) | {
         "the catalog, and a scan": tx.sent,
         "a column with no zone is added": warehouse.sql.alter(TABLE, [Column("local", "timestamp_ntz")], (), ()),
@@ -115,31 +115,33 @@ def test_a_table_outside_unity_catalog_is_not_taken_for_missing(warehouse):
 def test_upkeep_is_no_change(warehouse, later, expected):
     before, _ = look(warehouse, ["CREATE TABLE", "WRITE"])
     after, _ = look(warehouse, ["CREATE TABLE", "WRITE", *later], before)
-    assert differing(before, after) == expected
+    assert find_differing_spans(before, after) == expected
     assert after.version == str(1 + len(later))
 
 
 def test_a_table_that_is_made_again_has_changed_though_its_version_is_the_same(warehouse):
     before, _ = look(warehouse, ["CREATE TABLE AS SELECT"])
-    assert differing(before, look(warehouse, ["CREATE TABLE AS SELECT"], before, made="2027")[0]) == EVERYTHING
+    assert (
+        find_differing_spans(before, look(warehouse, ["CREATE TABLE AS SELECT"], before, made="2027")[0]) == EVERYTHING
+    )
 
 
 def test_expired_history_is_a_change_only_if_it_may_hide_one(warehouse):
     before, _ = look(warehouse, ["CREATE TABLE", "WRITE"])
-    assert differing(before, look(warehouse, ["OPTIMIZE"], before, first=2)[0]) == NOTHING
-    assert differing(before, look(warehouse, ["OPTIMIZE"], before, first=3)[0]) == EVERYTHING
+    assert find_differing_spans(before, look(warehouse, ["OPTIMIZE"], before, first=2)[0]) == NOTHING
+    assert find_differing_spans(before, look(warehouse, ["OPTIMIZE"], before, first=3)[0]) == EVERYTHING
 
 
 def test_partitions_are_scanned_only_after_a_change_and_at_its_version(warehouse):
     scan = [("2026-03-01", 5, 11), ("2026-03-02", 7, 22)]
     before, _ = look(warehouse, ["WRITE"], axis=DAYS, scan=scan)
     tidied, sent = look(warehouse, ["WRITE", "OPTIMIZE"], before, axis=DAYS)
-    assert differing(before, tidied) == NOTHING
+    assert find_differing_spans(before, tidied) == NOTHING
     assert all(each.startswith("DESCRIBE") for each in sent)
     after, sent = look(
         warehouse, ["WRITE", "OPTIMIZE", "UPDATE"], tidied, axis=DAYS, scan=[scan[0], ("2026-03-02", 7, 9)]
     )
-    assert differing(tidied, after) == DAYS.partition_of(DAYS.read("2026-03-02"))
+    assert find_differing_spans(tidied, after) == DAYS.partition_of(DAYS.read("2026-03-02"))
     assert "VERSION AS OF 2" in sent[-1]
 
 

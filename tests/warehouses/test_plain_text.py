@@ -11,7 +11,7 @@ from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses import registry
-from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, placeholder
+from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, make_placeholder
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 from support.awkward import CONTROLS, NULS, RETURNS, TEXTS
 
@@ -76,12 +76,12 @@ def test_a_seed_changes_only_what_is_quoted(tmp_path, dialect):
 def test_a_cursors_value_changes_only_what_is_quoted(dialect):
     def statement(value):
         high = sql.from_text(value, "text", "text")
-        query = f"SELECT at FROM t WHERE at >= {placeholder('cursor_start')}"
+        query = f"SELECT at FROM t WHERE at >= {make_placeholder('cursor_start')}"
         taken = CursorRange(sql, Axis("at", "text", "day"), high, high)
         upsert = Upsert(Relation("a", "t"), Relation("a", "stage"), ["at"], clear=taken.test())
         return read(";".join([taken.query(query), *sql.upsert(upsert)]), dialect)
 
-    sql = registry.warehouse_class(dialect).sql
+    sql = registry.load_warehouse_class(dialect).sql
     plain, plainly_quoted = statement("plain")
     assert "plain" in plainly_quoted
     # DuckDB spells a NUL outside the quotes, and two of the others store none.

@@ -11,7 +11,7 @@ from airflow_provider_sqb.analysis import capitals
 from airflow_provider_sqb.analysis.lineage.lineage import lineage
 from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseError
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.state.axes import column_named
+from airflow_provider_sqb.state.axes import find_column
 from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.engines.snowflake import Snowflake
 from airflow_provider_sqb.warehouses.engines.snowflake.driver import Driver
@@ -77,7 +77,7 @@ def test_a_name_that_the_project_gives_is_the_unquoted_one():
     assert SQL.relation(Relation("analytics", "orders")) == SQL.relation(Relation("ANALYTICS", "ORDERS"))
     assert SQL.relation(Relation("analytics", "orders")) == '"ANALYTICS"."ORDERS"'
     names = [capitals.ours(name) for name, _ in SHAPE]
-    found = [SQL.name(column_named(key, names, "unique_key")) for key in ("id", "ID", "dt", "label")]
+    found = [SQL.name(find_column(key, names, "unique_key")) for key in ("id", "ID", "dt", "label")]
     assert found == ['"ID"', '"ID"', '"dt"', '"Label"']
 
 

@@ -60,11 +60,11 @@ def show_plan_and_sql(screen: Screen, plan: Plan) -> None:
 
 
 def _manner(step: Step) -> str:
-    from airflow_provider_sqb.warehouses.registry import warehouse_class
+    from airflow_provider_sqb.warehouses.registry import load_warehouse_class
 
     if step.sql and not step.sql.atomic:
         return ": not atomic"
-    return ": one transaction" if step.sql and warehouse_class(step.sql.dialect).sql.transactional else ""
+    return ": one transaction" if step.sql and load_warehouse_class(step.sql.dialect).sql.transactional else ""
 
 
 def show_estimate(screen: Screen, plan: Plan) -> None:

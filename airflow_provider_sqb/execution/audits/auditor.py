@@ -8,7 +8,7 @@ from airflow_provider_sqb.errors import WarehouseError
 from airflow_provider_sqb.execution.results import AuditResult
 from airflow_provider_sqb.plan.audit_work import ROWS, AuditWork
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import ModelMismatchError, column_named
+from airflow_provider_sqb.state.axes import ModelMismatchError, find_column
 from airflow_provider_sqb.state.quality import Verdict
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.sql.audits import BadRows
@@ -86,7 +86,7 @@ class Auditor:
     def _define_bad_rows(self, audit: AuditWork) -> BadRows:
         assert audit.declared
         by_name = {column.name: column for column in self._columns}
-        columns = [by_name[column_named(name, by_name, audit.name)] for name in audit.declared.columns]
+        columns = [by_name[find_column(name, by_name, audit.name)] for name in audit.declared.columns]
         return BadRows(self.warehouse.sql, audit.declared, columns, self.rows)
 
     def _build_query(self, audit: AuditWork, bad: BadRows) -> str:
@@ -96,7 +96,7 @@ class Auditor:
         field = ""
         if bad.audit.kind == "relationships":
             names = [column.name for column in self._describe(target)]
-            field = column_named(bad.audit.field or bad.audit.columns[0], names, audit.name, f"`{bad.audit.to}`")
+            field = find_column(bad.audit.field or bad.audit.columns[0], names, audit.name, f"`{bad.audit.to}`")
             if joining and not audit.to:  # it points into its own model, so at new rows or at old ones
                 sql = self.warehouse.sql
                 new_rows = f"SELECT {sql.name(field)} FROM {target} AS sqb_side"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
 
-from airflow_provider_sqb.project.models.quality import Declared
+from airflow_provider_sqb.project.models.quality import DeclaredColumn
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -14,7 +14,11 @@ _SYNONYMS = {exp.DType.VARCHAR: exp.DType.TEXT, exp.DType.TIMESTAMPNTZ: exp.DTyp
 
 
 def find_breaches(
-    warehouse: Warehouse, tx: Transaction, contract: Mapping[str, Declared], dialect: str, columns: Sequence[Column]
+    warehouse: Warehouse,
+    tx: Transaction,
+    contract: Mapping[str, DeclaredColumn],
+    dialect: str,
+    columns: Sequence[Column],
 ) -> Iterator[str]:
     """Yield a phrase for each column that is missing, has the wrong type, or is not declared.
 

@@ -63,7 +63,7 @@ class Checkpoint:
     def is_first_batch(self) -> bool:
         """Whether no batch of this work has committed, either to the table or to a shadow table."""
         shadow = self.node_state.shadow
-        rebuilding = shadow is not None and shadow.work == self.key and shadow != shadow.abandoned()
+        rebuilding = shadow is not None and shadow.work == self.key and shadow != shadow.abandon()
         return not (self.continues or rebuilding)
 
     @property
@@ -140,7 +140,7 @@ class Checkpoint:
         if self._renames:
             assert self.work.formerly
             self._former = self.store.lock(self.work.formerly)
-            self.node_state = self.node_state.succeeding(self._former)
+            self.node_state = self.node_state.take_over(self._former)
 
     def _check_base(self) -> None:
         """Raise if another run has built the model since the plan, or has begun to rebuild it."""
@@ -226,7 +226,7 @@ class Checkpoint:
         node_state = apply_versioning(self.node_state, node_state, work, (*changes, *written.unforeseen))
 
         if self._renames:
-            self.store.save(self._former.vacated())
+            self.store.save(self._former.vacate())
         self.store.append(node_state, *records)
         hand_back(self.store, structs.replace(node_state, seq=records[-1].seq), work)
 
@@ -336,4 +336,4 @@ class Checkpoint:
     def _confine(self, change: Change, axis: Axis | None, spans: Spans) -> Change:
         if axis is None or spans == EVERYTHING:
             return change
-        return change.confined(Extent(self.fold(axis.column), axis.line, spans))
+        return change.confine(Extent(self.fold(axis.column), axis.line, spans))

@@ -8,14 +8,14 @@ from collections.abc import Iterator, Mapping
 
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
 from airflow_provider_sqb.plan.work import Work
-from airflow_provider_sqb.planning.inputs.source_changes import differing
+from airflow_provider_sqb.planning.inputs.source_changes import find_differing_spans
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.snapshot import Snapshot, SnapshotMethod
-from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, of_files
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, observe_files
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
@@ -47,7 +47,7 @@ def _find_differing_spans(
     current = _observe_contents(warehouse, tx, method, recorded, written)
     if current is None or current.columns != recorded.columns:
         return EVERYTHING
-    return differing(recorded, current)
+    return find_differing_spans(recorded, current)
 
 
 def _compare_metadata(warehouse: Warehouse, tx: Transaction, relation: Relation, recorded: Snapshot) -> Spans:
@@ -60,7 +60,7 @@ def _compare_metadata(warehouse: Warehouse, tx: Transaction, relation: Relation,
         return EVERYTHING
     if observation.reached is not None:
         return observation.reached
-    return differing(recorded, current)
+    return find_differing_spans(recorded, current)
 
 
 def _observe_contents(
@@ -68,14 +68,14 @@ def _observe_contents(
 ) -> Snapshot | None:
     """Take a new snapshot of a source: where possible, only of the partitions that the batch can have read."""
     if method.relation is None:
-        return of_files(warehouse, tx, method.files or "")
+        return observe_files(warehouse, tx, method.files or "")
     observer = Observer(warehouse, tx, method.relation, stored=method.stored)
     axis = recorded.axis
     if axis is None or not recorded.packed or observer.columns != recorded.columns:
-        return observer.contents()
+        return observer.scan()
     margin = method.margin
     if margin is None:
         read = EVERYTHING
     else:
         read = axis.cover(written.mapped(lambda start: start - margin, lambda end: end + margin))
-    return observer.contents(axis, read & recorded.scanned)
+    return observer.scan(axis, read & recorded.scanned)

@@ -10,12 +10,12 @@ from airflow_provider_sqb.execution.writing.job import Written
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.plan.work import Work
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import axis_of
+from airflow_provider_sqb.state.axes import derive_axis
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.quality import Profile
 from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.base import Warehouse
-from airflow_provider_sqb.warehouses.snapshots.scanning import extent
+from airflow_provider_sqb.warehouses.snapshots.scanning import read_extent
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -48,18 +48,18 @@ def read_findings(
 
     settings = work.definition.settings
     columns = warehouse.columns(tx, work.relation)
-    axis = axis_of(settings, columns) if settings.keeps_rows else None
+    axis = derive_axis(settings, columns) if settings.keeps_rows else None
     profile = None
     if settings.profile and not written.remaining:
         profile = profile_table(tx, warehouse.sql, work.relation, columns)
-    bounds = extent(tx, warehouse.sql, work.relation, axis) if axis else None
+    bounds = read_extent(tx, warehouse.sql, work.relation, axis) if axis else None
     return Findings(columns=columns, axis=axis, extent=bounds, drift=drift, profile=profile)
 
 
 def guess_findings(name: str, draft: "Draft", type_guesses: "TypeGuesses") -> Findings:
     """Return a model's findings with no warehouse to ask. Empty types say that they and the extent are unknown."""
     node = draft.graph.nodes[name]
-    column_names = draft.columns.of(name)
+    column_names = draft.columns.get_planned(name)
     if node.kind == "function":
         return Findings()
     axis = type_guesses.axis(node, column_names) if node.settings.keeps_rows else None

@@ -12,7 +12,7 @@ from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.planning.strategies.operations import Announcement
 from airflow_provider_sqb.state.backend import Backend
-from airflow_provider_sqb.state.changes import Change, merged
+from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.state.lease import Lease
 from airflow_provider_sqb.state.records import Intent, NodeState, PendingWork, Shadow
 from airflow_provider_sqb.state.store import Store
@@ -63,7 +63,7 @@ class Intents(Journal):
         def abandon(store: Store) -> None:
             node_state = self._lock_node_state(store)
             shadow = node_state.shadow or blank
-            store.save(structs.replace(node_state, shadow=shadow.abandoned()))
+            store.save(structs.replace(node_state, shadow=shadow.abandon()))
 
         self._backend.with_store(self._namespace, abandon)
 
@@ -109,7 +109,7 @@ def make_takeover_error(step: Step) -> TransientError:
 
 def _make_intent(step: Step, announcement: Announcement) -> Intent:
     work = step.work
-    changes = merged([*work.changes, *announcement.unforeseen])
+    changes = merge_changes([*work.changes, *announcement.unforeseen])
     pending_id = digest(work.position, announcement.spans, changes)
     if not changes and announcement.spans != NOTHING and work.kind == "table":
         changes = (Change("data"),)  # no change is foreseen, but rows are written
@@ -150,7 +150,7 @@ def _merge_intents(earlier: Intent | None, new: Intent) -> Intent:
         new,
         pending_work=pending_work,
         moves_from=new.moves_from or earlier.moves_from,
-        unforeseen=merged(unforeseen),
+        unforeseen=merge_changes(unforeseen),
         by_cursor=cursor_intent.by_cursor,
         high=cursor_intent.high,
     )
@@ -165,4 +165,4 @@ def _merge_pending_work(earlier: PendingWork, new: PendingWork) -> PendingWork:
     spans = None
     if all(write.spans is not None and write.axis == axis for write in writes):
         spans = Spans.union(write.spans or NOTHING for write in writes)
-    return structs.replace(new, spans=spans, axis=axis, changes=merged([*earlier.changes, *new.changes]))
+    return structs.replace(new, spans=spans, axis=axis, changes=merge_changes([*earlier.changes, *new.changes]))

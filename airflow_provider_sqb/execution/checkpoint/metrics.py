@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from msgspec import structs
 
-from airflow_provider_sqb.project.metrics.metric import Metric, state_name_of
+from airflow_provider_sqb.project.metrics.metric import Metric, make_state_name
 from airflow_provider_sqb.state.store import Store
 
 
@@ -14,5 +14,5 @@ def record_metrics(store: Store, metrics: Mapping[str, Metric | None]) -> None:
     No step rests on a metric, so this adds to no log and does not move the state's version.
     """
     for name in sorted(metrics):
-        node_state = store.lock(state_name_of(name))
+        node_state = store.lock(make_state_name(name))
         store.save(structs.replace(node_state, metric=metrics[name]))

@@ -6,11 +6,11 @@ from airflow_provider_sqb import clock
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import StateMovedError, UnforeseenError
 from airflow_provider_sqb.plan.work import ReuseWork, Work
-from airflow_provider_sqb.state.changes import Change, merged
+from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.state.environments import Fork, Shown
 from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.state.store import Store
-from airflow_provider_sqb.state.versions import Mirror, mirrored, retired_for
+from airflow_provider_sqb.state.versions import Mirror, apply_mirror, retire_build
 
 
 def check_version(store: Store, node_state: NodeState, work: Work) -> None:
@@ -18,7 +18,7 @@ def check_version(store: Store, node_state: NodeState, work: Work) -> None:
     name = node_state.name
     built = node_state.built
     if promotion := work.promotion:
-        promoted = store.of(promotion.environment).lock(name)
+        promoted = store.for_environment(promotion.environment).lock(name)
         if promoted.borrowed or promoted.intent or not promoted.built or promoted.built.seq != promotion.base:
             raise StateMovedError(f"State moved: `{name}` was built again in `{promotion.environment}`. Promote again.")
     elif isinstance(work, ReuseWork):
@@ -40,8 +40,10 @@ def apply_versioning(before: NodeState, after: NodeState, work: Work, changes: t
         shown = Shown(placement.pointer, work.relation, digest(after.built.columns))
     fork = before.fork
     if fork:
-        fork = structs.replace(fork, origin=placement.origin or fork.origin, apart=merged([*fork.apart, *changes]))
-    retired = retired_for(before, work.relation, clock.now())
+        fork = structs.replace(
+            fork, origin=placement.origin or fork.origin, apart=merge_changes([*fork.apart, *changes])
+        )
+    retired = retire_build(before, work.relation, clock.now())
     return structs.replace(after, version=version, shown=shown, retired=retired, fork=fork)
 
 
@@ -49,7 +51,7 @@ def hand_back(store: Store, prod: NodeState, work: Work) -> None:
     """Make an environment borrow the model that it has just promoted. Its readers there see no change."""
     if not work.promotion:
         return
-    environment = store.of(work.promotion.environment)
+    environment = store.for_environment(work.promotion.environment)
     node_state = environment.lock(prod.name)
     mirror = Mirror(name=prod.name, base=node_state.seq, fork=Fork(prod.seq, prod.version), built=prod.built)
-    environment.append(*mirrored(node_state, mirror, clock.now()))
+    environment.append(*apply_mirror(node_state, mirror, clock.now()))

@@ -10,10 +10,10 @@ from airflow_provider_sqb.execution.checkpoint.progress import Progress
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.start_records import Branch
 from airflow_provider_sqb.plan.work import LogPosition
-from airflow_provider_sqb.planning.environments.mirrors import taken_over
+from airflow_provider_sqb.planning.environments.mirrors import share_with_branch
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity, Run
 from airflow_provider_sqb.state.store import Store
-from airflow_provider_sqb.state.versions import Mirror, mirrored
+from airflow_provider_sqb.state.versions import Mirror, apply_mirror
 
 LONGEST_RUN = timedelta(days=1)
 """A run that has not ended by then is taken to have died."""
@@ -77,7 +77,7 @@ def _record_mirror(store: Store, mirror: Mirror) -> None:
     """Record a mirror. If the log has moved since the plan, its next record must be this very mirror."""
     node_state = store.lock(mirror.name)
     if node_state.seq == mirror.base:
-        store.append(*mirrored(node_state, mirror, clock.now()))
+        store.append(*apply_mirror(node_state, mirror, clock.now()))
         return
     key = (mirror.name, mirror.base + 1)
     record = store.records([key]).get(key)
@@ -88,7 +88,7 @@ def _record_mirror(store: Store, mirror: Mirror) -> None:
 
 def _record_branch(store: Store, branch: Branch) -> None:
     """Copy another environment's state. Both then have the same tables, and the first to write one copies it."""
-    origin = store.of(branch.environment)
+    origin = store.for_environment(branch.environment)
     origin.lock(ACTIVITY)
     node_states = [origin.lock(name) for name in sorted(origin.all_node_states()) if name != ACTIVITY]
     state_version = sum(node_state.seq for node_state in node_states)
@@ -96,7 +96,7 @@ def _record_branch(store: Store, branch: Branch) -> None:
         raise StateMovedError(f"State moved: `{branch.environment}` is being built. Plan again once it is done.")
     store.copy_log(origin)
     for node_state in node_states:
-        copy = taken_over(node_state)
+        copy = share_with_branch(node_state)
         store.lock(node_state.name)
         store.save(copy)
         if copy.built and copy.built.shared and not copy.borrowed:

@@ -16,7 +16,7 @@ from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.records import Built, Namespace, NodeState
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.comparing import Comparison, RowDiff
-from airflow_provider_sqb.warehouses.interrupts import interruptibly
+from airflow_provider_sqb.warehouses.interrupts import run_interruptibly
 from airflow_provider_sqb.warehouses.sql import ranges
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -98,7 +98,7 @@ class Differ:
         warehouse = self.backend.warehouse
         compare = partial(self._compare, name, old, new, preview, notes)
         try:
-            columns, rows = interruptibly(warehouse, lambda: warehouse.atomically(compare))
+            columns, rows = run_interruptibly(warehouse, lambda: warehouse.atomically(compare))
         except WarehouseError as error:
             if error.retryable:
                 raise
@@ -151,7 +151,7 @@ def _read_node_states(store: Store) -> tuple[dict[str, NodeState], dict[str, Nod
         raise UsageError("`diff` compares an environment with prod. Name one with --env.")
     if not (store.exists() and name in store.environments()):
         raise UsageError(f"The environment `{name}` has never run. Build it: `sqb run {option('--env', name)}`.")
-    return store.all_node_states(), store.of(PROD).all_node_states()
+    return store.all_node_states(), store.for_environment(PROD).all_node_states()
 
 
 def _find_build(builds: dict[str, Built], names: list[str]) -> Built | None:

@@ -11,7 +11,7 @@ from msgspec import structs
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import TransientError, UsageError, WarehouseError, did_you_mean
 from airflow_provider_sqb.execution.environments.activity import find_active_runs
-from airflow_provider_sqb.planning.environments.garbage import Collected, Dropped, Garbage, made_for
+from airflow_provider_sqb.planning.environments.garbage import Collected, Dropped, Garbage, list_made_relations
 from airflow_provider_sqb.project.environments import PROD, versions_schema
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
@@ -42,7 +42,7 @@ class Collector:
         """Drop the garbage, and return what went and what stays. A dry run changes nothing."""
         backend = self.backend.for_reading() if dry_run else self.backend
         garbage, doomed = backend.with_store(self.namespace, partial(self._doom, dry_run=dry_run))
-        kept = list(garbage.kept())
+        kept = list(garbage.explain_kept())
         droppable = self._find_droppable(doomed, kept, dry_run=dry_run)
         refusals: dict[Relation, WarehouseError] = {}
         if not dry_run:
@@ -60,19 +60,19 @@ class Collector:
         environments = sorted({PROD, *store.environments(dropped=True)}) if exists else []
         if not dry_run:
             for name in environments:
-                store.of(name).lock(ACTIVITY)
-        node_states = {name: store.of(name).all_node_states() for name in environments}
+                store.for_environment(name).lock(ACTIVITY)
+        node_states = {name: store.for_environment(name).all_node_states() for name in environments}
         busy = []
         for name in environments:
             activity = node_states[name].get(ACTIVITY, NodeState(ACTIVITY)).activity
-            if activity and find_active_runs(store.of(name), activity):
+            if activity and find_active_runs(store.for_environment(name), activity):
                 busy.append(name)
         removed = self._find_removed_models(node_states.get(PROD, {}))
         garbage = Garbage(node_states, busy, clock.now(), self.ttl, self.named, removed)
-        doomed = {name: garbage.doomed(name) for name in environments}
+        doomed = {name: garbage.list_doomed(name) for name in environments}
         if not dry_run:
             for name in environments:
-                _record_doomed(store.of(name), garbage, doomed[name])
+                _record_doomed(store.for_environment(name), garbage, doomed[name])
         return garbage, {name: retired for name, retired in doomed.items() if retired}
 
     def _check_named(self, environments: Collection[str]) -> None:
@@ -94,7 +94,7 @@ class Collector:
 
     def _is_read(self, node_state: NodeState) -> bool:
         sources = {str(relation).lower() for relation in self.sources}
-        for made in made_for(node_state, clock.now()):
+        for made in list_made_relations(node_state, clock.now()):
             name = str(made.relation).lower()
             if any(source == name or source.endswith(f".{name}") for source in sources):
                 return True
@@ -182,7 +182,7 @@ def _record_doomed(store: Store, garbage: Garbage, doomed: list[Retired]) -> Non
         store.erase()
         activity = Activity(generation=activity.generation + 1)
     else:
-        for node_state in garbage.after(environment).values():
+        for node_state in garbage.prune_node_states(environment).values():
             if store.lock(node_state.name) == as_read[node_state.name]:
                 store.save(node_state)
     listed = tuple(Retired(retired.relation, retired.at, retired.kind) for retired in doomed)
@@ -192,9 +192,9 @@ def _record_doomed(store: Store, garbage: Garbage, doomed: list[Retired]) -> Non
 def _find_relations_in_use(store: Store) -> set[Relation]:
     relations: set[Relation] = set()
     for environment in {PROD, *store.environments()}:
-        for name, node_state in store.of(environment).all_node_states().items():
+        for name, node_state in store.for_environment(environment).all_node_states().items():
             if name != ACTIVITY:
-                relations.update(made.relation for made in made_for(node_state, clock.now()))
+                relations.update(made.relation for made in list_made_relations(node_state, clock.now()))
     return relations
 
 

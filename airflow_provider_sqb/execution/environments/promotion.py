@@ -12,11 +12,11 @@ from airflow_provider_sqb.execution.results import Listener, Outcome, RunResult
 from airflow_provider_sqb.execution.runner import run_plan
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.plan.start_records import Pointer
-from airflow_provider_sqb.planning.steps.pointers import shown
+from airflow_provider_sqb.planning.steps.pointers import choose_shown
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.store import Store
-from airflow_provider_sqb.warehouses.interrupts import interruptibly
+from airflow_provider_sqb.warehouses.interrupts import run_interruptibly
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
@@ -25,12 +25,12 @@ def promote(backend: Backend, plan: Plan, environment: str, threads: int, listen
     if backend.state_in_warehouse:
         result = RunResult(())
         if plan.models:
-            result = interruptibly(backend.warehouse, partial(_promote_atomically, backend, plan, listener))
+            result = run_interruptibly(backend.warehouse, partial(_promote_atomically, backend, plan, listener))
         if not result.errors:
             audited = run_plan(backend, structs.replace(plan, models=()), threads, listener, replan=None)
             result = structs.replace(result, audits=audited.audits)
     else:
-        backend.with_store(plan.namespace, lambda store: hold_for_promotion(store.of(environment), plan))
+        backend.with_store(plan.namespace, lambda store: hold_for_promotion(store.for_environment(environment), plan))
         result = run_plan(backend, plan, threads, listener, replan=None)
     namespace = structs.replace(plan.namespace, environment=environment)
     pointers = backend.with_store(namespace, _find_stale_pointers)
@@ -43,7 +43,7 @@ def _find_stale_pointers(store: Store) -> list[Pointer]:
 
     Some may be left from a promotion that was cut short.
     """
-    prod_states = store.of(PROD).all_node_states()
+    prod_states = store.for_environment(PROD).all_node_states()
     pointers = []
     for name, node_state in store.all_node_states().items():
         prod = prod_states.get(name)
@@ -51,7 +51,7 @@ def _find_stale_pointers(store: Store) -> list[Pointer]:
             continue
         if not (prod and node_state.fork and node_state.fork.version == prod.version):
             continue
-        wanted = shown(node_state, node_state.shown.view, prod)
+        wanted = choose_shown(node_state, node_state.shown.view, prod)
         if wanted != node_state.shown:
             pointers.append(Pointer(name, node_state.built.seq, wanted))
     return pointers

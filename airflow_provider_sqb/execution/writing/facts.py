@@ -10,8 +10,8 @@ from airflow_provider_sqb.plan.work import TableWork
 from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.strategies.strategy import TableFacts
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import axis_of, axis_with
-from airflow_provider_sqb.warehouses.sql.narrowing import has_bounds, partition_query
+from airflow_provider_sqb.state.axes import derive_axis, make_axis
+from airflow_provider_sqb.warehouses.sql.narrowing import has_bounds, narrow_to_partitions
 
 _BOUND_KINDS: tuple[Kind, ...] = ("timestamp", "date", "text", "number")
 
@@ -28,7 +28,7 @@ def read_table(job: Job, table: TableFacts) -> TableFacts:
     columns = job.columns(work.placement.old_relation if is_first_batch else work.relation)
     if isinstance(scope, AllRows):
         return replace(table, columns=columns)
-    return replace(table, columns=columns, axis=axis_of(work.settings, columns))
+    return replace(table, columns=columns, axis=derive_axis(work.settings, columns))
 
 
 def read_query(job: Job, table: TableFacts) -> TableFacts:
@@ -37,15 +37,15 @@ def read_query(job: Job, table: TableFacts) -> TableFacts:
     if not (isinstance(work, TableWork) and work.settings.keeps_rows and isinstance(work.write_scope, AllRows)):
         return table
     columns = _describe_query(job)
-    return replace(table, query_columns=columns, axis=axis_of(work.settings, columns))
+    return replace(table, query_columns=columns, axis=derive_axis(work.settings, columns))
 
 
 def _describe_query(job: Job) -> tuple[Column, ...]:
     """Return the query's columns. Its bounds need the very type that is being asked for, so each type is tried."""
     work = job.work
     kinds = _BOUND_KINDS if has_bounds(work.query) else _BOUND_KINDS[:1]
-    axes = [axis_with(work.settings, work.settings.ordered_by or "", kind) for kind in kinds]
-    queries = [partition_query(job.sql, work.query, axis, EVERYTHING) for axis in axes]
+    axes = [make_axis(work.settings, work.settings.ordered_by or "", kind) for kind in kinds]
+    queries = [narrow_to_partitions(job.sql, work.query, axis, EVERYTHING) for axis in axes]
     for query in queries:
         if columns := job.warehouse.describe(job.tx, query):
             return columns

@@ -22,7 +22,7 @@ class OwnViews:
     def query_of(self, relation: Relation) -> str | None:
         if (place := self._places.get(self._key(relation))) is None:
             return None
-        node_state: NodeState = self.with_store(lambda store: store.of(place[0]).lock(place[1]))
+        node_state: NodeState = self.with_store(lambda store: store.for_environment(place[0]).lock(place[1]))
         if node_state.shown:
             # With nothing to show yet, no query fits, and the view waits as a placeholder.
             return self.sql.all_of(
@@ -33,7 +33,10 @@ class OwnViews:
     @cached_property
     def _places(self) -> dict[tuple[str, ...], tuple[str, str]]:
         def read(store: Store) -> dict[str, dict[str, NodeState]]:
-            return {name: store.of(name).all_node_states() for name in {PROD, store.environment, *store.environments()}}
+            return {
+                name: store.for_environment(name).all_node_states()
+                for name in {PROD, store.environment, *store.environments()}
+            }
 
         return {
             self._key(view): (environment, node_state.name)

@@ -68,7 +68,7 @@ class Garbage:
         ended = [name for name, activity in self._activities.items() if not activity.at]
         return {*self.ending, *ended} - {PROD}
 
-    def after(self, environment: str) -> dict[str, NodeState]:
+    def prune_node_states(self, environment: str) -> dict[str, NodeState]:
         """Return the node states that change in an environment that stays, as they will be."""
         changed = {}
         for name, node_state in self.node_states[environment].items():
@@ -79,7 +79,7 @@ class Garbage:
                 changed[name] = pruned
         return changed
 
-    def doomed(self, environment: str) -> list[Retired]:
+    def list_doomed(self, environment: str) -> list[Retired]:
         """Return the relations to drop in an environment, with those that an interrupted `gc` has left.
 
         A table that another environment still uses is for that one to drop.
@@ -89,12 +89,12 @@ class Garbage:
             kept = set()
             if name != ACTIVITY and environment not in self.ending:
                 kept = self._list_relations(self._prune(environment, node_state))
-            for made in made_for(node_state, self.now):
+            for made in list_made_relations(node_state, self.now):
                 if made.relation not in kept and made.relation not in self._needed:
                     doomed[made.relation] = made
         return list(doomed.values())
 
-    def kept(self) -> Iterator[str]:
+    def explain_kept(self) -> Iterator[str]:
         """Yield a sentence for each environment and removed model that has to stay."""
         for name in self.expired:
             if name in self.busy:
@@ -109,7 +109,7 @@ class Garbage:
         if environment in self.busy:
             return node_state
         if environment == PROD and node_state.name in self.removed and not self._is_borrowed(node_state):
-            return structs.replace(node_state.vacated(), shadow=None)
+            return structs.replace(node_state.vacate(), shadow=None)
         kept = []
         for retired in node_state.retired:
             if self.now - retired.at < self.ttl or retired.relation in self._shown:
@@ -121,7 +121,7 @@ class Garbage:
         return not self._borrowed.isdisjoint(self._list_relations(node_state))
 
     def _list_relations(self, node_state: NodeState) -> set[Relation]:
-        return {made.relation for made in made_for(node_state, self.now)}
+        return {made.relation for made in list_made_relations(node_state, self.now)}
 
     @cached_property
     def _activities(self) -> dict[str, Activity]:
@@ -168,7 +168,7 @@ def _list_shown(node_states: Iterable[NodeState]) -> Iterator[Relation]:
             yield node_state.built.relation
 
 
-def made_for(node_state: NodeState, now: datetime) -> Iterator[Retired]:
+def list_made_relations(node_state: NodeState, now: datetime) -> Iterator[Retired]:
     """Yield every relation that a node state shows to have been made for its model."""
     built = node_state.built
     intent = node_state.intent

@@ -6,11 +6,11 @@ from dataclasses import replace
 from msgspec import structs
 
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
-from airflow_provider_sqb.planning.inputs.renames import unseen
-from airflow_provider_sqb.state.changes import Change, merged
+from airflow_provider_sqb.planning.inputs.renames import list_unseen_records
+from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.state.environments import Fork
 from airflow_provider_sqb.state.records import NodeState
-from airflow_provider_sqb.state.versions import Mirror, mirrored
+from airflow_provider_sqb.state.versions import Mirror, apply_mirror
 
 
 def plan_mirrors(
@@ -27,7 +27,7 @@ def plan_mirrors(
         is_level = fork is not None and fork.seq == prod_state.seq and fork.version == prod_state.version
         if name in own:
             if fork and not is_level:
-                apart = merged(_list_differences(fork, prod_state, prod))
+                apart = merge_changes(_list_differences(fork, prod_state, prod))
                 moved_fork = Fork(prod_state.seq, prod_state.version, fork.origin, apart)
                 yield Mirror(name=name, base=node_state.seq, fork=moved_fork)
         elif not is_level or not node_state.borrowed or node_state.intent:
@@ -45,14 +45,14 @@ def _mirror_prod(name: str, node_state: NodeState, prod: PlanInputs) -> Mirror:
         differences = _list_differences(node_state.fork, prod_state, prod)
         if node_state.intent:
             differences.extend(node_state.intent.pending_work.changes)
-        changes = merged(differences)
+        changes = merge_changes(differences)
     fork = Fork(prod_state.seq, prod_state.version)
     return Mirror(name=name, base=node_state.seq, fork=fork, built=prod_state.built, changes=changes)
 
 
 def _list_differences(fork: Fork, prod_state: NodeState, prod: PlanInputs) -> list[Change]:
     """Return how a model differed from prod's at the fork, and how prod's has changed since."""
-    keys = unseen(prod_state, {prod_state.name: fork.seq})
+    keys = list_unseen_records(prod_state, {prod_state.name: fork.seq})
     if keys is None:
         return [*fork.apart, Change("code")]
     differences = list(fork.apart)
@@ -66,7 +66,7 @@ def apply_mirrors(own_inputs: PlanInputs, mirrors: Sequence[Mirror]) -> PlanInpu
     node_states = dict(own_inputs.node_states)
     records = dict(own_inputs.records)
     for mirror in mirrors:
-        node_state, record = mirrored(own_inputs.node_state(mirror.name), mirror, own_inputs.now)
+        node_state, record = apply_mirror(own_inputs.node_state(mirror.name), mirror, own_inputs.now)
         node_states[mirror.name] = node_state
         records[record.name, record.seq] = record
     return replace(own_inputs, node_states=node_states, records=records)
@@ -76,10 +76,10 @@ def list_unseen_in_prod(own_inputs: PlanInputs, prod: PlanInputs) -> Iterator[tu
     """Yield the keys of the records that prod has written since the environment's forks."""
     for name, node_state in own_inputs.node_states.items():
         if node_state.fork:
-            yield from unseen(prod.node_state(name), {name: node_state.fork.seq}) or ()
+            yield from list_unseen_records(prod.node_state(name), {name: node_state.fork.seq}) or ()
 
 
-def taken_over(node_state: NodeState) -> NodeState:
+def share_with_branch(node_state: NodeState) -> NodeState:
     """Return a node state as a branch of its environment has it.
 
     Only finished tables are shared. The rest is prod's again, until it is built anew.

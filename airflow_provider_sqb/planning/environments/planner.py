@@ -19,8 +19,8 @@ from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.environments.mirrors import apply_mirrors, plan_mirrors
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs
-from airflow_provider_sqb.planning.inputs.restatements import restated_names
-from airflow_provider_sqb.planning.inputs.scope import Scope, scope_of
+from airflow_provider_sqb.planning.inputs.restatements import list_restated
+from airflow_provider_sqb.planning.inputs.scope import Scope, resolve_scope
 from airflow_provider_sqb.planning.planner import list_removed, make_plan
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
@@ -135,7 +135,7 @@ class EnvironmentPlanner:
             self.scope.request, start=None, end=None, min_intervals=None, restate=None, budget=None
         )
         shared = {name for name, node in self.graph.nodes.items() if node.role in SHARED_ROLES}
-        scope = scope_of(request, self.graph)
+        scope = resolve_scope(request, self.graph)
         own = self.own.intersection(node.name for node in self.scope.nodes)
         selected = (scope.selected | own) - shared
         scope = replace(scope, selected=selected, forced=scope.forced - shared, needed=frozenset(own))
@@ -249,7 +249,7 @@ class EnvironmentPlanner:
         scope = self.scope
         restatement = scope.request.restate
         if restatement and restatement.models:
-            named = restated_names(restatement, graph)
+            named = list_restated(restatement, graph)
             borrowed = [name for name in named if name in graph.nodes and name not in own]
             if borrowed:
                 remedy = "Restate that in prod, or leave it out."

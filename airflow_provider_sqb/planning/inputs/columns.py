@@ -31,7 +31,7 @@ class Columns:
         self._retyped: set[str] = set()
         self._lineages: dict[str, Lineage] = {}
 
-    def present(self, name: str) -> Shape:
+    def get_current(self, name: str) -> Shape:
         """Returns the columns that a model or source has before the plan runs."""
         if name not in self._graph.nodes:
             return self._plan_inputs.source_columns(self._graph.sources.get(name))
@@ -40,15 +40,15 @@ class Columns:
             return None
         return tuple(column.name for column in built.columns)
 
-    def of(self, name: str) -> Shape:
+    def get_planned(self, name: str) -> Shape:
         """Returns the columns that a model or source will have once the steps planned so far have run."""
         if name in self._foreseen:
             return self._foreseen[name]
-        return self.present(name)
+        return self.get_current(name)
 
-    def read_by(self, node: Node) -> dict[str, Shape]:
+    def get_input_columns(self, node: Node) -> dict[str, Shape]:
         """Returns the columns that each input of a model will have when the model is built."""
-        return {name: self.of(name) for name in (*node.parents, *node.sources)}
+        return {name: self.get_planned(name) for name in (*node.parents, *node.sources)}
 
     def foresee(self, node: Node, *, needed: bool = True) -> None:
         """Notes that a step may give a model other columns. Unless they are `needed`, they count as unknown."""
@@ -65,7 +65,7 @@ class Columns:
         if not new:
             self._foreseen[node.name] = new
             return
-        present = self.present(node.name) or ()
+        present = self.get_current(node.name) or ()
         folded_present = {self.fold(name) for name in present}
         folded_new = {self.fold(name) for name in new}
         kept = [name for name in present if policy == "append_new_columns" or self.fold(name) in folded_new]
@@ -79,7 +79,7 @@ class Columns:
         if edited or any(self._may_be_retyped(name) for name in node.parents + node.sources):
             self._retyped.add(node.name)
 
-    def types(self, name: str) -> str:
+    def digest_types(self, name: str) -> str:
         """Returns a digest of an input's columns and their types, as they are now."""
         return digest(self._get_typed_columns(name))
 
@@ -96,15 +96,17 @@ class Columns:
             return []
         return [name for name in view.parents + view.sources if self._is_retyped_since(name, built)]
 
-    def recipe(self, node: Node) -> str:
+    def digest_recipe(self, node: Node) -> str:
         """Returns a digest of all that must stay the same for an unfinished rebuild of a model to be resumed."""
         settings = node.settings
-        return digest(node.fingerprint, settings.ordered_by, settings.grain, settings.timezone, self.read_by(node))
+        return digest(
+            node.fingerprint, settings.ordered_by, settings.grain, settings.timezone, self.get_input_columns(node)
+        )
 
     def lineage(self, node: Node) -> Lineage:
         """Returns a model's lineage over the columns that its inputs will have. It is worked out once."""
         if node.name not in self._lineages:
-            self._lineages[node.name] = self.lineage_of(node.definition, self.read_by(node))
+            self._lineages[node.name] = self.lineage_of(node.definition, self.get_input_columns(node))
         return self._lineages[node.name]
 
     def lineage_of(self, definition: Definition, columns: dict[str, Shape]) -> Lineage:
@@ -114,7 +116,7 @@ class Columns:
     def _is_retyped_since(self, name: str, built: Built) -> bool:
         if name in self._retyped:
             return True
-        return name in built.input_types and built.input_types[name] != self.types(name)
+        return name in built.input_types and built.input_types[name] != self.digest_types(name)
 
     def _may_be_retyped(self, name: str) -> bool:
         if name in self._retyped:

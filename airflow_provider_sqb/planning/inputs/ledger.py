@@ -10,10 +10,10 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.plan.start_records import NewSnapshot, PlannedRestatement
 from airflow_provider_sqb.plan.work import LogPosition
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
-from airflow_provider_sqb.planning.inputs.renames import unseen
+from airflow_provider_sqb.planning.inputs.renames import list_unseen_records
 from airflow_provider_sqb.planning.inputs.source_changes import Fold, SourceChange, compare_snapshots
 from airflow_provider_sqb.project.sources import SourceSettings
-from airflow_provider_sqb.state.changes import Change, merged
+from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
 
 _NEVER_OBSERVED = Snapshot("")
@@ -75,17 +75,17 @@ class Ledger:
             return planned.restored or planned.key
         return self._plan_inputs.node_state(name).version
 
-    def since(self, name: str, positions: Mapping[str, int]) -> tuple[Change, ...]:
+    def list_changes_since(self, name: str, positions: Mapping[str, int]) -> tuple[Change, ...]:
         """Returns an input's recorded and planned changes that follow a reader's input positions."""
         planned = self._planned.get(name)
         planned_changes = planned.changes if planned else ()
         if self.is_loader(name):  # What it has loaded before shows in its source.
             return planned_changes
-        keys = unseen(self._plan_inputs.node_state(name), positions)
+        keys = list_unseen_records(self._plan_inputs.node_state(name), positions)
         if keys is None:
             return (Change("code"),)
         recorded_changes = [change for key in keys for change in self._plan_inputs.records[key].changes]
-        return merged([*recorded_changes, *planned_changes])
+        return merge_changes([*recorded_changes, *planned_changes])
 
     def direct_inputs(self, node: Node) -> tuple[str, ...]:
         """Returns a model's sources, parents and loaders, and the warehouse's own functions that it calls."""

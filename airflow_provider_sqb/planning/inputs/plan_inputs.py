@@ -13,7 +13,7 @@ from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.relation import Relation
-from airflow_provider_sqb.state.axes import ModelMismatchError, axis_of
+from airflow_provider_sqb.state.axes import ModelMismatchError, derive_axis
 from airflow_provider_sqb.state.definition import Definition
 from airflow_provider_sqb.state.records import Namespace, NodeState, Record
 from airflow_provider_sqb.warehouses.catalog import Entry
@@ -99,7 +99,7 @@ class PlanInputs:
         same_kind = (entry.kind == "view") == (built.materialized == "view")
         return entry if entry.usable and same_kind else None
 
-    def standing(self, node: Node) -> Entry | None:
+    def get_entry_in_place(self, node: Node) -> Entry | None:
         """Returns the relation of a model's last build, if it is where the model lands now."""
         node_state = self.node_state(node.name)
         built = node_state.built
@@ -107,7 +107,7 @@ class PlanInputs:
             return self.last_built(node)
         return None
 
-    def moving(self, node: Node) -> Entry | None:
+    def get_entry_to_move(self, node: Node) -> Entry | None:
         """Returns the relation of a model's last build, if it must be moved to where the model lands now.
 
         A relation is moved after a rename, or because it holds history.
@@ -131,7 +131,7 @@ class PlanInputs:
         if entry is None or entry.kind != "table" or not node.settings.keeps_rows:
             return None
         try:
-            return axis_of(node.settings, entry.columns)
+            return derive_axis(node.settings, entry.columns)
         except ModelMismatchError:
             return None
 

@@ -28,12 +28,12 @@ def apply_renames(node_states: Mapping[str, NodeState], renames: Mapping[str, st
     renamed = dict(node_states)
     for new_name, old_name in renames.items():
         old_state = node_states[old_name]
-        renamed[new_name] = node_states.get(new_name, NodeState(new_name)).succeeding(old_state)
-        renamed[old_name] = old_state.vacated()
+        renamed[new_name] = node_states.get(new_name, NodeState(new_name)).take_over(old_state)
+        renamed[old_name] = old_state.vacate()
     return renamed
 
 
-def unseen(node_state: NodeState, positions: Mapping[str, int]) -> Iterator[tuple[str, int]] | None:
+def list_unseen_records(node_state: NodeState, positions: Mapping[str, int]) -> Iterator[tuple[str, int]] | None:
     """Returns the keys of a node's records that follow a reader's position, under whichever names they were written.
 
     Returns None if the reader has no position in this node's log.

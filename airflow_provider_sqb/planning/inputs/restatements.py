@@ -21,7 +21,7 @@ from airflow_provider_sqb.state.records import PendingWork
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
-def restated_names(restatement: Restatement, graph: Graph) -> list[str]:
+def list_restated(restatement: Restatement, graph: Graph) -> list[str]:
     """Returns what a restatement's selectors name: for each term the sources, and then the models that hold rows."""
     names: list[str] = []
     for selector in restatement.models:
@@ -38,7 +38,7 @@ def restated_names(restatement: Restatement, graph: Graph) -> list[str]:
 def select_restated(restatement: Restatement, graph: Graph) -> tuple[str, ...]:
     """Returns the restated models, and every model downstream of them or of a restated source."""
     nearest: set[str] = set()
-    for name in restated_names(restatement, graph):
+    for name in list_restated(restatement, graph):
         if name in graph.nodes:
             nearest.add(name)
         else:
@@ -59,7 +59,7 @@ def _match_term(term: str, graph: Graph) -> list[str]:
     return sources + [name for name in models if graph.nodes[name].holds_rows]
 
 
-def planned_restatements(
+def plan_restatements(
     graph: Graph, scope: Scope, plan_inputs: PlanInputs, sql: Statements
 ) -> Iterator[PlannedRestatement]:
     """Yields the pending work that the request's restatement adds to each source and built model.
@@ -69,7 +69,7 @@ def planned_restatements(
     restatement = scope.request.restate
     if restatement is None:
         return
-    names = restated_names(restatement, graph) if restatement.models else _list_models_by_time(scope, plan_inputs)
+    names = list_restated(restatement, graph) if restatement.models else _list_models_by_time(scope, plan_inputs)
     for name in names:
         node = graph.nodes.get(name)
         if node and node.settings.disable_restatement:
@@ -111,7 +111,7 @@ def _make_pending_work(
     if axis and spans is not None:
         if node is None or node.settings.partitioned:
             spans = axis.cover(spans)
-        change = change.confined(Extent(sql.traits.fold(axis.column), axis.line, spans))
+        change = change.confine(Extent(sql.traits.fold(axis.column), axis.line, spans))
     identity = digest(
         name, restatement.token or node_state.seq, restatement.partitions, restatement.start, restatement.end
     )
@@ -125,7 +125,7 @@ def _parse_spans(restatement: Restatement, name: str, axis: Axis | None, *, buil
     if axis is None and not built_whole:
         raise UsageError(f"`{name}` has no partitions. Restate all of it, or give it a `partition_column`.")
     written = restatement.partitions or restatement.start or restatement.end or ""
-    along = axis or any_axis(written)
+    along = axis or guess_axis(written)
     if restatement.partitions is not None:
         spans = parse_keys(restatement.partitions, along)
     else:
@@ -133,7 +133,7 @@ def _parse_spans(restatement: Restatement, name: str, axis: Axis | None, *, buil
     return spans if axis else None
 
 
-def any_axis(written: str) -> Axis:
+def guess_axis(written: str) -> Axis:
     """Returns an axis on which such a key or bound could lie, for checking its form."""
     starts_like_date = "-" in written.lstrip("-")[:5]
     if starts_like_date or not written[-1:].isdigit():
@@ -141,7 +141,7 @@ def any_axis(written: str) -> Axis:
     return Axis("the key", "number", 1)
 
 
-def with_restatements(plan_inputs: PlanInputs, restatements: list[PlannedRestatement]) -> PlanInputs:
+def add_restatements(plan_inputs: PlanInputs, restatements: list[PlannedRestatement]) -> PlanInputs:
     """Returns the plan inputs with each restated model's new pending work in its node state."""
     node_states = dict(plan_inputs.node_states)
     for restatement in restatements:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from airflow_provider_sqb.compiler.graph import AuditNode, Graph, Node
-from airflow_provider_sqb.compiler.selectors import model_named
+from airflow_provider_sqb.compiler.selectors import find_model
 from airflow_provider_sqb.plan.request import Request
 
 
@@ -28,12 +28,12 @@ class Scope:
     """The audits that read a selected model."""
 
 
-def scope_of(request: Request, graph: Graph) -> Scope:
+def resolve_scope(request: Request, graph: Graph) -> Scope:
     """Resolves a request's selectors and flags to models."""
     selected = frozenset(graph.select(request.select, request.exclude))
     if request.models:
-        selected &= graph.downstream(model_named(graph, name) for name in request.models)
-    recreated = selected & {model_named(graph, name) for name in request.recreate}
+        selected &= graph.downstream(find_model(graph, name) for name in request.models)
+    recreated = selected & {find_model(graph, name) for name in request.recreate}
     spared: frozenset[str] = frozenset()
     if request.full_refresh:
         spared = frozenset(name for name in selected if not graph.nodes[name].settings.full_refresh)

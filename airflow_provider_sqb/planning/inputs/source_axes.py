@@ -24,7 +24,7 @@ class _Use(NamedTuple):
     timezone: str
 
 
-def source_axes(graph: Graph, plan_inputs: PlanInputs, sql: Statements) -> dict[str, Axis]:
+def infer_source_axes(graph: Graph, plan_inputs: PlanInputs, sql: Statements) -> dict[str, Axis]:
     """Returns the axis of each source that has one.
 
     They are worked out from the whole project, so that every selection sees a source in the same way.
@@ -33,7 +33,7 @@ def source_axes(graph: Graph, plan_inputs: PlanInputs, sql: Statements) -> dict[
     upstream = graph.upstream(node.name for node in partitioned)
     columns = Columns(graph, plan_inputs, sql)
     for node in graph.nodes.values():
-        if node.name in upstream and (columns.present(node.name) is None or columns.lineage(node).complete):
+        if node.name in upstream and (columns.get_current(node.name) is None or columns.lineage(node).complete):
             columns.foresee(node)
 
     uses: dict[str, list[_Use]] = {name: [] for name in graph.sources}

@@ -12,7 +12,7 @@ from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, OPEN, Spans
 from airflow_provider_sqb.project.sources import SourceSettings
-from airflow_provider_sqb.state.changes import Cause, Change, Extent, merged
+from airflow_provider_sqb.state.changes import Cause, Change, Extent, merge_changes
 from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot
 
 Fold = Callable[[str], str]
@@ -44,7 +44,7 @@ def compare_snapshots(
     if _is_tolerated(old, new, settings, now):
         return SourceChange(structs.replace(old, waiting=old.waiting or now))
 
-    changed = differing(old, new) if reached is None else reached
+    changed = find_differing_spans(old, new) if reached is None else reached
     expired = _find_expired(old, new, changed, settings)
     gone = old.gone if new.axis is None or new.axis.along(old.axis) else NOTHING
     returned = NOTHING
@@ -52,7 +52,7 @@ def compare_snapshots(
         changed -= expired
         returned = gone & changed
         gone -= changed
-    changes = merged(
+    changes = merge_changes(
         [
             _make_change("data", changed, new, fold),
             _make_change("expiry", expired, new, fold),
@@ -68,7 +68,7 @@ def compare_snapshots(
     return SourceChange(to_store, changes, expired=expired - gone, returned=returned)
 
 
-def differing(old: Snapshot, new: Snapshot) -> Spans:
+def find_differing_spans(old: Snapshot, new: Snapshot) -> Spans:
     """Returns where the rows of two snapshots differ, as far as the new one scanned."""
     if old.token and new.axis and old.axis == new.axis and old.packed and new.packed:
         before = old.tallies

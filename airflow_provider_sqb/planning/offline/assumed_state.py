@@ -34,7 +34,9 @@ def assume_built(
         input_columns = {input_name: shapes.get(input_name) for input_name in node.parents + node.sources}
         shapes[name] = old.analyst.lineage(node.definition, input_columns, sql.traits).names
         # A model's log holds one record, its build. A source's log is empty.
-        positions = {input_name: 1 if input_name in old.nodes else 0 for input_name in old.behind(input_columns)}
+        positions = {
+            input_name: 1 if input_name in old.nodes else 0 for input_name in old.expand_through_views(input_columns)
+        }
         built = Built(
             seq=1,
             at=now,

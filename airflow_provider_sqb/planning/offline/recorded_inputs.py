@@ -15,7 +15,7 @@ from airflow_provider_sqb.plan.write_scope import CursorRows, PartitionRows
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.columns import Columns, Shape
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs
-from airflow_provider_sqb.planning.inputs.source_axes import source_axes
+from airflow_provider_sqb.planning.inputs.source_axes import infer_source_axes
 from airflow_provider_sqb.planning.offline.type_guesses import TypeGuesses, is_foreseen
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
 from airflow_provider_sqb.planning.staleness.replay import measure_bound
@@ -56,9 +56,9 @@ class OfflineInputs(PlanInputs):
 class KnownColumns(Columns):
     """Columns that allow for a model that was committed offline, and so may have none on record."""
 
-    def present(self, name: str) -> Shape:
+    def get_current(self, name: str) -> Shape:
         """Return the columns that an input has now. If an offline commit recorded none, they are unknown."""
-        shape = super().present(name)
+        shape = super().get_current(name)
         if not shape and is_foreseen(self._plan_inputs.node_state(name).built):
             return None
         return shape
@@ -177,7 +177,7 @@ def _guess_source_axes(plan_inputs: OfflineInputs, type_guesses: TypeGuesses, sq
         names = source.settings.columns or _find_used_columns(source, readers if suggested else (), graph, columns)
         typed = tuple(Column(column, column_type) for column in names)
         catalog[source.relation] = Entry(source.relation, "table", typed)
-    return source_axes(graph, replace(plan_inputs, catalog=catalog), sql)
+    return infer_source_axes(graph, replace(plan_inputs, catalog=catalog), sql)
 
 
 def _choose_type(axis_kinds: Set[str]) -> str:
@@ -255,7 +255,7 @@ def list_offline_warnings(draft: Draft) -> Iterator[str]:
         )
     for name in draft.steps:
         node = graph.nodes[name]
-        undeclared = [f"`{source}`" for source in node.sources if draft.columns.of(source) is None]
+        undeclared = [f"`{source}`" for source in node.sources if draft.columns.get_planned(source) is None]
         if undeclared and node.kind != "function" and draft.columns.lineage(node).names is None:
             cost = "its rows are written by position" if node.settings.keeps_rows else "its readers follow every change"
             yield (

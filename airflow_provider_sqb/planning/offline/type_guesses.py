@@ -8,7 +8,7 @@ from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis, Kind, kind_of
 from airflow_provider_sqb.project.seeds.model import SeedColumn
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import axis_with, column_named
+from airflow_provider_sqb.state.axes import find_column, make_axis
 from airflow_provider_sqb.state.records import Built, NodeState
 
 
@@ -33,8 +33,8 @@ class TypeGuesses:
         column = node.settings.ordered_by or ""
         if names:
             key = "partition_column" if node.settings.grain else "cursor"
-            column = column_named(column, names, key)
-        return axis_with(node.settings, column, self.kind(node) or self._guess_kind(node))
+            column = find_column(column, names, key)
+        return make_axis(node.settings, column, self.kind(node) or self._guess_kind(node))
 
     def kind(self, node: Node) -> Kind | None:
         """Returns the kind of a model's partition column or cursor, or None if it could only be guessed.

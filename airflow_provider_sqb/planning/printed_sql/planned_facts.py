@@ -7,7 +7,7 @@ from airflow_provider_sqb.planning.offline.type_guesses import is_foreseen
 from airflow_provider_sqb.planning.strategies.strategy import TableFacts
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import axis_with
+from airflow_provider_sqb.state.axes import make_axis
 from airflow_provider_sqb.state.records import Built
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
@@ -25,7 +25,7 @@ def planned_facts(
     """Return the facts about an incremental model. They give no `batch_size`, so a step is printed as one batch."""
     if axis is None:
         by_number = (settings.grain or "").isdigit()
-        axis = axis_with(settings, settings.ordered_by or "", "number" if by_number else "timestamp")
+        axis = make_axis(settings, settings.ordered_by or "", "number" if by_number else "timestamp")
         axis_is_guess = True
     has_rows = built is not None and built.extent is not None
     return TableFacts(

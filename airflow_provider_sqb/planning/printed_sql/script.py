@@ -22,7 +22,7 @@ from airflow_provider_sqb.planning.strategies.strategy import TableFacts
 from airflow_provider_sqb.project.seeds.model import SeedProfile
 from airflow_provider_sqb.project.seeds.read import read_rows
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import column_named
+from airflow_provider_sqb.state.axes import find_column
 from airflow_provider_sqb.warehouses.sql import values
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
@@ -41,7 +41,7 @@ class Script:
     _views_aside: set[str] = field(default_factory=set)
     """The views that gave way to a change, and are yet to be made again."""
 
-    def of(self, plan: Plan) -> Plan:
+    def add_statements(self, plan: Plan) -> Plan:
         """Return the plan with each step's statements, and with the warnings that those call for."""
         steps = []
         diagnostics: list[Diagnostic] = []
@@ -102,11 +102,11 @@ class Script:
                 f"a seed of over {MOST_PRINTED_SEED_BYTES // MB} MB is too large to print as statements."
                 " Load it with `sqb run`, or make it a source."
             )
-        stage = values.stage_for(sql, work.relation)
+        stage = values.name_text_stage(sql, work.relation)
         columns = [Column(column.name, column.type) for column in seed.columns]
-        work = structs.replace(work, query=values.reading(sql, stage, columns))
+        work = structs.replace(work, query=values.select_typed(sql, stage, columns))
         printed = print_step(work, self._facts(node), reshaped=self._is_reshaped(node))
-        filling = values.filling(sql, stage, len(columns), read_rows(self.root, work.path, seed))
+        filling = values.write_inserts(sql, stage, len(columns), read_rows(self.root, work.path, seed))
         printed.statements = [*filling, *printed.statements, sql.drop("table", stage)]
         return printed
 
@@ -114,7 +114,7 @@ class Script:
         columns = self.draft.columns
         if node.name in self._views_aside or "code" in self.draft.stale[node.name].causes:
             return True
-        return columns.of(node.name) != columns.present(node.name)
+        return columns.get_planned(node.name) != columns.get_current(node.name)
 
     def _facts(self, node: Node) -> TableFacts:
         if not node.settings.keeps_rows:
@@ -126,7 +126,7 @@ class Script:
         if axis is None or (type_is_known and isinstance(decision.write_scope, AllRows)):
             axis = self.type_guesses.axis(node, names)
         elif names:
-            axis = structs.replace(axis, column=column_named(axis.column, names, "partition_column"))
+            axis = structs.replace(axis, column=find_column(axis.column, names, "partition_column"))
         return planned_facts(
             self.sql,
             node.settings,
@@ -134,14 +134,14 @@ class Script:
             axis=axis,
             axis_is_guess=not type_is_known,
             query_names=names,
-            table_names=self._spelled_like(self.draft.columns.present(node.name), names),
+            table_names=self._spelled_like(self.draft.columns.get_current(node.name), names),
         )
 
     def _query_names(self, node: Node) -> Shape:
         columns = self.draft.columns
         if not self.foreign:
             return columns.lineage(node).names
-        return self.draft.graph.analyst.lineage(node.definition, columns.read_by(node), self.sql.traits).names
+        return self.draft.graph.analyst.lineage(node.definition, columns.get_input_columns(node), self.sql.traits).names
 
     @staticmethod
     def _spelled_like(table_names: Shape, query_names: Shape) -> Shape:

@@ -134,7 +134,7 @@ class StalenessAssessor:
 
     def _check_unfinished_rebuild(self, node: Node, stale: Staleness, node_state: NodeState) -> None:
         shadow = node_state.shadow
-        if shadow and shadow.recipe == self.columns.recipe(node) and shadow.relation in self.plan_inputs.catalog:
+        if shadow and shadow.recipe == self.columns.digest_recipe(node) and shadow.relation in self.plan_inputs.catalog:
             stale.resumed = cast(Reason, shadow.reason)
             stale.causes |= {"code", "data"}
 
@@ -195,13 +195,13 @@ class StalenessAssessor:
         parent = self.graph.nodes[parent_name]
         if built.input_relations.get(parent_name, parent.relation) == parent.relation:
             return False
-        return self.ledger.is_planned(parent_name) or self.plan_inputs.standing(parent) is not None
+        return self.ledger.is_planned(parent_name) or self.plan_inputs.get_entry_in_place(parent) is not None
 
     def _check_input_columns(self, node: Node, stale: Staleness, old: Definition, built: Built) -> None:
         """Checks whether an input's new columns change what a star or a name means, with no edit of the model."""
         if stale.diff is not None:
             return
-        shapes = self.columns.read_by(node)
+        shapes = self.columns.get_input_columns(node)
         reshaped = [name for name, shape in shapes.items() if shape != built.input_columns.get(name, shape)]
         if not reshaped:
             return
@@ -225,7 +225,7 @@ class StalenessAssessor:
         added: frozenset[str] = frozenset()
         if stale.diff:  # What an edit makes of an input that it adds is in the diff already.
             added = frozenset(node.parents + node.sources) - built.input_positions.keys() - renamed
-        for arrival in self.propagation.arrivals(node, built.input_positions, stale.pending_work, ignored=added):
+        for arrival in self.propagation.trace_changes(node, built.input_positions, stale.pending_work, ignored=added):
             if self._is_function_edit(arrival):
                 stale.functions.add(arrival.through)
                 stale.causes.add("code")
@@ -245,7 +245,7 @@ class StalenessAssessor:
         """Adds a change that reaches a model's rows, unless the model lets it pass."""
         cause = arrival.change.cause
         stale.touched = True
-        if not self.propagation.moves(node, arrival):
+        if not self.propagation.follows(node, arrival):
             if cause == "restatement":
                 stale.declined.add(arrival.origin)
             return
@@ -266,7 +266,7 @@ class StalenessAssessor:
         read = lineage.read_from(name)
         changed = arrival.before.columns if arrival.before else None
         if lineage.opaque or ALL in read:
-            read = {self.columns.fold(column) for column in self.columns.of(name) or ()}
+            read = {self.columns.fold(column) for column in self.columns.get_planned(name) or ()}
             read.update(changed or ())
         return {(name, column) for column in read if changed is None or column in changed}
 

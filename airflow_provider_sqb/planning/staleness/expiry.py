@@ -34,8 +34,8 @@ def _list_expired(replay: Replay, stale: Staleness) -> list[ArrivingChange]:
     propagation = replay.propagation
     all_restated = any(work.reason == "restated" and work.spans is None for work in stale.own_pending_work)
     expired = []
-    for arrival in propagation.expired(replay.node):
-        if propagation.moves(replay.node, arrival):
+    for arrival in propagation.trace_expiry(replay.node):
+        if propagation.follows(replay.node, arrival):
             continue
         if propagation.graph.sources[arrival.origin].settings.retention or not all_restated:
             expired.append(arrival)

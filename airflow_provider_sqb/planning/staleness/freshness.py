@@ -90,10 +90,10 @@ def _find_unconsumed(
             yield name, [Change("data")]
         return
     positions = node_state.built.input_positions
-    arrivals = propagation.arrivals(node, positions, node_state.pending_work)
-    origins = {arrival.origin for arrival in arrivals if propagation.moves(node, arrival)}
+    arrivals = propagation.trace_changes(node, positions, node_state.pending_work)
+    origins = {arrival.origin for arrival in arrivals if propagation.follows(node, arrival)}
     for name in origins.intersection(sources):
-        changes = list(propagation.ledger.since(name, positions))
+        changes = list(propagation.ledger.list_changes_since(name, positions))
         for pending_work in node_state.pending_work:
             if pending_work.source == name:
                 changes += pending_work.changes

@@ -46,7 +46,7 @@ class Propagation:
         self.outdated_views: set[str] = set()
         """The warehouse still has another query under these names, so today's lineage says nothing of them."""
 
-    def arrivals(
+    def trace_changes(
         self,
         node: Node,
         positions: Mapping[str, int],
@@ -55,7 +55,9 @@ class Propagation:
     ) -> list[ArrivingChange]:
         """Returns every change since the input positions that reaches a model, through views and functions too."""
         inputs = self.ledger.live_inputs(node)
-        changes = {name: list(self.ledger.since(name, positions)) for name in inputs if name not in ignored}
+        changes = {
+            name: list(self.ledger.list_changes_since(name, positions)) for name in inputs if name not in ignored
+        }
         for work in pending_work:
             if work.source not in changes:
                 continue
@@ -64,7 +66,7 @@ class Propagation:
                     changes[work.source].append(unexpired)
         return self._trace(node, changes, self._list_views(node))
 
-    def expired(self, node: Node) -> list[ArrivingChange]:
+    def trace_expiry(self, node: Node) -> list[ArrivingChange]:
         """Returns all that has ever expired in a source, as it arrives through the models that keep no history."""
         changes = {}
         for name in self.graph.sources:
@@ -79,7 +81,7 @@ class Propagation:
         ]
         return self._trace(node, changes, between)
 
-    def place_of(self, node: Node, axis: Axis, arrival: ArrivingChange) -> Spans | None:
+    def find_partitions(self, node: Node, axis: Axis, arrival: ArrivingChange) -> Spans | None:
         """Returns the partitions of a model that a change reaches, or None if nothing confines it."""
         if window := node.windows.get(arrival.through):
             spans = self._find_spans_in_window(node, axis, arrival)
@@ -88,7 +90,7 @@ class Propagation:
         spans = arrival.change.extent(self.columns.fold(axis.column), axis.line)
         return None if spans is None else axis.cover(spans)
 
-    def margin(self, node: Node, axis: Axis, source: str) -> int | None:
+    def measure_margin(self, node: Node, axis: Axis, source: str) -> int | None:
         """Returns how far from a partition the source rows behind it may lie, or None if anywhere.
 
         One partition from the middle of a week, a month and a quarter is followed, and the answer doubled.
@@ -100,7 +102,7 @@ class Propagation:
         change = self._make_change("data", snapshot.axis, sample)
         places = []
         for arrival in self._trace(node, {source: [change]}, self._list_views(node)):
-            place = self.place_of(node, axis, arrival)
+            place = self.find_partitions(node, axis, arrival)
             if not place:
                 return None
             places.append(place)
@@ -121,7 +123,7 @@ class Propagation:
             return True
         return any(input_name == name for input_name, _ in flow.reads)
 
-    def moves(self, node: Node, arrival: ArrivingChange) -> bool:
+    def follows(self, node: Node, arrival: ArrivingChange) -> bool:
         """Whether a model follows a change. It ignores an expiry of its history, and a restatement that it refuses."""
         cause = arrival.change.cause
         settings = node.settings
@@ -164,7 +166,7 @@ class Propagation:
         if not (snapshot and drift.within):
             return drift
         extent = drift.within[0]
-        return drift.confined(Extent(extent.column, extent.line, ~snapshot.gone))
+        return drift.confine(Extent(extent.column, extent.line, ~snapshot.gone))
 
     def _find_spans_in_window(self, node: Node, axis: Axis, arrival: ArrivingChange) -> Spans | None:
         """Returns where a change lies along the input columns that a window is declared on, if it is known for all."""
@@ -187,7 +189,7 @@ class Propagation:
             columns = {column for input_name, column in flow.reads if input_name == name and column != ROWS}
             if columns:
                 return columns
-        read = lineage.read_from(name) or {fold(column) for column in self.columns.of(name) or ()}
+        read = lineage.read_from(name) or {fold(column) for column in self.columns.get_planned(name) or ()}
         parent = self.graph.nodes.get(name)
         parent_column = parent.settings.ordered_by if parent else None
         for guess in (fold(axis.column), fold(parent_column or "")):
@@ -231,10 +233,10 @@ class Propagation:
         change = Change(before.cause, columns, fed=_find_fed_columns(lineage, name, before))
         for extent in before.within:
             for followed in self._follow_ties(lineage, name, extent):
-                change = change.confined(followed)
+                change = change.confine(followed)
         widened = in_input.widened
         if before.within and not change.within:
-            widened = f"in `{node.name}`, {why_untied(lineage, name, before)}"
+            widened = f"in `{node.name}`, {explain_widening(lineage, name, before)}"
         return ArrivingChange(in_input.origin, change, name, before, widened)
 
     def _follow_ties(self, lineage: Lineage, name: str, extent: Extent) -> Iterator[Extent]:
@@ -266,7 +268,7 @@ def _find_fed_columns(lineage: Lineage, name: str, change: Change) -> tuple[str,
     return fed
 
 
-def why_untied(lineage: Lineage, name: str, change: Change) -> str:
+def explain_widening(lineage: Lineage, name: str, change: Change) -> str:
     """Explains why a change that is confined to partitions of the input `name` is not confined in the model."""
     if lineage.opaque:
         return f"analysis does not follow {lineage.opaque}"

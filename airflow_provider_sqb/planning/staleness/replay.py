@@ -14,7 +14,7 @@ from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, OPEN, Spa
 from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.plan.write_scope import CursorRows, NoRows, PartitionRows, WriteScope
 from airflow_provider_sqb.planning.staleness.assessment import PendingChange, Staleness
-from airflow_provider_sqb.planning.staleness.propagation import ArrivingChange, Propagation, why_untied
+from airflow_provider_sqb.planning.staleness.propagation import ArrivingChange, Propagation, explain_widening
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import Built, Outdated
 
@@ -88,11 +88,11 @@ class Replay:
 
     def locate(self, arrival: ArrivingChange) -> Spans | None:
         """Return where on the model's axis a change lands, or None if that cannot be told."""
-        return self.propagation.place_of(self.node, self.axis, arrival)
+        return self.propagation.find_partitions(self.node, self.axis, arrival)
 
     def confine(self, change: Change, spans: Spans) -> Change:
         """Return the change as one that touches only these spans of the model."""
-        return change.confined(Extent(self.column, self.axis.line, spans))
+        return change.confine(Extent(self.column, self.axis.line, spans))
 
     def make_write_scope(self, kept: Spans) -> WriteScope:
         """Return the rows to write, less the history that is kept because its source rows have expired."""
@@ -265,7 +265,7 @@ class Replay:
 
     def _explain_widening(self, arrival: ArrivingChange) -> str:
         if arrival.before and arrival.before.within:
-            why = why_untied(self.propagation.columns.lineage(self.node), arrival.through, arrival.before)
+            why = explain_widening(self.propagation.columns.lineage(self.node), arrival.through, arrival.before)
             return f"{why}. If it reads a fixed span, declare it: `window ({arrival.through} N)`"
         return arrival.widened
 

@@ -16,7 +16,7 @@ from airflow_provider_sqb.planning.staleness.assessment import Staleness
 from airflow_provider_sqb.planning.staleness.expiry import Kept, find_kept_history
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.replay import EXPIRED, Replay, describe_kept
-from airflow_provider_sqb.state.changes import Cause, Change, merged
+from airflow_provider_sqb.state.changes import Cause, Change, merge_changes
 from airflow_provider_sqb.state.records import Outdated, Shadow
 
 _MISMATCH = "its table lacks a column that its cursor, partitions or key now go by"
@@ -59,7 +59,7 @@ class WriteScopeDecider:
         rewritten = node.settings.rewritten_by_hooks or (stale.old and stale.old.settings.rewritten_by_hooks)
         if not (rewritten and node.holds_rows and decision.write_scope.writes_rows):
             return decision
-        changes = merged([*decision.changes, Change(_cause(stale))])
+        changes = merge_changes([*decision.changes, Change(_cause(stale))])
         notes = [*decision.notes, "A hook may change its rows, so its readers follow every build."]
         return replace(decision, changes=changes, notes=notes)
 
@@ -70,14 +70,14 @@ class WriteScopeDecider:
             return Decision(NoRows(), ())
         # Nothing known explains a forced build, nor a policy's without a clock. They may change anything.
         unexplained = node.holds_rows and (forced or (stale.due and not node.facts.reads_clock))
-        changes = merged(stale.changes)
+        changes = merge_changes(stale.changes)
         # But an interval asks only for part of the history downstream, so there it takes proof of a change.
         if unexplained and not (self._request.start or self._request.end):
-            changes = merged([*changes, Change("data")])
+            changes = merge_changes([*changes, Change("data")])
         changes_everything = any(change.columns is None and not change.within for change in changes)
         if (node.holds_rows or stale.due) and not changes_everything:
             by_analysis = node.holds_rows or node.facts.reads_clock
-            changes = merged([*changes, self._nondeterministic_change(node) if by_analysis else Change("data")])
+            changes = merge_changes([*changes, self._nondeterministic_change(node) if by_analysis else Change("data")])
         forbidden = None
         if stale.old and stale.old.settings.keeps_rows:
             forbidden = self._forbid(node, stale, "it is no longer incremental")
@@ -120,7 +120,7 @@ class WriteScopeDecider:
             return decision
         default_policy = "full" if node.settings.partitioned else "forward"
         replays_all = (node.settings.replay_on_change or default_policy) == "full"
-        if replays_all and not self._request.forward_only and not self._propagation.expired(node):
+        if replays_all and not self._request.forward_only and not self._propagation.trace_expiry(node):
             return decision
         return replace(decision, needs_consent=_MISMATCH)
 
@@ -140,10 +140,10 @@ class WriteScopeDecider:
             spans = write_scope.spans if isinstance(write_scope, PartitionRows) else NOTHING
             changes = self._partition_changes(replay, stale, spans)
             if kept:
-                changes = merged(replay.confine(change, spans) for change in changes)
+                changes = merge_changes(replay.confine(change, spans) for change in changes)
             decision = Decision(write_scope, changes, replay.axis, notes=replay.notes)
         if node.settings.on_schema_change == "sync_all_columns" and write_scope.writes_rows:
-            return replace(decision, changes=merged([*decision.changes, *_possible_conversions(stale)]))
+            return replace(decision, changes=merge_changes([*decision.changes, *_possible_conversions(stale)]))
         return decision
 
     def _nondeterministic_change(self, node: Node) -> Change:
@@ -162,7 +162,7 @@ class WriteScopeDecider:
             extras = [(self._nondeterministic_change(replay.node), spans), (Change(_cause(stale)), outdated)]
             for change, where in extras:
                 changes.append(change if where == EVERYTHING else replay.confine(change, where))
-        return merged(changes)
+        return merge_changes(changes)
 
     def _advance_cursor(self, replay: Replay, write_scope: CursorRows) -> Decision:
         """Decide for a cursor. Without a key only its range changes, but a keyed row may replace any older one."""
@@ -173,7 +173,9 @@ class WriteScopeDecider:
         changes: Iterable[Change] = [Change(change.cause) for change in replay.changes] or [Change("data")]
         if not settings.key:
             changes = [replay.confine(change, written) for change in changes]
-        return Decision(write_scope, merged(changes), replay.axis, start=written.ranges[0][0], notes=replay.notes)
+        return Decision(
+            write_scope, merge_changes(changes), replay.axis, start=written.ranges[0][0], notes=replay.notes
+        )
 
     def _resume_rebuild(self, node: Node, stale: Staleness, shadow: Shadow) -> Decision:
         """Decide for an unfinished rebuild. Its finished batches stand, unless their inputs have changed since."""
@@ -190,9 +192,9 @@ class WriteScopeDecider:
         propagation = self._propagation
         pending = [work for work in stale.pending_work if work.id not in shadow.settles]
         places = []
-        for arrival in propagation.arrivals(node, shadow.input_positions, pending):
-            if propagation.moves(node, arrival):
-                places.append(propagation.place_of(node, shadow.axis, arrival))
+        for arrival in propagation.trace_changes(node, shadow.input_positions, pending):
+            if propagation.follows(node, arrival):
+                places.append(propagation.find_partitions(node, shadow.axis, arrival))
         for work in pending:
             if not work.source:
                 places.append(work.spans if work.axis == shadow.axis else None)
@@ -206,7 +208,7 @@ class WriteScopeDecider:
 
 def _any_change(stale: Staleness) -> tuple[Change, ...]:
     """Return a change of everything. What is known is named too, since readers answer code and data differently."""
-    return merged([Change(_cause(stale)), *stale.changes])
+    return merge_changes([Change(_cause(stale)), *stale.changes])
 
 
 def _keep_expired_history(decision: Decision, kept: Kept) -> Decision:

@@ -17,7 +17,7 @@ from airflow_provider_sqb.plan.write_scope import AllRows
 from airflow_provider_sqb.planning.inputs.ledger import Ledger
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
-from airflow_provider_sqb.project.models.quality import Declared
+from airflow_provider_sqb.project.models.quality import DeclaredColumn
 from airflow_provider_sqb.state.quality import Checked
 from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.sql.statements import Statements
@@ -29,7 +29,7 @@ def make_audit_work(audit: AuditNode, graph: Graph, sql: Statements, last: Check
     contract = None
     if subject and not (audit.declared or audit.file):
         columns = graph.nodes[subject].settings.columns
-        contract = {name: Declared(type=column.type) for name, column in columns.items()}
+        contract = {name: DeclaredColumn(type=column.type) for name, column in columns.items()}
     work = _make_common_work(audit, graph, contract, last)
     if audit.file:
         query = render(audit.file, graph, sql, lambda _, name: ROWS if name == subject else None)
@@ -47,10 +47,10 @@ def make_audit_work(audit: AuditNode, graph: Graph, sql: Statements, last: Check
 
 
 def _make_common_work(
-    audit: AuditNode, graph: Graph, contract: dict[str, Declared] | None, last: Checked | None
+    audit: AuditNode, graph: Graph, contract: dict[str, DeclaredColumn] | None, last: Checked | None
 ) -> AuditWork:
     """Return the part of the work that every kind of audit has, with the digests that tell whether it was edited."""
-    behind = graph.behind(audit.inputs)
+    behind = graph.expand_through_views(audit.inputs)
     views = {}
     for name in behind:
         node = graph.nodes.get(name)
@@ -114,7 +114,7 @@ class AuditPlanner:
             last = self.prod_states[audit.task].audits.get(audit.name)
         work = make_audit_work(audit, self.graph, self.sql, last)
         identity = work.identity({name: self.ledger.version(name) for name in work.others})
-        behind = self.graph.behind(audit.inputs)
+        behind = self.graph.expand_through_views(audit.inputs)
         loaders = [name for name, source in fills.items() if source in behind]
         last_stands = last and last.identity == identity and last.status != "failed"
         if last_stands and not every and not loaders:
@@ -145,7 +145,7 @@ class AuditPlanner:
 
     def _will_exist(self, name: str) -> bool:
         node = self.graph.nodes.get(name)
-        return node is None or name in self.steps or self.plan_inputs.standing(node) is not None
+        return node is None or name in self.steps or self.plan_inputs.get_entry_in_place(node) is not None
 
 
 def _choose_reason(work: AuditWork, last: Checked | None) -> Literal["new", "edited", "failed", "inputs_changed"]:

@@ -67,7 +67,7 @@ class Pins:
             sources |= pinned.sources
             live |= pinned.live
         for name in _find_unpinned_inputs(node, reads):
-            live |= self._graph.behind([name]) & self._graph.sources.keys()
+            live |= self._graph.expand_through_views([name]) & self._graph.sources.keys()
         return Pinned(text, frozenset(sources), frozenset(live))
 
     def _pin_reference(self, node: Node, reads: dict[Reference, Pinned], reference: Reference, name: str) -> str | None:

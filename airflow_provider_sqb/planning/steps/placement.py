@@ -57,7 +57,7 @@ def _place_plainly(node: Node, scope: WriteScope, plan_inputs: PlanInputs, last_
     """Place a relation under the model's own name."""
     if last_build and last_build.versioned and not scope.from_scratch:
         return Placement(relation=node.relation, found="table", copies_from=last_build.relation)
-    moving = plan_inputs.moving(node)
+    moving = plan_inputs.get_entry_to_move(node)
     if moving and last_build:
         return Placement(relation=node.relation, found=moving.kind, moves_from=last_build.relation)
     entry = plan_inputs.entry(node)

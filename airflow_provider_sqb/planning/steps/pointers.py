@@ -20,7 +20,7 @@ def plan_pointers(draft: Draft, prod_states: Mapping[str, NodeState]) -> Iterato
             continue
         wanted = None
         if plan_inputs.last_built(node):
-            wanted = shown(node_state, node.relation, prod_states.get(name))
+            wanted = choose_shown(node_state, node.relation, prod_states.get(name))
         if wanted:
             entry = plan_inputs.entry(node)
             if wanted != node_state.shown or not (entry and entry.usable):
@@ -37,7 +37,7 @@ def _make_pointer(name: str, node_state: NodeState, wanted: Shown | None) -> Poi
     return Pointer(name, seq, wanted)
 
 
-def shown(node_state: NodeState, view: Relation, prod: NodeState | None) -> Shown | None:
+def choose_shown(node_state: NodeState, view: Relation, prod: NodeState | None) -> Shown | None:
     """Return what a model's view should point to, or None if the model is not read through one."""
     built = node_state.built
     if built is None or built.materialized == "function" or built.action:

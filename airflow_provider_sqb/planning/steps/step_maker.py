@@ -112,7 +112,7 @@ class StepMaker:
             axis=decision.axis,
             axis_is_guess=is_foreseen(built),
             query_names=self._columns.lineage(node).names,
-            table_names=self._columns.present(node.name),
+            table_names=self._columns.get_current(node.name),
         )
 
     def _reason(self, stale: Staleness) -> Reason:
@@ -131,7 +131,7 @@ class StepMaker:
 
     def _changed_columns(self, node: Node, changes: Iterable[Change]) -> tuple[str, ...]:
         lineage = self._columns.lineage(node)
-        all_columns = lineage.names or self._columns.present(node.name) or ()
+        all_columns = lineage.names or self._columns.get_current(node.name) or ()
         changed: set[str] = set()
         for change in changes:
             changed.update(change.columns or map(self._columns.fold, all_columns))
@@ -139,7 +139,7 @@ class StepMaker:
 
     def _spell(self, model: str, column: str) -> str:
         """Return a column of a model or a source as the warehouse spells it."""
-        known = (*(self._columns.of(model) or ()), *(self._columns.present(model) or ()))
+        known = (*(self._columns.get_planned(model) or ()), *(self._columns.get_current(model) or ()))
         if column in known:
             return column
         return next((name for name in known if self._columns.fold(name) == column), column)

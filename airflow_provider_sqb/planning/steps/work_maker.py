@@ -31,8 +31,8 @@ from airflow_provider_sqb.planning.steps.pins import Pinned, Pins
 from airflow_provider_sqb.planning.steps.placement import find_earlier_version, place
 from airflow_provider_sqb.project.models.quality import Hook
 from airflow_provider_sqb.relation import Relation
-from airflow_provider_sqb.state.axes import axis_with
-from airflow_provider_sqb.state.changes import Change, merged
+from airflow_provider_sqb.state.axes import make_axis
+from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.state.records import Retired
 from airflow_provider_sqb.warehouses.snapshot import SnapshotMethod
 from airflow_provider_sqb.warehouses.sql.statements import Statements
@@ -138,7 +138,7 @@ class WorkMaker:
             formerly=self._plan_inputs.renames.get(node.name),
             inputs={name: self._ledger.position(name) for name in inputs},
             parents={name: self._graph.nodes[name].relation for name in node.parents},
-            source_columns={name: self._columns.of(name) for name in node.sources},
+            source_columns={name: self._columns.get_planned(name) for name in node.sources},
             sources={name: self._snapshot_method(node, name, decision, query) for name in sources},
         )
 
@@ -151,14 +151,14 @@ class WorkMaker:
         return TableWork(
             **fields,
             shadow_table=shadow_table,
-            recipe=self._columns.recipe(node) if settings.partitioned else "",
+            recipe=self._columns.digest_recipe(node) if settings.partitioned else "",
             cursor_inputs=tuple(self._cursor_input(name, column) for name, column in node.cursor_inputs.items()),
             compare=decision.compare,
             new_key=bool(settings.key and stale.old and stale.old.settings.key != settings.key),
         )
 
     def _cursor_input(self, name: str, column: str) -> CursorInput:
-        known = self._columns.of(name) or ()
+        known = self._columns.get_planned(name) or ()
         if column not in known:
             column = next((spelling for spelling in known if spelling.lower() == column.lower()), column)
         return CursorInput(self._relation(name), column, self._pins.render_input(name))
@@ -166,7 +166,7 @@ class WorkMaker:
     def _source_types(self, view: Node) -> dict[str, str] | None:
         if not self._sql.rigid_views:
             return None
-        return {name: self._columns.types(name) for name in view.sources}
+        return {name: self._columns.digest_types(name) for name in view.sources}
 
     def _python_relations(self, node: Node) -> dict[str, Relation]:
         if not node.role:
@@ -211,8 +211,8 @@ class WorkMaker:
             return structs.replace(method, pinned=observation.snapshot.token)
         if not settings.ordered_by or (decision.axis is None and not settings.batch_size):
             return method
-        axis = decision.axis or axis_with(settings, settings.ordered_by, "timestamp")
-        margin = self._propagation.margin(node, axis, source)
+        axis = decision.axis or make_axis(settings, settings.ordered_by, "timestamp")
+        margin = self._propagation.measure_margin(node, axis, source)
         # Before the first build the column's type is not known, and so neither is whether its time zone applies.
         if margin is not None and decision.axis is None and axis.timezone != "UTC":
             margin += _DAY_SECONDS
@@ -224,6 +224,6 @@ def _reuse(common: BaseWork, earlier: Retired) -> ReuseWork:
     assert earlier.built
     changes = common.changes
     if earlier.built.outdated:  # history that the version kept from its own changes may differ in any way
-        changes = merged([*changes, Change("code")])
+        changes = merge_changes([*changes, Change("code")])
     common = structs.replace(common, changes=changes, sources=dict.fromkeys(common.sources))
     return ReuseWork(**shared_fields(common), built=earlier.built, restores=earlier.version)

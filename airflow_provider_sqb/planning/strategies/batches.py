@@ -31,7 +31,7 @@ from airflow_provider_sqb.state.axes import ModelMismatchError
 from airflow_provider_sqb.state.records import Shadow
 from airflow_provider_sqb.warehouses.catalog import Kind
 from airflow_provider_sqb.warehouses.sql import ranges
-from airflow_provider_sqb.warehouses.sql.narrowing import filtered, partition_query
+from airflow_provider_sqb.warehouses.sql.narrowing import filter_query, narrow_to_partitions
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
 
@@ -61,7 +61,7 @@ class RebuildInBatches(Strategy):
 
     def operations(self, table: TableFacts) -> list[Operation]:
         begun = table.shadow
-        if begun is None or begun == begun.abandoned():
+        if begun is None or begun == begun.abandon():
             return self._start(table)
         if begun.work != self.work.position.work and not self.scope.resumes:
             return self._start(table)
@@ -104,7 +104,7 @@ class RebuildInBatches(Strategy):
         layout = choose_layout(self.work.settings, axis, table) if sql.transactional else None
 
         def write_first_batch(answers: Answers) -> list[Operation]:
-            found = ranges.partitions_at((row[0] for row in answers.get("partitions", ())), axis)
+            found = ranges.find_partitions((row[0] for row in answers.get("partitions", ())), axis)
             known = Spans.of((ends for ends in found.ranges if OPEN not in map(abs, ends)), found.null)
             if cause := too_many_batches(batch_count(known, axis, table.batch_size)):
                 raise ModelMismatchError(f"It {cause}")
@@ -116,9 +116,9 @@ class RebuildInBatches(Strategy):
         return [
             *operations,
             Execute(sql.drop("table", blank.relation), quiet=table.shadow is None),
-            Replace("table", blank.relation, filtered(query, "FALSE"), None, layout),
+            Replace("table", blank.relation, filter_query(query, "FALSE"), None, layout),
             CreateIndexes(blank.relation, [[axis.column]]),
-            Read({"partitions": ranges.by_partition(sql, axis, f"(\n{query}\n) AS sqb_rows")}, write_first_batch),
+            Read({"partitions": ranges.group_by_partition(sql, axis, f"(\n{query}\n) AS sqb_rows")}, write_first_batch),
         ]
 
     def _write_batch(self, table: TableFacts, shadow: Shadow) -> list[Operation]:
@@ -127,13 +127,13 @@ class RebuildInBatches(Strategy):
         size = None if work.definition.code else table.batch_size  # Python has given all its rows at once
         batch = next_batch(shadow.remaining, shadow.known, shadow.axis, size)
         if work.settings.partitioned:
-            query = partition_query(sql, work.query, shadow.axis, batch)
+            query = narrow_to_partitions(sql, work.query, shadow.axis, batch)
         else:
             query = whole_query(sql, work, self.scope, shadow.axis)
         target = sql.into(shadow.relation, [column.name for column in table.query_columns])
         operations: list[Operation] = [
             Execute(f"DELETE FROM {sql.relation(shadow.relation)} WHERE {ranges.within(sql, shadow.axis, batch)}"),
-            Execute(f"INSERT INTO {target}\n{filtered(query, 'TRUE')}", counted=True),
+            Execute(f"INSERT INTO {target}\n{filter_query(query, 'TRUE')}", counted=True),
         ]
         left = shadow.remaining - batch
         if not left:

@@ -25,9 +25,9 @@ from airflow_provider_sqb.planning.strategies.parts.staging import (
     stage_rows,
 )
 from airflow_provider_sqb.planning.strategies.strategy import PARTITION_COST, Strategy, TableFacts
-from airflow_provider_sqb.state.changes import Change, Extent, merged
+from airflow_provider_sqb.state.changes import Change, Extent, merge_changes
 from airflow_provider_sqb.warehouses.sql import ranges
-from airflow_provider_sqb.warehouses.sql.narrowing import partition_query
+from airflow_provider_sqb.warehouses.sql.narrowing import narrow_to_partitions
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class ReplacePartitions(Strategy):
         return prepare_table(self.work, table) + self._stage(table, next_partitions(self.scope, table))
 
     def _stage(self, table: TableFacts, spans: Spans) -> list[Operation]:
-        query = partition_query(table.sql, self.work.query, table.known_axis, spans)
+        query = narrow_to_partitions(table.sql, self.work.query, table.known_axis, spans)
         return stage_rows(self.work, table, query, partial(self._find_moved_keys, table, spans))
 
     def _find_moved_keys(self, table: TableFacts, spans: Spans, staged: StagedRows) -> list[Operation]:
@@ -72,13 +72,13 @@ class ReplacePartitions(Strategy):
         def go_on(answers: Answers) -> list[Operation]:
             if "partitions" not in answers:
                 return self._publish(table, spans, staged, elsewhere=None)
-            elsewhere = ranges.partitions_at((row[0] for row in answers["partitions"]), axis) - spans
+            elsewhere = ranges.find_partitions((row[0] for row in answers["partitions"]), axis) - spans
             if to_stage := elsewhere - self.scope.keeps:
                 return [drop_stage(sql, upsert), *self._stage(table, spans | to_stage)]
             return self._publish(table, spans, staged, elsewhere)
 
         test = f"({ranges.within(sql, axis, ~spans)}) AND {upsert.is_staged(sql)}"
-        query = ranges.by_partition(sql, axis, f"{sql.relation(upsert.table)} AS sqb_old", test)
+        query = ranges.group_by_partition(sql, axis, f"{sql.relation(upsert.table)} AS sqb_old", test)
         return [Read({"partitions": query}, go_on)]
 
     def _publish(self, table: TableFacts, spans: Spans, staged: StagedRows, elsewhere: Spans | None) -> list[Operation]:
@@ -87,13 +87,13 @@ class ReplacePartitions(Strategy):
         axis = table.known_axis
 
         def confine(change: Change, where: Spans) -> Change:
-            return change.confined(Extent(sql.traits.fold(axis.column), axis.line, where))
+            return change.confine(Extent(sql.traits.fold(axis.column), axis.line, where))
 
         # Expired partitions cannot be staged, so they lose just the keys that have left them.
         key = () if elsewhere == NOTHING else staged.upsert.key
         upsert = replace(staged.upsert, key=key, clear=ranges.within(sql, axis, spans))
         unplanned = (spans | (elsewhere or NOTHING)) - self.scope.spans
-        unforeseen = merged([*staged.unforeseen, confine(Change("data"), unplanned)])
+        unforeseen = merge_changes([*staged.unforeseen, confine(Change("data"), unplanned)])
 
         batch = next_partitions(self.scope, table)
         left = _unwritten(self.scope, table) - batch
@@ -102,7 +102,7 @@ class ReplacePartitions(Strategy):
             spans=spans,
             remaining=left,
             batches_left=batch_count(left & self.scope.known, axis, table.batch_size) if left else 0,
-            changes=merged([*changes, *staged.converted]),
+            changes=merge_changes([*changes, *staged.converted]),
             unforeseen=unforeseen,
         )
         return [*publish_staged(sql, staged.fit, upsert, Announcement(spans, axis, unforeseen)), finish]

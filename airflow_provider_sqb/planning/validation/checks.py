@@ -8,7 +8,7 @@ from airflow_provider_sqb.errors import Diagnostic, did_you_mean, option
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.columns import Shape
 from airflow_provider_sqb.relation import Relation
-from airflow_provider_sqb.state.axes import ModelMismatchError, check_names, column_named
+from airflow_provider_sqb.state.axes import ModelMismatchError, check_names, find_column
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
@@ -42,7 +42,7 @@ def _find_unbuilt(draft: Draft) -> set[str]:
     """Return the models that are not in the warehouse, and that the draft does not build."""
     unbuilt = set()
     for node in draft.scope.nodes:
-        if not (node.name in draft.steps or node.is_action or draft.plan_inputs.standing(node)):
+        if not (node.name in draft.steps or node.is_action or draft.plan_inputs.get_entry_in_place(node)):
             unbuilt.add(node.name)
     return unbuilt
 
@@ -105,11 +105,11 @@ def _check_lost_columns(node: Node, draft: Draft) -> Iterator[Diagnostic]:
     """
     columns = draft.columns
     earlier = _find_earlier_shapes(node, draft)
-    if all(shape is None or shape == columns.of(name) for name, shape in earlier.items()):
+    if all(shape is None or shape == columns.get_planned(name) for name, shape in earlier.items()):
         return
     for name, column, offset in columns.lineage(node).unresolved:
         before = set(map(columns.fold, earlier.get(name) or ()))
-        after = set(map(columns.fold, columns.of(name) or ()))
+        after = set(map(columns.fold, columns.get_planned(name) or ()))
         if column in before and after and column not in after:
             remedy = "Keep it, or stop reading it."
             message = f"`{node.name}` reads `{name}.{column}`, which `{name}` no longer has. {remedy}"
@@ -118,7 +118,7 @@ def _check_lost_columns(node: Node, draft: Draft) -> Iterator[Diagnostic]:
 
 def _find_earlier_shapes(node: Node, draft: Draft) -> dict[str, Shape]:
     """Return the columns that each input had when the model was built, or else has now."""
-    shapes = {name: draft.columns.present(name) for name in node.parents}
+    shapes = {name: draft.columns.get_current(name) for name in node.parents}
     if built := draft.plan_inputs.node_state(node.name).built:
         for name, shape in built.input_columns.items():
             if name in node.parents or name in node.sources:
@@ -162,8 +162,8 @@ def _check_named_columns(node: Node, draft: Draft) -> Iterator[Diagnostic]:
         if names := draft.columns.lineage(node).names:
             check_names(node.settings, names)
         for name, column in node.cursor_inputs.items():
-            if shape := draft.columns.of(name):
-                column_named(column, shape, "cursor_inputs", f"`{name}`")
+            if shape := draft.columns.get_planned(name):
+                find_column(column, shape, "cursor_inputs", f"`{name}`")
     except ModelMismatchError as mismatch:
         yield Diagnostic(node.path, 1, str(mismatch))
 

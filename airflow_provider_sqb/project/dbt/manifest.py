@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from airflow_provider_sqb.limits import MOST_MANIFEST_BYTES
-from airflow_provider_sqb.project.formats.files import diagnostic, open_file
+from airflow_provider_sqb.project.formats.files import make_error, open_file
 
 PROJECT_FILE = "dbt_project.yml"
 MANIFEST = "target/manifest.json"
@@ -142,17 +142,17 @@ def read_manifest(file: Path, shown: str) -> Manifest:
         _check_version(msgspec.json.decode(data, type=_Versioned).metadata, shown)
         return msgspec.json.decode(data, type=Manifest)
     except FileNotFoundError:
-        raise diagnostic(shown, 1, f"The manifest is missing. {COMPILE}") from None
+        raise make_error(shown, 1, f"The manifest is missing. {COMPILE}") from None
     except OSError as error:
-        raise diagnostic(shown, 1, f"The manifest cannot be read: {error.strerror}. Check its permissions.") from None
+        raise make_error(shown, 1, f"The manifest cannot be read: {error.strerror}. Check its permissions.") from None
     except (ValueError, RecursionError) as error:
-        raise diagnostic(shown, 1, f"This is not a manifest of dbt's, or it is damaged: {error}. {COMPILE}") from None
+        raise make_error(shown, 1, f"This is not a manifest of dbt's, or it is damaged: {error}. {COMPILE}") from None
 
 
 def _check_version(metadata: Metadata, shown: str) -> None:
     found = re.search(r"/manifest/v(\d{1,9})\.json", metadata.dbt_schema_version)
     if not found:
-        raise diagnostic(shown, 1, "This is not a manifest of dbt's: it names no version of one. Give manifest.json.")
+        raise make_error(shown, 1, "This is not a manifest of dbt's: it names no version of one. Give manifest.json.")
     if int(found[1]) not in _VERSIONS:
         known = f"versions {_VERSIONS[0]} to {_VERSIONS[-1]}, which dbt Core 1.6 to 1.11 write"
-        raise diagnostic(shown, 1, f"The manifest has the unknown version {found[1]}. This release reads {known}.")
+        raise make_error(shown, 1, f"The manifest has the unknown version {found[1]}. This release reads {known}.")

@@ -28,14 +28,14 @@ _BYTE_ORDER_MARKS = (
 _LOOKALIKE = re.compile(f"[{CURLY_QUOTES}{INVISIBLE}]|{FALSE_SPACE}")
 
 
-def diagnostic(path: str, line: int, message: str) -> ProjectError:
+def make_error(path: str, line: int, message: str) -> ProjectError:
     """Return an error that holds one diagnostic, for the caller to raise."""
     return ProjectError([Diagnostic(path, line, message)])
 
 
-def unreadable(path: str, error: OSError) -> ProjectError:
+def make_read_error(path: str, error: OSError) -> ProjectError:
     """Return the error for a file that the operating system would not read."""
-    return diagnostic(path, 1, f"The file cannot be read: {error.strerror}. Check its link and permissions.")
+    return make_error(path, 1, f"The file cannot be read: {error.strerror}. Check its link and permissions.")
 
 
 def make_syntax_error(path: str, text: str, line: int, cause: str, remedy: str) -> ProjectError:
@@ -50,10 +50,10 @@ def make_syntax_error(path: str, text: str, line: int, cause: str, remedy: str) 
         remedy = "Delete this Markdown code fence, and the one that closes it."
     elif line_text.startswith(("<<<<<<<", "=======", ">>>>>>>")):
         remedy = "Resolve this merge conflict."
-    return diagnostic(path, line, f"{cause}. {lookalike(line_text) or remedy}")
+    return make_error(path, line, f"{cause}. {describe_lookalike(line_text) or remedy}")
 
 
-def marked_encoding(start: bytes) -> str | None:
+def detect_bom_encoding(start: bytes) -> str | None:
     """Return the encoding that a file's byte-order mark names, or None if it has no mark or that of UTF-8."""
     for mark, encoding in _BYTE_ORDER_MARKS:
         if start.startswith(mark):
@@ -69,10 +69,10 @@ def open_file(file: str | Path, shown: str, most: int, remedy: str) -> BinaryIO:
     """
     status = os.stat(file)  # noqa: PTH116 - every task reads every file, and a Path is slow to make
     if not stat.S_ISREG(status.st_mode):
-        raise diagnostic(shown, 1, "This is a folder, a pipe or a device. Put a plain file in its place.")
+        raise make_error(shown, 1, "This is a folder, a pipe or a device. Put a plain file in its place.")
     if status.st_size > most:
         megabytes = math.ceil(status.st_size / MB)
-        raise diagnostic(shown, 1, f"The file has {megabytes:,} MB, and the limit is {most // MB:,}. {remedy}")
+        raise make_error(shown, 1, f"The file has {megabytes:,} MB, and the limit is {most // MB:,}. {remedy}")
     return open(file, "rb", buffering=0)  # noqa: PTH123
 
 
@@ -81,17 +81,17 @@ def read_text(root: Path, path: str) -> str:
     try:
         with open_file(f"{root}/{path}", path, MOST_TEXT_BYTES, "Split it, or move its data into a seed.") as file:
             data = file.read()
-        text = data.decode(marked_encoding(data) or "utf-8-sig")
+        text = data.decode(detect_bom_encoding(data) or "utf-8-sig")
     except OSError as error:
-        raise unreadable(path, error) from None
+        raise make_read_error(path, error) from None
     except UnicodeDecodeError as error:
         valid_start = error.object[: error.start].decode(error.encoding, "replace")
         line = _normalize_newlines(valid_start).count("\n") + 1
-        raise diagnostic(path, line, "The file is not UTF-8. Save it as UTF-8.") from None
+        raise make_error(path, line, "The file is not UTF-8. Save it as UTF-8.") from None
     text = _normalize_newlines(text)
     if "\0" in text:
         cause = "The file holds NUL characters, as UTF-16 without a byte-order mark does."
-        raise diagnostic(path, line_at(text, text.index("\0")), f"{cause} Save it as UTF-8.")
+        raise make_error(path, line_at(text, text.index("\0")), f"{cause} Save it as UTF-8.")
     return text
 
 
@@ -104,7 +104,7 @@ def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 
 
-def lookalike(text: str) -> str | None:
+def describe_lookalike(text: str) -> str | None:
     """Describe the first character that only looks like a quote or a space, or return None if there is none.
 
     Such characters come with text that is pasted from word processors and web pages.

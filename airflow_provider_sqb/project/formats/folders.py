@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from airflow_provider_sqb.limits import MOST_FOLDER_DEPTH, MOST_FOLDERS
-from airflow_provider_sqb.project.formats.files import diagnostic
+from airflow_provider_sqb.project.formats.files import make_error
 
 _HIDDEN_PREFIXES = (".", "~", "#", "__MACOSX", "__pycache__", "node_modules")
 _PYTHON_ENVIRONMENT_FILES = ("pyvenv.cfg", "conda-meta")
@@ -27,7 +27,7 @@ def filter_by_suffix(paths: Iterable[str], suffixes: tuple[str, ...]) -> list[st
             continue
         printable = path.encode(errors="replace").decode()
         if printable != path:
-            raise diagnostic(printable, 1, "The file's name is not UTF-8. Rename it, or run under a UTF-8 locale.")
+            raise make_error(printable, 1, "The file's name is not UTF-8. Rename it, or run under a UTF-8 locale.")
     return matches
 
 
@@ -64,7 +64,7 @@ def _list_entries(prefix: str, real_folder: Path) -> list[os.DirEntry[str]]:
         entries = list(os.scandir(real_folder))
     except OSError as error:
         message = f"The folder cannot be read: {error.strerror}. Check its permissions."
-        raise diagnostic(prefix or ".", 1, message) from None
+        raise make_error(prefix or ".", 1, message) from None
     # A Python environment is passed over, unless the project shares its own folder with it.
     if prefix and any(entry.name in _PYTHON_ENVIRONMENT_FILES for entry in entries):
         return []
@@ -79,15 +79,15 @@ def _is_folder(place: Path, path: str) -> bool:
     """
     is_broken_link = os.path.islink(place) and not os.path.exists(place)  # noqa: PTH110, PTH114 - these never raise
     if is_broken_link and not place.suffix:
-        raise diagnostic(path, 1, "This link leads nowhere. Mend it, or delete it.")
+        raise make_error(path, 1, "This link leads nowhere. Mend it, or delete it.")
     return os.path.isdir(place)  # noqa: PTH112
 
 
 def _check_limits(top_folder: str, path: str, folder_count: int) -> None:
     if path.count("/") >= MOST_FOLDER_DEPTH:
-        raise diagnostic(path, 1, f"This folder lies more than {MOST_FOLDER_DEPTH} deep. Move its files higher up.")
+        raise make_error(path, 1, f"This folder lies more than {MOST_FOLDER_DEPTH} deep. Move its files higher up.")
     if folder_count > MOST_FOLDERS:
         cause = f"There are more than {MOST_FOLDERS:,} folders in here."
         if top_folder:
-            raise diagnostic(top_folder, 1, f"{cause} Move out what is not the project's.")
-        raise diagnostic(".", 1, f"{cause} Keep the models in models/, or give --project.")
+            raise make_error(top_folder, 1, f"{cause} Move out what is not the project's.")
+        raise make_error(".", 1, f"{cause} Keep the models in models/, or give --project.")

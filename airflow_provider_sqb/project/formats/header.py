@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.limits import MOST_SETTINGS_DEPTH
-from airflow_provider_sqb.project.formats.files import CURLY_QUOTES, INVISIBLE, diagnostic, lookalike
+from airflow_provider_sqb.project.formats.files import CURLY_QUOTES, INVISIBLE, describe_lookalike, make_error
 
 Value: TypeAlias = "str | list[Value] | dict[str, Value]"
 
@@ -86,7 +86,7 @@ class _Parser:
             return self._read_string()
         if key := self._take_match(_KEY):
             return key[0].lower() if lower else key[0]
-        remedy = lookalike(self._peek()) or "Write `key value, key value` and close it with `);`."
+        remedy = describe_lookalike(self._peek()) or "Write `key value, key value` and close it with `);`."
         raise self._make_error(f"Expected a key in the header. {remedy}")
 
     def _read_value(self, depth: int, key: str) -> Value:
@@ -159,7 +159,7 @@ class _Parser:
         if not text:
             raise self._make_error(f"`{key}` has no value. Write `{key} value`.")
         if text[0] in CURLY_QUOTES:
-            raise self._make_error(f"The header does not know the quotes after `{key}`. {lookalike(text)}")
+            raise self._make_error(f"The header does not know the quotes after `{key}`. {describe_lookalike(text)}")
         return text
 
     def _scan_unquoted(self) -> str:
@@ -224,4 +224,4 @@ class _Parser:
         return self._counted_lines
 
     def _make_error(self, message: str) -> ProjectError:
-        return diagnostic(self._path, self._count_lines(), message)
+        return make_error(self._path, self._count_lines(), message)

@@ -9,8 +9,8 @@ from typing import Any
 from airflow_provider_sqb.limits import MOST_SETTINGS_DEPTH
 from airflow_provider_sqb.project.formats.files import (
     TOO_DEEP,
-    diagnostic,
     line_at,
+    make_error,
     make_syntax_error,
     nests_too_deeply,
 )
@@ -24,17 +24,17 @@ _LONG_KEY = re.compile(rf"^[ \t\[]*+(?:{_WORD}[ \t]*+\.[ \t]*+){{{MOST_SETTINGS_
 def parse_toml(path: str, text: str) -> dict[str, Any]:
     """Parse a TOML file's text, or raise a `ProjectError` that names the line at fault."""
     if long_key := _LONG_KEY.search(text):
-        raise diagnostic(path, line_at(text, long_key.start()), TOO_DEEP)
+        raise make_error(path, line_at(text, long_key.start()), TOO_DEEP)
     try:
         document = tomllib.loads(text)
     except RecursionError:
-        raise diagnostic(path, 1, TOO_DEEP) from None
+        raise make_error(path, 1, TOO_DEEP) from None
     except ValueError as error:
         line = _find_error_line(text, error)
         cause = f"This is not valid TOML: {error}"
         raise make_syntax_error(path, text, line, cause, "Check its quotes and brackets.") from None
     if nests_too_deeply(document):
-        raise diagnostic(path, 1, TOO_DEEP)
+        raise make_error(path, 1, TOO_DEEP)
     return document
 
 

@@ -8,9 +8,9 @@ from airflow_provider_sqb.limits import MB, MOST_SETTINGS_DEPTH, MOST_TEXT_BYTES
 from airflow_provider_sqb.project.formats.files import (
     CURLY_QUOTES,
     TOO_DEEP,
-    diagnostic,
+    describe_lookalike,
     line_at,
-    lookalike,
+    make_error,
     make_syntax_error,
 )
 
@@ -40,9 +40,9 @@ def parse_yaml(path: str, text: str) -> Any:
     except (yaml.YAMLError, ValueError, OverflowError) as error:
         line = line_at(text, getattr(error, "position", 0))
         cause = "This is not valid YAML: it holds a control character, or an escape that is no character"
-        raise diagnostic(path, line, f"{cause}. Remove it.") from None
+        raise make_error(path, line, f"{cause}. Remove it.") from None
     except RecursionError:
-        raise diagnostic(path, 1, TOO_DEEP) from None
+        raise make_error(path, 1, TOO_DEEP) from None
 
 
 def _find_line_to_blame(text: str, reported_line: int) -> int:
@@ -56,7 +56,7 @@ def _find_line_to_blame(text: str, reported_line: int) -> int:
         earlier_lines.pop()
     if earlier_lines:
         _, _, after_colon = earlier_lines[-1].partition(":")
-        if lookalike(after_colon[:1]):
+        if describe_lookalike(after_colon[:1]):
             return len(earlier_lines)
     return reported_line
 
@@ -87,7 +87,7 @@ class _Converter:
         text: str = node.value
         self._byte_count += len(text.encode())
         if _is_unquoted(node) and text and text[0] in CURLY_QUOTES and text[-1] in CURLY_QUOTES:
-            raise self._make_error(node, f"YAML does not know this value's quotes. {lookalike(text)}")
+            raise self._make_error(node, f"YAML does not know this value's quotes. {describe_lookalike(text)}")
         return text
 
     def _convert_mapping(self, node: "yaml.Node", depth: int) -> dict[str, Any]:
@@ -103,11 +103,11 @@ class _Converter:
         if not isinstance(key.value, str) or key.value in mapping:
             raise self._make_error(key, "This key is given twice, or is not a word. Keep one.")
         first_and_last = key.value[:1] + key.value[-1:]
-        if _is_unquoted(key) and (remedy := lookalike(first_and_last)):
+        if _is_unquoted(key) and (remedy := describe_lookalike(first_and_last)):
             raise self._make_error(key, f"This key is not the word that it looks like. {remedy}")
 
     def _make_error(self, node: "yaml.Node", message: str) -> ProjectError:
-        return diagnostic(self._path, node.start_mark.line + 1, message)
+        return make_error(self._path, node.start_mark.line + 1, message)
 
 
 def _apply_merge_key(mapping: dict[str, Any]) -> dict[str, Any]:

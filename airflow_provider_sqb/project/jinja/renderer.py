@@ -11,7 +11,7 @@ from jinja2 import Template, TemplateSyntaxError, UndefinedError, nodes
 from jinja2.exceptions import SecurityError
 
 from airflow_provider_sqb.errors import ProjectError, did_you_mean
-from airflow_provider_sqb.project.formats.files import diagnostic
+from airflow_provider_sqb.project.formats.files import make_error
 from airflow_provider_sqb.project.jinja.budget import meter
 from airflow_provider_sqb.project.jinja.lines import mark_lines, restore_lines
 from airflow_provider_sqb.project.jinja.sandbox import Sandbox
@@ -45,7 +45,7 @@ class Renderer:
     def _parse(self, path: str, text: str) -> nodes.Template:
         tree = self._sandbox.parse(text, path, path)
         for node in tree.find_all(_LOADS):
-            raise diagnostic(path, node.lineno, "A template cannot load files. Call any macro of macros/ by its name.")
+            raise make_error(path, node.lineno, "A template cannot load files. Call any macro of macros/ by its name.")
         return tree
 
     def _compile(self, path: str, tree: nodes.Template) -> Template:
@@ -58,7 +58,7 @@ class Renderer:
                 continue
             if node.name in self._functions or node.name in self._homes:
                 owner = f"also defined in {self._homes[node.name]}" if node.name in self._homes else "built in"
-                raise diagnostic(path, node.lineno, f"`{node.name}` is {owner}. Give this macro another name.")
+                raise make_error(path, node.lineno, f"`{node.name}` is {owner}. Give this macro another name.")
             self._homes[node.name] = path
 
     def _names(self) -> dict[str, Callable[..., Any]]:
@@ -81,7 +81,7 @@ class Renderer:
         except TemplateSyntaxError as error:
             cause = (error.message or "").rstrip(".")
             remedy = "Correct it, or put text that is not Jinja inside {% raw %}."
-            raise diagnostic(path, error.lineno, f"This is not valid Jinja: {cause}. {remedy}") from None
+            raise make_error(path, error.lineno, f"This is not valid Jinja: {cause}. {remedy}") from None
         except Exception as error:  # An expression in a template can raise anything.
             raise self._located(path, error) from None
 
@@ -90,10 +90,10 @@ class Renderer:
         frames = ((frame.f_code.co_filename, line) for frame, line in walk_tb(error.__traceback__))
         places = [place for place in frames if place[0] == path or place[0] in self._files]
         if not places and isinstance(error, RecursionError | SyntaxError | MemoryError):  # Python could not compile it.
-            return diagnostic(path, 1, "The template nests its blocks or brackets too deeply. Move some into a macro.")
+            return make_error(path, 1, "The template nests its blocks or brackets too deeply. Move some into a macro.")
         file, line = places[-1] if places else (path, 1)
         caller = f" Called from {path}:{places[0][1]}." if file != path else ""
-        return diagnostic(file, line, self._explain(error) + caller)
+        return make_error(file, line, self._explain(error) + caller)
 
     def _explain(self, error: Exception) -> str:
         cause = str(error).rstrip(".")

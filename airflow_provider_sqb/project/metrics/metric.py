@@ -48,6 +48,6 @@ class Metric(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     owner: str = ""
 
 
-def state_name_of(name: str) -> str:
+def make_state_name(name: str) -> str:
     """Return the name under which state keeps a metric, apart from any model of the same name."""
     return f"metric:{name}"

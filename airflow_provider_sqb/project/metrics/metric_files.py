@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from airflow_provider_sqb.errors import Diagnostic, ProjectError, did_you_mean
 from airflow_provider_sqb.project.formats.fields import Name, Text, check_fields
-from airflow_provider_sqb.project.formats.files import diagnostic, line_at, read_text
+from airflow_provider_sqb.project.formats.files import line_at, make_error, read_text
 from airflow_provider_sqb.project.formats.folders import find_files
 from airflow_provider_sqb.project.formats.yaml_files import YamlParser
 from airflow_provider_sqb.project.metrics.metric import Aggregation, Dimension, Measure, Metric
@@ -144,7 +144,7 @@ class _Reader:
 
     def read(self, document: Any) -> Iterator[Metric]:
         if not isinstance(document, dict):
-            raise diagnostic(self.file.path, 1, "A file of metrics takes keys, such as `model:` and `measures:`.")
+            raise make_error(self.file.path, 1, "A file of metrics takes keys, such as `model:` and `measures:`.")
         file_keys = self._check_keys((), document, _FileKeys, "a key of a file of metrics")
         if file_keys.get("measures") and "model" not in document:
             self._report(("measures",), "These measures have no model. Add `model: NAME` to the file.")

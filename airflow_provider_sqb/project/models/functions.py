@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.project.formats.fields import Name, Names, Text, check_fields, expecting
-from airflow_provider_sqb.project.formats.files import diagnostic
+from airflow_provider_sqb.project.formats.files import make_error
 from airflow_provider_sqb.project.formats.header import Header, parse_header
 from airflow_provider_sqb.project.models.settings import Settings
 
@@ -46,7 +46,7 @@ def read_function_header(header: Header, path: str) -> tuple[Signature, Settings
         raise ProjectError(diagnostics)
     if "returns" not in values:
         remedy = "Start with `FUNCTION (arguments (x integer), returns integer);`."
-        raise diagnostic(path, 1, f"A function needs a header. {remedy}")
+        raise make_error(path, 1, f"A function needs a header. {remedy}")
     arguments = _normalize_typed_names(values.pop("arguments", {}))
     returns = values.pop("returns")
     if re.match(r"table\b", returns, re.IGNORECASE):
@@ -63,7 +63,7 @@ def _read_table_columns(returns: str, path: str, line: int) -> tuple[tuple[str, 
     columns = parse_header(f"{blank_lines}{returns};", path, "TABLE").values
     types = {name: value for name, value in columns.items() if isinstance(value, str)}
     if not columns or len(types) < len(columns):
-        raise diagnostic(path, line, "List the table's columns: `returns table (id integer)`.")
+        raise make_error(path, line, "List the table's columns: `returns table (id integer)`.")
     return _normalize_typed_names(types)
 
 

@@ -76,10 +76,10 @@ def _check_partitioned(settings: Settings, blamed_key: str) -> Iterator[tuple[st
             remedy = did_you_mean(settings.timezone, zones, 'Name one such as "Europe/Berlin".')
             yield "timezone", f"`{settings.timezone}` is not a time zone. {remedy}"
     if settings.grain:
-        yield from wrong_distances(settings, time=not settings.grain.isdigit())
+        yield from find_wrong_distances(settings, time=not settings.grain.isdigit())
 
 
-def wrong_distances(settings: Settings, *, time: bool) -> Iterator[tuple[str, str]]:
+def find_wrong_distances(settings: Settings, *, time: bool) -> Iterator[tuple[str, str]]:
     """Yield the key and a message for each lookback or replay bound whose unit does not fit the model.
 
     `time` says whether its partition column or cursor goes by time, and not by numbers.

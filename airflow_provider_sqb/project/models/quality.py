@@ -122,7 +122,7 @@ def _names_its_columns(audit: Audit) -> bool:
     return len(audit.columns) == 1
 
 
-class Declared(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class DeclaredColumn(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """What a model declares about one of its columns."""
 
     type: Name | None = None
@@ -131,19 +131,19 @@ class Declared(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     audits: Annotated[tuple[Audit, ...], read_by(_read_audits)] = ()
 
 
-def _read_columns(written: Any) -> dict[str, Declared]:
+def _read_columns(written: Any) -> dict[str, DeclaredColumn]:
     if not isinstance(written, dict):
         raise InvalidValueError("Write each column with its keys, such as (id (type integer, audits [unique])).")
     return {name: _read_column(name, keys) for name, keys in written.items()}
 
 
-def _read_column(name: str, keys: Any) -> Declared:
+def _read_column(name: str, keys: Any) -> DeclaredColumn:
     """Read a column's keys. A type may stand alone, as in `id integer`."""
     if not keys:
-        return Declared()
+        return DeclaredColumn()
     if isinstance(keys, str):
         keys = {"type": keys}
-    return Declared(**check_nested_fields(keys, Declared, f"a key of the column `{name}`"))
+    return DeclaredColumn(**check_nested_fields(keys, DeclaredColumn, f"a key of the column `{name}`"))
 
 
 class Hook(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -178,5 +178,5 @@ def _read_hook(item: Any) -> Hook:
 
 
 Audits = Annotated[tuple[Audit, ...], read_by(_read_model_audits)]
-Columns = Annotated[dict[str, Declared], read_by(_read_columns)]
+Columns = Annotated[dict[str, DeclaredColumn], read_by(_read_columns)]
 Hooks = Annotated[tuple[Hook, ...], read_by(_read_hooks)]

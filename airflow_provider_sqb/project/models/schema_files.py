@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from airflow_provider_sqb.errors import Diagnostic, ProjectError
-from airflow_provider_sqb.project.formats.files import diagnostic, read_text
+from airflow_provider_sqb.project.formats.files import make_error, read_text
 from airflow_provider_sqb.project.formats.yaml_files import YamlParser
 
 GivenKeys = dict[str, tuple[Any, str, int]]
@@ -46,7 +46,7 @@ def read_schema_files(
                 continue
             for name, keys, line in _read_entries(path, text, parse(path, text)):
                 if name in keys_by_model:
-                    raise diagnostic(path, line, f"`{name}` is described twice. Keep one entry.")
+                    raise make_error(path, line, f"`{name}` is described twice. Keep one entry.")
                 if not keys:
                     keys = {"description": ""}  # An entry's file and line are kept with its keys, so it needs one.
                 keys_by_model[name] = {key: (value, path, line) for key, value in keys.items()}
@@ -58,12 +58,12 @@ def read_schema_files(
 def _read_entries(path: str, text: str, document: Any) -> Iterator[tuple[str, dict[str, Any], int]]:
     """Yield the name, the header keys and the line of each model and seed in a file."""
     if not isinstance(document, dict) or document.keys().isdisjoint(_SECTIONS):
-        raise diagnostic(path, 1, "No entry here would be read. Write `models:` in lower case, on a line of its own.")
+        raise make_error(path, 1, "No entry here would be read. Write `models:` in lower case, on a line of its own.")
     lines_by_name = _index_names(text)
     for key in _KEYS_OF_AN_ENTRY:
         if key in document:
             last_line = lines_by_name.get(key, [1])[-1]
-            raise diagnostic(path, last_line, f"`{key}` belongs to no model here. Indent it under one.")
+            raise make_error(path, last_line, f"`{key}` belongs to no model here. Indent it under one.")
     line = 0
     for section in _SECTIONS:
         entries = _key_by_name(document.get(section) or [], path, 1, section)
@@ -116,13 +116,13 @@ def _key_by_name(entries: Any, path: str, line: int, what: str) -> dict[str, dic
     if isinstance(entries, dict) and all(isinstance(entry, dict) or entry == "" for entry in entries.values()):
         return {name: dict(entry or {}) for name, entry in entries.items()}
     if not isinstance(entries, list) or not all(_has_name(entry) for entry in entries):
-        raise diagnostic(path, line, f"`{what}` takes a list of entries. Start each with `- name: ...`.")
+        raise make_error(path, line, f"`{what}` takes a list of entries. Start each with `- name: ...`.")
     entries_by_name = {}
     for entry in entries:
         keys = dict(entry)
         name = keys.pop("name")
         if name in entries_by_name:
-            raise diagnostic(path, line, f"`{what}` lists a name twice. Keep one entry.")
+            raise make_error(path, line, f"`{what}` lists a name twice. Keep one entry.")
         entries_by_name[name] = keys
     return entries_by_name
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, cast, get_args
 
 from airflow_provider_sqb.digest import digest
-from airflow_provider_sqb.project.formats.files import diagnostic
+from airflow_provider_sqb.project.formats.files import make_error
 from airflow_provider_sqb.project.python.model import FOLDER, Found, Module, Role
 
 _NODES = "airflow_provider_sqb.nodes"
@@ -18,9 +18,9 @@ def read_module(path: str, text: str) -> Module:
         tree = ast.parse(text, path)
         return _module(path, text, tree)
     except SyntaxError as error:
-        raise diagnostic(path, error.lineno or 1, f"This is not valid Python: {error.msg}. Mend it.") from None
+        raise make_error(path, error.lineno or 1, f"This is not valid Python: {error.msg}. Mend it.") from None
     except (RecursionError, MemoryError):
-        raise diagnostic(path, 1, "The file nests too deeply. Simplify it.") from None
+        raise make_error(path, 1, "The file nests too deeply. Simplify it.") from None
 
 
 def _module(path: str, text: str, tree: ast.Module) -> Module:
@@ -35,11 +35,11 @@ def _module(path: str, text: str, tree: ast.Module) -> Module:
     nodes = []
     for function, (role, decorator) in marked.items():
         if function not in tree.body or isinstance(function, ast.AsyncFunctionDef):
-            raise diagnostic(
+            raise make_error(
                 path, function.lineno, f"`{function.name}` must be a plain function at the top of its file."
             )
         if role not in ("loader", "model") and _yields(function):
-            raise diagnostic(path, function.lineno, f"`{function.name}` yields, so it would never run. Use `return`.")
+            raise make_error(path, function.lineno, f"`{function.name}` yields, so it would never run. Use `return`.")
         arguments = {"description": ast.get_docstring(function) or ""} | _arguments(path, decorator)
         own = digest([_bare(each, marked) for each in _reached(tree, function, marked)])
         nodes.append(
@@ -82,7 +82,7 @@ def _arguments(path: str, decorator: ast.expr) -> dict[str, Any]:
         return {str(keyword.arg): ast.literal_eval(keyword.value) for keyword in decorator.keywords}
     except (ValueError, TypeError):
         remedy = 'Write each as a keyword with a literal, such as reads=["orders"].'
-        raise diagnostic(path, decorator.lineno, f"A decorator is read without running the file. {remedy}") from None
+        raise make_error(path, decorator.lineno, f"A decorator is read without running the file. {remedy}") from None
 
 
 def _reached(tree: ast.Module, function: Function, marked: dict[Function, Any]) -> list[ast.stmt]:

@@ -4,7 +4,7 @@ import codecs
 import re
 
 from airflow_provider_sqb.errors import did_you_mean
-from airflow_provider_sqb.project.formats.files import marked_encoding
+from airflow_provider_sqb.project.formats.files import detect_bom_encoding
 from airflow_provider_sqb.project.seeds.source import CHUNK, Source, shown
 
 _OTHER_FILES = {
@@ -28,7 +28,7 @@ def detect_encoding(source: Source, given: str | None) -> str:
         if start.startswith(marks):
             raise source.diagnostic(1, message)
     named = _named(source, given) if given else None
-    known = marked_encoding(start) or ("utf-8" if start.startswith(codecs.BOM_UTF8) else named or _utf_16(start))
+    known = detect_bom_encoding(start) or ("utf-8" if start.startswith(codecs.BOM_UTF8) else named or _utf_16(start))
     line = _undecodable_line(source, known or "utf-8")
     if line is None:
         return known or "utf-8"

@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.limits import MOST_SEED_BYTES
-from airflow_provider_sqb.project.formats.files import diagnostic, open_file, unreadable
+from airflow_provider_sqb.project.formats.files import make_error, make_read_error, open_file
 
 CHUNK = 1 << 20
 
@@ -58,10 +58,10 @@ class Source:
             with open_file(self.root / self.path, self.path, MOST_SEED_BYTES, remedy) as file:
                 yield Meter(file)
         except OSError as error:
-            raise unreadable(self.path, error) from None
+            raise make_read_error(self.path, error) from None
 
     def diagnostic(self, line: int, message: str) -> ProjectError:
-        return diagnostic(self.path, line, message)
+        return make_error(self.path, line, message)
 
     def note(self, line: int, message: str) -> None:
         self.notes.append(str(Diagnostic(self.path, line, message)))

@@ -13,7 +13,7 @@ from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import OwnViews, Rows, Warehouse
 from airflow_provider_sqb.warehouses.catalog import Function, Kind
 from airflow_provider_sqb.warehouses.sql import values
-from airflow_provider_sqb.warehouses.sql.merge import in_one_merge
+from airflow_provider_sqb.warehouses.sql.merge import write_merge
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert, in_steps
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -37,7 +37,7 @@ class RemoteStatements(Statements):
     def upsert(self, upsert: Upsert) -> list[str]:
         """Return one MERGE, or several statements if the columns are not known."""
         if upsert.columns:
-            return [in_one_merge(self, upsert)]
+            return [write_merge(self, upsert)]
         return in_steps(self, upsert)
 
     def gap_in_upsert(self, upsert: Upsert) -> str | None:
@@ -150,7 +150,7 @@ class RemoteWarehouse(Warehouse):
     def leftover_tables(self, relation: Relation) -> list[Relation]:
         """Return the staging tables of a relation: for its rows, for replacing a view, and for loading values."""
         stage = self.sql.stage_for(relation)
-        return [stage, self.sql.stage_for(stage), values.stage_for(self.sql, relation)]
+        return [stage, self.sql.stage_for(stage), values.name_text_stage(self.sql, relation)]
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
         """Return no functions, unless an engine knows how to look them up."""
@@ -159,10 +159,10 @@ class RemoteWarehouse(Warehouse):
     @contextmanager
     def staged(self, tx: Transaction, columns: Sequence[Column], rows: Rows, beside: Relation) -> Iterator[str]:
         """Insert rows of text into a staging table, give a query that reads them, and then drop the table."""
-        table = values.stage_for(self.sql, beside)
-        for statement in values.filling(self.sql, table, len(columns), rows):
+        table = values.name_text_stage(self.sql, beside)
+        for statement in values.write_inserts(self.sql, table, len(columns), rows):
             tx.write(statement, quietly=True)
-        yield values.reading(self.sql, table, columns)
+        yield values.select_typed(self.sql, table, columns)
         tx.write(self.sql.drop("table", table))
 
 

@@ -17,7 +17,7 @@ class _Overload(NamedTuple):
     body: str | None
 
 
-def defined_functions(rows: Iterable[Sequence[Any]], names: Collection[str]) -> dict[str, Function]:
+def describe_functions(rows: Iterable[Sequence[Any]], names: Collection[str]) -> dict[str, Function]:
     """Describe those of the names that are users' functions. A function behaves like those that it calls too.
 
     Each row is one overload from the catalog: a name, a behaviour, and a body or None.
@@ -34,7 +34,7 @@ def defined_functions(rows: Iterable[Sequence[Any]], names: Collection[str]) -> 
 
 
 def _describe_function(name: str, overloads: Mapping[str, list[_Overload]], bodies: Mapping[str, str]) -> Function:
-    words = words_behind(name, bodies, _WORDS)
+    words = collect_words(name, bodies, _WORDS)
     reachable: list[_Overload] = []  # its own overloads, and those of every function that it calls
     for callee in words & overloads.keys():
         reachable.extend(overloads[callee])
@@ -54,7 +54,7 @@ def _describe_function(name: str, overloads: Mapping[str, list[_Overload]], bodi
     return Function(behaviour, defined=True, body=body)
 
 
-def words_behind(name: str, bodies: Mapping[str, str | None], words: re.Pattern[str]) -> set[str]:
+def collect_words(name: str, bodies: Mapping[str, str | None], words: re.Pattern[str]) -> set[str]:
     """Collect a function's name, the words of its body, and the words of each function among those, at any depth."""
     collected = {name}
     unread = [name]

@@ -9,7 +9,7 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 _TAG = "sqb_tag"
 
 
-def comment(tag: str) -> str:
+def format_comment(tag: str) -> str:
     """Return the comment that ends each statement of a transaction with this tag."""
     return f"-- sqb {tag}"
 
@@ -32,5 +32,5 @@ def _append_tag(connection: Connection, cursor: Any, statement: str, parameters:
     """
     tag = connection.info.get(_TAG)
     if tag:
-        statement = f"{statement}\n{comment(tag)}"
+        statement = f"{statement}\n{format_comment(tag)}"
     return statement, parameters

@@ -10,7 +10,7 @@ from airflow_provider_sqb.warehouses.snapshots.scanning import Observer
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
-def rescanned(
+def add_tallies(
     warehouse: Warehouse, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None, seen: Snapshot
 ) -> Snapshot:
     """Add a tally of each partition to `seen`, the snapshot that metadata gave.
@@ -22,5 +22,5 @@ def rescanned(
     if last is not None and last.token == seen.token and last.axis == axis:
         tallied = last
     else:
-        tallied = Observer(warehouse, tx, entry.relation, version=seen.version).contents(axis)
+        tallied = Observer(warehouse, tx, entry.relation, version=seen.version).scan(axis)
     return structs.replace(seen, axis=axis, packed=tallied.packed, ends=tallied.ends)

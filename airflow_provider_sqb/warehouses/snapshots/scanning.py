@@ -37,14 +37,14 @@ class Observer:
         self._source = f"{table} AS sqb_row"
         self._aggregates = ("count(*)", f"sum({warehouse.row_hash(self.columns, stored)})")
 
-    def contents(self, axis: Axis | None = None, spans: Spans = EVERYTHING) -> Snapshot:
+    def scan(self, axis: Axis | None = None, spans: Spans = EVERYTHING) -> Snapshot:
         """Count and hash the rows in one scan. With an axis, do so by partition, and only within `spans`."""
         if axis is None:
             count, hashes = self.tx.rows(f"SELECT {', '.join(self._aggregates)} FROM {self._source}")[0]
             return Snapshot(make_token([(count, int(hashes or 0))]), self.columns)
 
         test = None if spans == EVERYTHING else ranges.within(self.sql, axis, spans)
-        rows = self.tx.rows(ranges.by_partition(self.sql, axis, self._source, test, *self._aggregates))
+        rows = self.tx.rows(ranges.group_by_partition(self.sql, axis, self._source, test, *self._aggregates))
         buckets = [(bucket, (count, int(hashes))) for bucket, count, hashes in rows]
         token = make_token([tally for _, tally in buckets])
         tallies = _tally_partitions(buckets, axis)
@@ -52,7 +52,7 @@ class Observer:
         # A value that is no key is in no partition, which leaves only the token of the whole relation to compare.
         all_have_keys = make_token(tallies.values()) == token
         if not all_have_keys and spans != EVERYTHING:
-            return self.contents(axis)
+            return self.scan(axis)
         return Snapshot(
             token=token,
             columns=self.columns,
@@ -62,27 +62,27 @@ class Observer:
             ends=_find_ends(tallies, axis),
         )
 
-    def recent(self, axis: Axis, window: int, last: Snapshot | None) -> Snapshot:
+    def scan_recent(self, axis: Axis, window: int, last: Snapshot | None) -> Snapshot:
         """Count and hash only the partitions within `window` of the latest one, and the NULL partition.
 
         The window reaches back from where the last snapshot ended too, so that a long pause skips nothing.
         """
-        ends = self.ends(axis)
+        ends = self.read_ends(axis)
         latest_starts = []
         if ends:
             latest_starts.append(ends[1])
         if last and last.axis == axis and last.ends:
             latest_starts.append(last.ends[1])
         if not latest_starts:
-            return self.contents(axis)
+            return self.scan(axis)
 
         window_start = axis.earlier(min(latest_starts), window)
-        snapshot = self.contents(axis, axis.cover(Spans.between(window_start)) | NULL)
+        snapshot = self.scan(axis, axis.cover(Spans.between(window_start)) | NULL)
         if snapshot.packed:
             return structs.replace(snapshot, ends=ends)
         return snapshot
 
-    def highest(self, column: Column, axis: Axis | None, last: Snapshot | None) -> tuple[Snapshot, Spans | None]:
+    def observe_column(self, column: Column, axis: Axis | None, last: Snapshot | None) -> tuple[Snapshot, Spans | None]:
         """Take a snapshot by a column's highest value, and find the partitions of the rows past the last snapshot.
 
         The partitions are None if they cannot be told.
@@ -90,7 +90,7 @@ class Observer:
         highest_as_text = self.sql.text(f"max({self.sql.name(column.name)})", kind_of(column.type))
         high = self.tx.value(f"SELECT {highest_as_text} FROM {self._source}")
         token = self._make_column_token(column, high)
-        ends = self.ends(axis) if axis else None
+        ends = self.read_ends(axis) if axis else None
         snapshot = Snapshot(token, self.columns, axis, ends=ends, high=high)
 
         if axis is None or last is None or not last.high or not high:
@@ -102,9 +102,9 @@ class Observer:
             return snapshot, None
         return snapshot, self._find_partitions_past(column, axis, last.high, last.token)
 
-    def ends(self, axis: Axis) -> tuple[int, int] | None:
+    def read_ends(self, axis: Axis) -> tuple[int, int] | None:
         """Return where the oldest and the latest partition start, or None if no row has a place on the axis."""
-        places = extent(self.tx, self.sql, self.relation, axis)
+        places = read_extent(self.tx, self.sql, self.relation, axis)
         if places is None:
             return None
         lowest, highest = places
@@ -126,14 +126,14 @@ class Observer:
         has_same_ties = self._make_column_token(column, last_high) == last_token
         operator = ">" if has_same_ties else ">="
         is_past = f"{self.sql.name(column.name)} {operator} {self._literal(column, last_high)}"
-        rows = self.tx.rows(ranges.by_partition(self.sql, axis, self._source, is_past))
+        rows = self.tx.rows(ranges.group_by_partition(self.sql, axis, self._source, is_past))
         buckets = [bucket for (bucket,) in rows]
         if not buckets or any(_find_start(bucket, axis) is None for bucket in buckets):
             return None
-        return ranges.partitions_at(buckets, axis)
+        return ranges.find_partitions(buckets, axis)
 
 
-def extent(tx: Transaction, sql: Statements, relation: Relation, axis: Axis) -> tuple[int, int] | None:
+def read_extent(tx: Transaction, sql: Statements, relation: Relation, axis: Axis) -> tuple[int, int] | None:
     """Return a relation's lowest and highest places on an axis, or None if it has none.
 
     Outliers in the far future count only if there is nothing else.
@@ -146,7 +146,7 @@ def extent(tx: Transaction, sql: Statements, relation: Relation, axis: Axis) -> 
     if lowest is None or highest is None:
         return None
 
-    far = far_future(axis)
+    far = find_far_future(axis)
     if lowest < far <= highest:
         is_near = ranges.within(sql, axis, Spans.between(end=far))
         _, highest_text = tx.rows(f"{query} WHERE {is_near}")[0]
@@ -156,7 +156,7 @@ def extent(tx: Transaction, sql: Statements, relation: Relation, axis: Axis) -> 
     return lowest, highest
 
 
-def far_future(axis: Axis) -> int:
+def find_far_future(axis: Axis) -> int:
     """Return the place, about a year from now, from which a date is taken for an outlier.
 
     One mistyped or sentinel date must not become the latest partition, from which everything counts back.
@@ -179,7 +179,7 @@ def _tally_partitions(buckets: Iterable[tuple[str | None, Tally]], axis: Axis) -
 
 def _find_ends(partition_starts: Iterable[int], axis: Axis) -> tuple[int, int] | None:
     """Return the oldest and the latest start. Those in the far future count only if there are no others."""
-    far = far_future(axis)
+    far = find_far_future(axis)
     starts = [start for start in partition_starts if abs(start) != OPEN]
     if not starts:
         return None
@@ -191,7 +191,7 @@ def _find_start(bucket: str | None, axis: Axis) -> int | None:
     """Return the start of a bucket's partition, or None for a value that is no key of the axis."""
     if bucket is None:
         return NULL_PARTITION
-    place = ranges.place_of(bucket, axis)
+    place = ranges.read_place(bucket, axis)
     if place is None:
         return None
     if axis.kind == "text" and axis.key(place) != bucket:
@@ -199,13 +199,13 @@ def _find_start(bucket: str | None, axis: Axis) -> int | None:
     return axis.floor(place)
 
 
-def by_query(tx: Transaction, query: str) -> Snapshot:
+def observe_query(tx: Transaction, query: str) -> Snapshot:
     """Take a snapshot from the rows of a user's query, in whatever order they come."""
     rows = sorted(repr(tuple(row)) for row in tx.rows(query))
     return Snapshot(digest(query, rows))
 
 
-def of_files(warehouse: Warehouse, tx: Transaction, pattern: str) -> Snapshot | None:
+def observe_files(warehouse: Warehouse, tx: Transaction, pattern: str) -> Snapshot | None:
     """Take a snapshot of the files that a pattern names. Return None if they are not local.
 
     It hashes their content, since a file's size and time differ between workers and can survive an edit.

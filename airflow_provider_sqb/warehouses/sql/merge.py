@@ -8,7 +8,7 @@ from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
 
-def in_one_merge(sql: Statements, upsert: Upsert) -> str:
+def write_merge(sql: Statements, upsert: Upsert) -> str:
     """Return the MERGE statement that carries out an upsert. The upsert's columns must be known."""
     names = [sql.name(column) for column in upsert.columns or ()]
     values = [f"sqb_new.sqb_{position}" for position in range(len(names))]

@@ -10,7 +10,7 @@ from airflow_provider_sqb.warehouses.sql import ranges
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
-def placeholder(bound: str) -> str:
+def make_placeholder(bound: str) -> str:
     """Return what stands in a rendered query for `cursor_start`, `cursor_end`, `start_ds` or `end_ds`."""
     return f"'<sqb bound: {bound}>'"
 
@@ -20,14 +20,14 @@ def has_bounds(query: str) -> bool:
     return "'<sqb bound: " in query
 
 
-def filtered(query: str, test: str) -> str:
+def filter_query(query: str, test: str) -> str:
     """Return a query for those rows of another that pass a test."""
     return f"SELECT * FROM (\n{query}\n) AS sqb_rows WHERE {test}"
 
 
 def _fill_bounds(query: str, bounds: dict[str, str]) -> str:
     """Replace the placeholders in one pass, since a cursor's value may itself look like one."""
-    return re.sub(placeholder(r"(\w+)"), lambda match: bounds.get(match[1], match[0]), query)
+    return re.sub(make_placeholder(r"(\w+)"), lambda match: bounds.get(match[1], match[0]), query)
 
 
 def _make_range_bounds(sql: Statements, axis: Axis, spans: Spans) -> dict[str, str]:
@@ -48,15 +48,15 @@ def _make_range_bounds(sql: Statements, axis: Axis, spans: Spans) -> dict[str, s
     }
 
 
-def partition_query(sql: Statements, query: str, axis: Axis, spans: Spans) -> str:
+def narrow_to_partitions(sql: Statements, query: str, axis: Axis, spans: Spans) -> str:
     """Return a model's query, narrowed to some partitions and with its bounds filled in."""
     query = _fill_bounds(query, _make_range_bounds(sql, axis, spans))
     if spans == EVERYTHING:
         return query
-    return filtered(query, ranges.within(sql, axis, spans))
+    return filter_query(query, ranges.within(sql, axis, spans))
 
 
-def lowest_high(sql: Statements, inputs: Sequence[tuple[str, str]]) -> str | None:
+def select_lowest_high(sql: Statements, inputs: Sequence[tuple[str, str]]) -> str | None:
     """Return a subquery for the lowest of the highest values of some columns, or None if there are no columns.
 
     Each input is a FROM and a column. The subquery gives NULL while any of them is empty.
@@ -121,7 +121,7 @@ class CursorRange:
             query = _fill_bounds(query, self._make_bounds())
         if self.high is None and self.cap is None:
             return query
-        return filtered(query, f"({self.test()}) OR {self.sql.name(self.axis.column)} IS NULL")
+        return filter_query(query, f"({self.test()}) OR {self.sql.name(self.axis.column)} IS NULL")
 
     def _make_bounds(self) -> dict[str, str]:
         bounds = _make_range_bounds(self.sql, self.axis, EVERYTHING)

@@ -97,7 +97,7 @@ def _write_bucket(sql: Statements, axis: Axis) -> tuple[str, Kind]:
     return sql.truncated(column, axis), kind
 
 
-def by_partition(sql: Statements, axis: Axis, source: str, test: str | None = None, *aggregates: str) -> str:
+def group_by_partition(sql: Statements, axis: Axis, source: str, test: str | None = None, *aggregates: str) -> str:
     """Return a query that groups the rows of `source`, which stands after FROM, into buckets.
 
     Each row of its result has a bucket as text, which `place_of` reads, and then the aggregates.
@@ -113,7 +113,7 @@ def by_partition(sql: Statements, axis: Axis, source: str, test: str | None = No
     return f"SELECT {', '.join(outer_columns)} FROM ({grouped}) AS sqb_buckets"
 
 
-def place_of(text: str | None, axis: Axis) -> int | None:
+def read_place(text: str | None, axis: Axis) -> int | None:
     """Return a bucket's place on the axis. Return None for NULL, and for text that is no key."""
     place = axis.read(text)
     if place is None or axis.timezone == "UTC":
@@ -125,18 +125,18 @@ def place_of(text: str | None, axis: Axis) -> int | None:
     return axis.instant(wall)
 
 
-def partitions_at(buckets: Iterable[str | None], axis: Axis) -> Spans:
+def find_partitions(buckets: Iterable[str | None], axis: Axis) -> Spans:
     """Return the partitions that these buckets lie in."""
     partitions = []
     for bucket in buckets:
         if bucket is None:
             partitions.append(NULL)
         else:
-            partitions.append(axis.partition_of(place_of(bucket, axis)))
+            partitions.append(axis.partition_of(read_place(bucket, axis)))
     return Spans.union(partitions)
 
 
-def misshapen(sql: Statements, axis: Axis) -> str | None:
+def write_bad_key_test(sql: Statements, axis: Axis) -> str | None:
     """Return a test for values that ranges of keys would not order rightly, or None if the axis can have none."""
     column = sql.name(axis.column)
     if axis.kind == "text" and isinstance(axis.grain, str):

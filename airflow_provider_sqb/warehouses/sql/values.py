@@ -11,13 +11,15 @@ _MOST_ROWS = 5_000
 """The limits of one statement, which are well inside every engine's own."""
 
 
-def stage_for(sql: Statements, relation: Relation) -> Relation:
+def name_text_stage(sql: Statements, relation: Relation) -> Relation:
     """Return the table in which rows of text wait on their way into a relation."""
     stage = sql.stage_for(relation)
     return Relation(stage.schema, f"{stage.name}_text", stage.catalog)
 
 
-def filling(sql: Statements, table: Relation, width: int, rows: Iterable[tuple[str | None, ...]]) -> Iterator[str]:
+def write_inserts(
+    sql: Statements, table: Relation, width: int, rows: Iterable[tuple[str | None, ...]]
+) -> Iterator[str]:
     """Yield the statements that make a table of `width` text columns and fill it. An empty text becomes NULL."""
     names = [f"c{position}" for position in range(width)]
     blanks = ", ".join(f"CAST(NULL AS {sql.types['text']}) AS {name}" for name in names)
@@ -39,7 +41,7 @@ def filling(sql: Statements, table: Relation, width: int, rows: Iterable[tuple[s
         yield insert + ",\n".join(batch)
 
 
-def reading(sql: Statements, table: Relation, columns: Sequence[Column]) -> str:
+def select_typed(sql: Statements, table: Relation, columns: Sequence[Column]) -> str:
     """Return a query that reads a table of texts with a seed's column names and types."""
     cells = []
     for position, column in enumerate(columns):

@@ -8,7 +8,7 @@ from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.environments.planner import EnvironmentInputs, EnvironmentPlanner
 from airflow_provider_sqb.planning.environments.promotion import plan_promotion
-from airflow_provider_sqb.planning.inputs.scope import Scope, scope_of
+from airflow_provider_sqb.planning.inputs.scope import Scope, resolve_scope
 from airflow_provider_sqb.planning.metrics import add_metrics
 from airflow_provider_sqb.workspace.connections import Connections
 from airflow_provider_sqb.workspace.environment import EnvironmentChoice
@@ -26,7 +26,7 @@ class EnvironmentPlans:
 
     def plan(self, request: Request) -> tuple[Plan, Draft]:
         """Returns the environment's plan for a request, and the draft that it was made from."""
-        scope = scope_of(request, self._graph)
+        scope = resolve_scope(request, self._graph)
         inputs = self._gather_inputs(scope, refresh=request.scope == "refresh")
         thorough = self._connections.printed_dialect is not None
         planner = EnvironmentPlanner(self._graph, scope, inputs, self._connections.warehouse.sql, thorough)
@@ -36,7 +36,7 @@ class EnvironmentPlans:
 
     def plan_promotion(self) -> Plan:
         """Returns prod's plan, with each step taking this environment's table."""
-        scope = scope_of(Request(), self._graph)
+        scope = resolve_scope(Request(), self._graph)
         try:
             inputs = self._gather_inputs(scope, refresh=True)
             sql = self._connections.warehouse.sql

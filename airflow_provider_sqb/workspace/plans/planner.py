@@ -95,5 +95,5 @@ class Planner:
 
         own_sql = self._connections.warehouse.sql
         foreign = dialect != own_sql.dialect
-        sql = registry.warehouse_class(dialect).sql if foreign else own_sql
-        return Script(draft, self.guess_types(draft), sql, self._files.config.root, foreign).of(plan)
+        sql = registry.load_warehouse_class(dialect).sql if foreign else own_sql
+        return Script(draft, self.guess_types(draft), sql, self._files.config.root, foreign).add_statements(plan)

@@ -6,7 +6,7 @@ from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
-from airflow_provider_sqb.planning.inputs.scope import scope_of
+from airflow_provider_sqb.planning.inputs.scope import resolve_scope
 from airflow_provider_sqb.planning.metrics import add_metrics
 from airflow_provider_sqb.planning.planner import make_plan
 from airflow_provider_sqb.planning.walk import draft_plan
@@ -22,7 +22,7 @@ class ProdPlans:
         self._files = files
         self._connections = connections
         self._graph = connections.compile_graph()
-        self._scope = scope_of(request, self._graph)
+        self._scope = resolve_scope(request, self._graph)
 
     def gather_inputs(self, namespace: Namespace, *, overwrite: bool) -> PlanInputs:
         """Reads state and, unless offline, the catalog and the sources."""

@@ -16,7 +16,7 @@ def check_rows(sql: Statements, settings: Settings, table: Relation, axis: Axis,
     checks: list[Operation] = []
     if key:
         checks.append(_check_unique(sql, table, key))
-    if settings.partitioned and (misshapen := ranges.misshapen(sql, axis)):
+    if settings.partitioned and (misshapen := ranges.write_bad_key_test(sql, axis)):
         checks.append(_check_partition_keys(sql, table, axis, misshapen))
     return checks
 

@@ -7,7 +7,7 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.planning.strategies.strategy import TableFacts
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.relation import Column
-from airflow_provider_sqb.state.axes import ModelMismatchError, axis_of, column_named
+from airflow_provider_sqb.state.axes import ModelMismatchError, derive_axis, find_column
 
 
 def find_key(settings: Settings, columns: Sequence[Column]) -> list[str]:
@@ -15,13 +15,13 @@ def find_key(settings: Settings, columns: Sequence[Column]) -> list[str]:
     if not columns:
         return list(settings.key)
     names = [column.name for column in columns]
-    return [column_named(name, names, "unique_key") for name in settings.key]
+    return [find_column(name, names, "unique_key") for name in settings.key]
 
 
 def find_axis(settings: Settings, columns: Sequence[Column], table: TableFacts) -> Axis:
     """Return the axis that these columns give an incremental model. Without their types, the plan's is taken."""
     if any(column.type for column in columns):
-        return axis_of(settings, columns)
+        return derive_axis(settings, columns)
     return table.known_axis
 
 

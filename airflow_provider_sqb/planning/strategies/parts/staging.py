@@ -28,7 +28,7 @@ from airflow_provider_sqb.planning.strategies.parts.columns import (
 )
 from airflow_provider_sqb.planning.strategies.strategy import TableFacts
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.state.changes import Change, merged
+from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
@@ -115,7 +115,7 @@ def split_conversions(work: Work, retyped: Sequence[str]) -> tuple[tuple[Change,
     for change in work.changes:
         if not change.within:
             foreseen.update(change.columns or retyped)
-    changes = merged([Change("code", tuple(sorted(retyped)))])
+    changes = merge_changes([Change("code", tuple(sorted(retyped)))])
     if foreseen.issuperset(retyped):
         return changes, ()
     return (), changes

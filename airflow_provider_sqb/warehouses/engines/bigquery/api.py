@@ -99,7 +99,7 @@ class Api:
         return f"{relation.catalog or self.project}.{relation.schema}.{relation.name}"
 
 
-def new_job_id(tag: str) -> str:
+def make_job_id(tag: str) -> str:
     """Return a unique id for a job, by which `cancel_tagged` can find it."""
     return _make_job_prefix(tag) + uuid.uuid4().hex
 

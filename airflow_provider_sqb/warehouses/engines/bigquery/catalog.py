@@ -9,7 +9,7 @@ from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.engines.bigquery.api import Resource
 from airflow_provider_sqb.warehouses.engines.bigquery.errors import suppress_reasons
 from airflow_provider_sqb.warehouses.engines.bigquery.statements import BigQueryStatements, strip_type
-from airflow_provider_sqb.warehouses.engines.routines import defined_functions
+from airflow_provider_sqb.warehouses.engines.routines import describe_functions
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _COLUMNS = """SELECT table_name, t.table_type, c.column_name, c.data_type
@@ -51,7 +51,7 @@ def read_functions(
     """Return the users' functions in a region that have these names, or none if this account may not list them."""
     query = _FUNCTIONS.format(information_schema=sql.name_information_schema(Relation(region, "")))
     with suppress_reasons("accessDenied"):
-        return defined_functions(tx.rows(query), names)
+        return describe_functions(tx.rows(query), names)
     return {}
 
 

@@ -14,7 +14,7 @@ from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.engines.bigquery.api import Resource
 from airflow_provider_sqb.warehouses.engines.bigquery.statements import BigQueryStatements
 from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot, Tally, pack
-from airflow_provider_sqb.warehouses.snapshots.scanning import far_future
+from airflow_provider_sqb.warehouses.snapshots.scanning import find_far_future
 from airflow_provider_sqb.warehouses.sql import ranges
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -94,10 +94,10 @@ def _parse_partition_id(partition_id: str | None, axis: Axis) -> int | None:
 
 
 def _count_rows_by_partition(tx: Transaction, sql: BigQueryStatements, entry: Entry, axis: Axis) -> Counter[int]:
-    query = ranges.by_partition(sql, axis, sql.relation(entry.relation), None, "count(*)")
+    query = ranges.group_by_partition(sql, axis, sql.relation(entry.relation), None, "count(*)")
     row_counts = Counter[int]()
     for bucket, row_count in tx.rows(query):
-        place = ranges.place_of(bucket, axis)
+        place = ranges.read_place(bucket, axis)
         start = NULL_PARTITION if place is None else axis.floor(place)
         row_counts[start] += row_count
     return row_counts
@@ -123,7 +123,7 @@ def _find_ends(tallies: dict[int, Tally], axis: Axis) -> tuple[int, int] | None:
     starts = [start for start in tallies if abs(start) != OPEN]
     if not starts:
         return None
-    plausible_starts = [start for start in starts if start < far_future(axis)]
+    plausible_starts = [start for start in starts if start < find_far_future(axis)]
     if plausible_starts:
         starts = plausible_starts
     return min(starts), max(starts)

@@ -16,12 +16,12 @@ from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import OwnViews
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
 from airflow_provider_sqb.warehouses.engines.bigquery import catalog, errors, snapshots
-from airflow_provider_sqb.warehouses.engines.bigquery.api import Api, Resource, new_job_id
+from airflow_provider_sqb.warehouses.engines.bigquery.api import Api, Resource, make_job_id
 from airflow_provider_sqb.warehouses.engines.bigquery.layout import copy_layout
 from airflow_provider_sqb.warehouses.engines.bigquery.statements import BigQueryStatements
 from airflow_provider_sqb.warehouses.engines.remote import RemoteWarehouse
 from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
-from airflow_provider_sqb.warehouses.snapshots.rescanning import rescanned
+from airflow_provider_sqb.warehouses.snapshots.rescanning import add_tallies
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 
@@ -150,7 +150,7 @@ class BigQuery(RemoteWarehouse):
         if table_axis:
             return MetadataSnapshot(snapshots.observe_partitions(tx, self.sql, entry, table, table_axis))
         snapshot = snapshots.observe_whole(tx, self.sql, entry, table)
-        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, snapshot))
+        return MetadataSnapshot(add_tallies(self, tx, entry, axis, last, snapshot))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         """Return an expression that hashes the row `sqb_row` to an integer."""
@@ -243,7 +243,7 @@ def _get_kind(table: Resource | None) -> Kind | None:
 def _as_job(cursor: Any, statement: str, context: Any) -> bool:
     """Run a statement in SQLAlchemy's place, as a job with a known id, so that it can be cancelled."""
     info = context.root_connection.info
-    job_id = new_job_id(info.get("sqb_tag", ""))
+    job_id = make_job_id(info.get("sqb_tag", ""))
     info["sqb_job"] = job_id
     escaped = statement.replace("%", "%%")  # the driver reads `%%` as `%`, even with no parameters
     try:

@@ -7,7 +7,7 @@ from typing import Any
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
-from airflow_provider_sqb.warehouses.engines.routines import defined_functions
+from airflow_provider_sqb.warehouses.engines.routines import describe_functions
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -91,7 +91,7 @@ def find_routines(tx: Transaction, functions: Collection[Relation]) -> set[Relat
 
 def read_functions(tx: Transaction, names: Collection[str]) -> dict[str, Function]:
     """Return the users' functions that have these names, in any catalog."""
-    return defined_functions(tx.rows(_FUNCTIONS), names)
+    return describe_functions(tx.rows(_FUNCTIONS), names)
 
 
 def _list_literals(sql: Statements, texts: Iterable[str]) -> str:

@@ -18,7 +18,7 @@ from airflow_provider_sqb.warehouses.engines.databricks import catalog, errors, 
 from airflow_provider_sqb.warehouses.engines.databricks.statements import DatabricksStatements, Layout
 from airflow_provider_sqb.warehouses.engines.remote import RemoteWarehouse
 from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
-from airflow_provider_sqb.warehouses.snapshots.rescanning import rescanned
+from airflow_provider_sqb.warehouses.snapshots.rescanning import add_tallies
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _SESSION_SECONDS = 600
@@ -115,7 +115,7 @@ class Databricks(RemoteWarehouse):
         # The information schema spells some types differently from DESCRIBE.
         entry = structs.replace(entry, columns=self.columns(tx, entry.relation))
         snapshot = history.take_snapshot(tx, self.sql, entry, last)
-        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, snapshot))
+        return MetadataSnapshot(add_tallies(self, tx, entry, axis, last, snapshot))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         """Return an expression that hashes a row's columns to an integer.

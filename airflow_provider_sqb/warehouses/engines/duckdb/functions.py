@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from airflow_provider_sqb.analysis.flows import Behaviour
 from airflow_provider_sqb.warehouses.catalog import Function
-from airflow_provider_sqb.warehouses.engines.routines import words_behind
+from airflow_provider_sqb.warehouses.engines.routines import collect_words
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 # DuckDB 1 lists window functions among the aggregates, and DuckDB 2 apart.
@@ -37,7 +37,7 @@ def read_functions(tx: Transaction, names: Collection[str]) -> dict[str, Functio
     for name in names:
         if name not in known:
             continue
-        words = words_behind(name, macros, _WORDS)
+        words = collect_words(name, macros, _WORDS)
         called = [known[word] for word in sorted(words & known.keys())]
         functions[name] = Function(_classify(words, called), known[name].user_defined, _join_bodies(words, called))
     return functions

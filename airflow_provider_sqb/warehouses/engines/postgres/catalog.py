@@ -122,7 +122,7 @@ def _fetch(tx: Transaction, query: str, **parameters: Any) -> Sequence[Sequence[
     return tx.connection.execute(text(query), parameters).all()
 
 
-def entries(tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
+def read_entries(tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
     """Look up relations in one query, and return an entry for each that exists."""
     requested = list(relations)
     rows = _fetch(
@@ -144,17 +144,17 @@ def entries(tx: Transaction, relations: Collection[Relation]) -> dict[Relation, 
     return existing
 
 
-def columns(tx: Transaction, quoted: str) -> tuple[Column, ...]:
+def read_columns(tx: Transaction, quoted: str) -> tuple[Column, ...]:
     """Return the columns of a relation that exists, given its quoted name."""
     return tuple(Column(name, column_type) for name, column_type in _fetch(tx, _COLUMNS, name=quoted))
 
 
-def dependents(tx: Transaction, quoted: str) -> list[Dependent]:
+def read_dependents(tx: Transaction, quoted: str) -> list[Dependent]:
     """Return the views that read a relation directly."""
     return _fetch_views(tx, _DEPENDENTS.format(catalog="pg_class", kind="regclass"), quoted)
 
 
-def callers(tx: Transaction, overload: str) -> list[Dependent]:
+def read_callers(tx: Transaction, overload: str) -> list[Dependent]:
     """Return the views that call a function, given one of the signatures that `overloads` lists."""
     return _fetch_views(tx, _DEPENDENTS.format(catalog="pg_proc", kind="regprocedure"), overload)
 
@@ -166,7 +166,7 @@ def _fetch_views(tx: Transaction, query: str, name: str) -> list[Dependent]:
     return views
 
 
-def remade(tx: Transaction) -> list[str]:
+def find_remade_tables(tx: Transaction) -> list[str]:
     """Return the tables that the transaction has used, and that are newer than its snapshot.
 
     Those are the tables that another transaction has since created, rewritten or given a column.
@@ -174,32 +174,32 @@ def remade(tx: Transaction) -> list[str]:
     return [name for (name,) in tx.rows(_REMADE)]
 
 
-def trimmings(tx: Transaction, quoted: str) -> list[str]:
+def read_grants_and_indexes(tx: Transaction, quoted: str) -> list[str]:
     """Return the statements that give a relation its present grants, constraints and indexes."""
     return [statement for (statement,) in _fetch(tx, _TRIMMINGS, name=quoted)]
 
 
-def functions(tx: Transaction, names: Collection[str]) -> dict[str, Function]:
+def read_functions(tx: Transaction, names: Collection[str]) -> dict[str, Function]:
     """Describe those of the names that are functions, in any schema."""
     rows = _fetch(tx, _FUNCTIONS, names=list(names))
     return {name: Function(behaviour, defined, body) for name, behaviour, defined, body in rows}
 
 
-def routines(tx: Transaction, names: Collection[str]) -> set[Relation]:
+def read_routines(tx: Transaction, names: Collection[str]) -> set[Relation]:
     """Return the functions of every schema that have one of these names."""
     return {Relation(schema, name) for schema, name in _fetch(tx, _ROUTINES, names=list(names))}
 
 
-def overloads(tx: Transaction, function: Relation) -> list[str]:
+def read_overloads(tx: Transaction, function: Relation) -> list[str]:
     """Return the signature of each overload of a function, as DROP FUNCTION takes it."""
     return [signature for (signature,) in _fetch(tx, _OVERLOADS, schema=function.schema, name=function.name)]
 
 
-def view_options(tx: Transaction, quoted: str) -> str:
+def read_view_options(tx: Transaction, quoted: str) -> str:
     """Return a view's options, as they stand in its WITH clause. The text is empty if it has none."""
     return "".join(options or "" for (options,) in _fetch(tx, _VIEW_OPTIONS, name=quoted))
 
 
-def indexes(tx: Transaction, quoted: str) -> list[list[str]]:
+def read_indexes(tx: Transaction, quoted: str) -> list[list[str]]:
     """Return the column names of each index of a table, partial ones apart. An expression has an empty name."""
     return [names for (names,) in _fetch(tx, _INDEXES, name=quoted)]

@@ -18,13 +18,13 @@ def replace_function(reshaper: Reshaper, relation: Relation, create: str) -> Non
     That is refused if one of those views is not this project's.
     """
     tx = reshaper.tx
-    old_overloads = catalog.overloads(tx, relation)
+    old_overloads = catalog.read_overloads(tx, relation)
     if _try_in_place(tx, relation, create, old_overloads):
         return
 
     views = []
     for overload in old_overloads:
-        views.extend(catalog.callers(tx, overload))
+        views.extend(catalog.read_callers(tx, overload))
     for view in views:
         if reshaper.own(view.relation) is None:
             raise WarehouseError(
@@ -42,7 +42,7 @@ def _try_in_place(tx: Transaction, relation: Relation, create: str, old_overload
     try:
         with tx.connection.begin_nested() as attempt:
             tx.write(create)
-            if not old_overloads or catalog.overloads(tx, relation) == old_overloads:
+            if not old_overloads or catalog.read_overloads(tx, relation) == old_overloads:
                 return True
             attempt.rollback()  # new argument types made a second function beside the old one
     except DBAPIError as error:

@@ -53,7 +53,7 @@ class Reshaper:
         wanted = self.describe(query)
         present = self._read_columns(relation)
         if kind == found == "view" and wanted[: len(present)] == present:
-            options = catalog.view_options(self.tx, self.sql.relation(relation))
+            options = catalog.read_view_options(self.tx, self.sql.relation(relation))
             return self._replace_view(relation, query, options)
         with self.preserving(relation, wanted, affected=None):
             self.tx.write(self.sql.drop(found, relation))
@@ -68,17 +68,17 @@ class Reshaper:
         `affected` names the columns that are dropped or retyped. None stands for the whole relation.
         """
         quoted = self.sql.relation(relation)
-        views = catalog.dependents(self.tx, quoted)
+        views = catalog.read_dependents(self.tx, quoted)
         if affected is not None:
             views = [view for view in views if set(view.uses) & set(affected)]
         lost = {column.name for column in set(self._read_columns(relation)) - set(wanted)}
         for view in views:
             if self.own(view.relation) is None:
                 _refuse_if_harmed(view, relation, lost)
-        before = set(catalog.trimmings(self.tx, quoted))
+        before = set(catalog.read_grants_and_indexes(self.tx, quoted))
         with self.setting_aside(views):
             yield
-            after = set(catalog.trimmings(self.tx, quoted))
+            after = set(catalog.read_grants_and_indexes(self.tx, quoted))
             for statement in sorted(before - after):
                 with self.skipping_invalid():
                     self.tx.write(statement)
@@ -120,7 +120,7 @@ class Reshaper:
         return f"SELECT {nulls} WHERE '{AWAITS_REBUILD}'::text::boolean"
 
     def _read_columns(self, relation: Relation) -> tuple[Column, ...]:
-        return catalog.columns(self.tx, self.sql.relation(relation))
+        return catalog.read_columns(self.tx, self.sql.relation(relation))
 
     def describe(self, query: str) -> tuple[Column, ...]:
         """Return a query's columns, from a temporary view of it."""

@@ -76,7 +76,7 @@ class Postgres(Warehouse):
 
         A transaction's snapshot does not cover the catalog. In a table that is newer, it finds no rows, or NULLs.
         """
-        if names := catalog.remade(tx):
+        if names := catalog.find_remade_tables(tx):
             raise ConflictError(f"{names[0]} was made anew while this step read it.")
 
     def interrupt(self, tx: Transaction) -> None:
@@ -98,11 +98,11 @@ class Postgres(Warehouse):
 
     def catalog(self, tx: Transaction, relations: Collection[Relation]) -> dict[Relation, Entry]:
         """Return those of the relations that exist."""
-        return catalog.entries(tx, relations)
+        return catalog.read_entries(tx, relations)
 
     def columns(self, tx: Transaction, relation: Relation) -> tuple[Column, ...]:
         """Return the columns of a relation that exists."""
-        return catalog.columns(tx, self.sql.relation(relation))
+        return catalog.read_columns(tx, self.sql.relation(relation))
 
     def describe(self, tx: Transaction, query: str) -> tuple[Column, ...] | None:
         """Return a query's columns, or None if it is not valid."""
@@ -113,11 +113,11 @@ class Postgres(Warehouse):
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
         """Return those of the names that are functions, in any schema."""
-        return catalog.functions(tx, names)
+        return catalog.read_functions(tx, names)
 
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
         """Return those of the functions that exist, under their names as the server cuts them."""
-        existing = catalog.routines(tx, [relation.name for relation in relations])
+        existing = catalog.read_routines(tx, [relation.name for relation in relations])
         fold = self.sql.traits.fold
         return {relation for relation in relations if Relation(fold(relation.schema), fold(relation.name)) in existing}
 
@@ -182,7 +182,7 @@ class Postgres(Warehouse):
 
     def drop_view(self, tx: Transaction, view: Relation) -> bool:
         """Drop a view unless another reads it. Return whether it is gone."""
-        if self.has_table(tx, view) and catalog.dependents(tx, self.sql.relation(view)):
+        if self.has_table(tx, view) and catalog.read_dependents(tx, self.sql.relation(view)):
             return False
         return super().drop_view(tx, view)
 
@@ -217,7 +217,7 @@ class Postgres(Warehouse):
         """Create an index for each list of columns, unless one already starts with them."""
         quoted = self.sql.relation(table)
         for key in keys:
-            if any(columns[: len(key)] == list(key) for columns in catalog.indexes(tx, quoted)):
+            if any(columns[: len(key)] == list(key) for columns in catalog.read_indexes(tx, quoted)):
                 continue
             for statement in self.sql.create_index(table, key):
                 tx.write(statement)

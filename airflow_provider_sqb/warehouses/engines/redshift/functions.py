@@ -18,7 +18,7 @@ class _Edit(NamedTuple):
     text: str
 
 
-def positional(function: Relation, signature: Signature, body: str) -> str:
+def number_arguments(function: Relation, signature: Signature, body: str) -> str:
     """Return a function's body as it was written, less its SELECT and its alias, and with its arguments numbered.
 
     For example, `SELECT amount / 2 AS half` becomes `$1 / 2`.

@@ -10,7 +10,7 @@ from airflow_provider_sqb.project.models.functions import Signature
 from airflow_provider_sqb.project.seeds.types import SeedType
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.catalog import Kind
-from airflow_provider_sqb.warehouses.engines.redshift.functions import positional
+from airflow_provider_sqb.warehouses.engines.redshift.functions import number_arguments
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _LONGEST_TEXT = 65535
@@ -83,7 +83,7 @@ class RedshiftStatements(Statements):
     def create_function(self, relation: Relation, signature: Signature, body: str) -> str:
         """Return a statement that creates a scalar function, whose arguments go by position."""
         types = ", ".join(argument_type for _, argument_type in signature.arguments)
-        query = f"SELECT CAST(({positional(relation, signature, body)}\n) AS {signature.returns})"
+        query = f"SELECT CAST(({number_arguments(relation, signature, body)}\n) AS {signature.returns})"
         quoted = self.literal(query) if "$$" in query else f"$${query}$$"
         head = f"CREATE OR REPLACE FUNCTION {self.relation(relation)}({types}) RETURNS {signature.returns}"
         return f"{head} STABLE AS\n{quoted} LANGUAGE sql"

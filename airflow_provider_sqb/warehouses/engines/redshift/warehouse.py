@@ -153,10 +153,10 @@ class Redshift(Warehouse):
 
         It loads by INSERT, since COPY reads only from Amazon's storage.
         """
-        table = values.stage_for(self.sql, beside)
-        for statement in values.filling(self.sql, table, len(columns), rows):
+        table = values.name_text_stage(self.sql, beside)
+        for statement in values.write_inserts(self.sql, table, len(columns), rows):
             tx.write(statement, quietly=True)
-        yield values.reading(self.sql, table, columns)
+        yield values.select_typed(self.sql, table, columns)
         tx.execute(self.sql.drop("table", table))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:

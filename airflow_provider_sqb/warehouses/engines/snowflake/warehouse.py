@@ -18,8 +18,8 @@ from airflow_provider_sqb.warehouses.engines.snowflake import catalog
 from airflow_provider_sqb.warehouses.engines.snowflake.driver import Driver
 from airflow_provider_sqb.warehouses.engines.snowflake.statements import SnowflakeStatements
 from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
-from airflow_provider_sqb.warehouses.snapshots.rescanning import rescanned
-from airflow_provider_sqb.warehouses.sql.narrowing import filtered
+from airflow_provider_sqb.warehouses.snapshots.rescanning import add_tallies
+from airflow_provider_sqb.warehouses.sql.narrowing import filter_query
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _SET_UP_SESSION = "ALTER SESSION SET TIMEZONE = 'UTC', AUTOCOMMIT = TRUE, ABORT_DETACHED_QUERY = TRUE"
@@ -73,7 +73,7 @@ class Snowflake(RemoteWarehouse):
         """
 
         def cancel_queries(tx: Transaction) -> None:
-            query = _UNFINISHED_QUERIES.format(self.sql.literal(tagging.comment(tag)))
+            query = _UNFINISHED_QUERIES.format(self.sql.literal(tagging.format_comment(tag)))
             while unfinished := tx.rows(query):
                 for (query_id,) in unfinished:
                     tx.rows(f"SELECT SYSTEM$CANCEL_QUERY({self.sql.literal(query_id)})")
@@ -156,7 +156,7 @@ class Snowflake(RemoteWarehouse):
         if last and last.columns != columns:
             last = None  # its tallies are of other columns
         snapshot = Snapshot(f"commit {token}", columns)
-        return MetadataSnapshot(rescanned(self, tx, entry, axis, last, snapshot))
+        return MetadataSnapshot(add_tallies(self, tx, entry, axis, last, snapshot))
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         """Return an expression that hashes a row's columns to an integer."""
@@ -199,7 +199,7 @@ class Snowflake(RemoteWarehouse):
     def _rewrite_table(self, tx: Transaction, table: Relation, query: str) -> int | None:
         """Overwrite a table if its columns stay the same, or else make it again with its layout."""
         trial = self.sql.stage_for(self.sql.stage_for(table))
-        tx.execute(self.sql.stage(trial, filtered(query, "FALSE")))
+        tx.execute(self.sql.stage(trial, filter_query(query, "FALSE")))
         new_columns = self.columns(tx, trial)
         tx.execute(self.sql.drop("table", trial))
 

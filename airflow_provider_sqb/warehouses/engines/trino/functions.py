@@ -64,12 +64,12 @@ def describe_functions(tx: Transaction, sql: TrinoStatements, names: Collection[
         if name in BUILT_IN or _is_known_to_analysis(name):
             continue
         if _may_exist(tx, sql, name):
-            behaviours = dict(reported(tx)) | BUILT_IN
+            behaviours = dict(list_server_functions(tx)) | BUILT_IN
             break
     return {name: Function(behaviours[name], defined=False, body=None) for name in names if name in behaviours}
 
 
-def reported(tx: Transaction) -> Iterator[tuple[str, Behaviour]]:
+def list_server_functions(tx: Transaction) -> Iterator[tuple[str, Behaviour]]:
     """Yield the name and the behaviour of each overload that the server lists.
 
     Of a name's overloads the plain ones come first, so that in a dict a volatile or an aggregate one wins.

@@ -139,10 +139,10 @@ class _Table:
         if self._can_be_pinned:
             source = self._sql.pinned(self._name, str(self.head))
         test = ranges.within(self._sql, axis, spans)
-        rows = self._tx.rows(ranges.by_partition(self._sql, axis, source, test))
+        rows = self._tx.rows(ranges.group_by_partition(self._sql, axis, source, test))
         if not self._can_be_pinned and self._has_moved():
             return None
-        return ranges.partitions_at((bucket for (bucket,) in rows), axis)
+        return ranges.find_partitions((bucket for (bucket,) in rows), axis)
 
     @cached_property
     def _can_be_pinned(self) -> bool:

@@ -77,7 +77,7 @@ class Trino(RemoteWarehouse):
 
         Trino goes on with a statement for minutes after its client has died.
         """
-        pattern = self.sql.literal(f"%{tagging.comment(tag)}")
+        pattern = self.sql.literal(f"%{tagging.format_comment(tag)}")
         query = f"SELECT query_id FROM system.runtime.queries WHERE {_RUNNING} AND query LIKE {pattern}"
 
         def kill(tx: Transaction) -> None:

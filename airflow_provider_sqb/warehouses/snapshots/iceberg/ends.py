@@ -8,7 +8,7 @@ from airflow_provider_sqb.partitions.spans import OPEN, Spans
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
 from airflow_provider_sqb.warehouses.snapshots.iceberg.bounds import ANY_VALUE
 from airflow_provider_sqb.warehouses.snapshots.iceberg.table import Table
-from airflow_provider_sqb.warehouses.snapshots.scanning import far_future
+from airflow_provider_sqb.warehouses.snapshots.scanning import find_far_future
 
 Ends = tuple[int, int] | None
 """Where the oldest and the latest partition start. None if there are no partitions."""
@@ -71,20 +71,20 @@ def _read_ends_near(table: Table, axis: Axis, guess: tuple[int, int]) -> Ends:
 def _get_margins(ends: tuple[int, int], axis: Axis) -> Spans:
     """Return the partitions at the two ends and all beyond them, short of the far future unless the latest is there."""
     oldest, latest = ends
-    far = far_future(axis)
+    far = find_far_future(axis)
     limit = far if latest < far else OPEN
     return Spans.of([(-OPEN, axis.ceiling(oldest + 1)), (latest, limit)])
 
 
 def _has_real_bounds(spans: Spans, axis: Axis) -> bool:
     """Whether real rows set the bounds of these spans, and no sentinel."""
-    far = far_future(axis)
+    far = find_far_future(axis)
     return not any(start == -OPEN or start < far <= end for start, end in spans.ranges)
 
 
 def _get_ends(spans: Spans, axis: Axis) -> Ends:
     """Return the ends of these spans. What lies in the far future counts only if there is nothing else."""
-    far = far_future(axis)
+    far = find_far_future(axis)
     bounded = [(start, end) for start, end in spans.ranges if start != -OPEN]
     near = [(start, min(end, far)) for start, end in bounded if start < far]
     ranges = near or bounded
