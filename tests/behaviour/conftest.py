@@ -6,8 +6,10 @@ A write costs Trino a good part of a second, so each test packs several checks i
 import pytest
 
 from support import postgres
-from support.behaviour import QUICK_SETUPS, SLOW_SETUPS
 from support.site import Site
+
+QUICK_SETUPS = ("duckdb", "postgres", "duckdb+sqlite")
+SLOW_SETUPS = ("trino", "postgres+postgres")
 
 
 @pytest.fixture(params=[*QUICK_SETUPS, *(pytest.param(name, marks=pytest.mark.thorough) for name in SLOW_SETUPS)])

@@ -6,7 +6,7 @@ import pytest
 
 from airflow_provider_sqb.execution.results import Listener
 from airflow_provider_sqb.plan.request import Restatement
-from support.behaviour import QUICK_SETUPS, SLOW_SETUPS, assert_settled, create, day, insert, relations, statuses
+from support.behaviour import assert_settled, create, day, insert, relations, statuses
 from support.site import partitioned
 
 QUERY = "select id, day, x from raw.events"
@@ -18,9 +18,7 @@ def restate(site, *models, **scope):
     assert not result.errors, result.errors
 
 
-@pytest.mark.parametrize("site", [*QUICK_SETUPS, *SLOW_SETUPS], indirect=True)
 def test_every_strategy_replaces_the_changed_partitions_and_no_other(site):
-    """Runs on every setup by default: this is the smoke test of Trino."""
     rows = (1, day(1), 1), (2, day(2), 1), (None, day(2), 1), (3, day(3), 1), (4, day(4), 1), (5, None, 1)
     create(site, "raw.events", "id, day, x", *rows)
     site.config('[sources."raw.events"]\npartition_column = "day"')

@@ -8,12 +8,18 @@ import pytest
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.engines.trino import functions
 from airflow_provider_sqb.warehouses.registry import open_url
+from behaviour import test_partitions
 from support.behaviour import assert_settled, create, day, insert, noon
 from support.site import cursored, partitioned
 
-pytestmark = pytest.mark.thorough
+
+@pytest.mark.parametrize("site", ["trino"], indirect=True)
+def test_trino_writes_partitions(site):
+    """The smoke test of Trino, whose other tests are `thorough`."""
+    test_partitions.test_every_strategy_replaces_the_changed_partitions_and_no_other(site)
 
 
+@pytest.mark.thorough
 def test_only_a_function_that_is_not_listed_has_the_server_list_its_own(trino_url, tmp_path, monkeypatch):
     warehouse, reports = open_url(trino_url, tmp_path), []
     reported = functions.list_server_functions
@@ -42,6 +48,7 @@ def test_only_a_function_that_is_not_listed_has_the_server_list_its_own(trino_ur
     assert {name for name, behaviour in functions.BUILT_IN.items() if reports[0][name] != behaviour} == with_lambdas
 
 
+@pytest.mark.thorough
 def test_types_that_iceberg_lacks_are_stored_and_never_look_changed(lake):
     create(lake, "raw.events", "id, day, changed", (1, day(1), noon(1)))
     columns = {
@@ -71,6 +78,7 @@ def test_types_that_iceberg_lacks_are_stored_and_never_look_changed(lake):
     assert listed[table].columns == read
 
 
+@pytest.mark.thorough
 def test_a_cursor_with_a_zone_keeps_its_microseconds(lake):
     def land(n):
         return f"select {n} as id, timestamp '2026-03-01 12:00:00.00000{n} +02:00' as changed"
@@ -82,6 +90,7 @@ def test_a_cursor_with_a_zone_keeps_its_microseconds(lake):
     assert_settled(lake)
 
 
+@pytest.mark.thorough
 def test_a_partitioning_that_no_longer_fits_the_columns_is_replaced_only_by_a_full_rebuild(lake):
     def partitioning():
         return re.findall(r"partitioning = ARRAY\['(.*)'\]", lake.value("show create table analytics.days"))

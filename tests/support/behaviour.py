@@ -4,8 +4,6 @@ import time
 import uuid
 from datetime import date, datetime
 
-QUICK_SETUPS = ("duckdb", "postgres", "duckdb+sqlite")
-SLOW_SETUPS = ("trino", "postgres+postgres")
 VIEW = "MODEL (materialized view); "
 
 
