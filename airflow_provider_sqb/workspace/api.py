@@ -28,7 +28,6 @@ from airflow_provider_sqb.workspace.connections import Connections
 from airflow_provider_sqb.workspace.environment import EnvironmentChoice
 from airflow_provider_sqb.workspace.files import ProjectFiles
 from airflow_provider_sqb.workspace.plans.planner import Planner
-from airflow_provider_sqb.workspace.queries import render_queries, trace_lineages
 
 if TYPE_CHECKING:
     from airflow_provider_sqb.execution.environments.diff import Diff
@@ -141,11 +140,15 @@ class Workspace:
 
     def lineages(self) -> dict[str, Lineage]:
         """Returns each model's lineage, without a warehouse: a source has the columns that sqb.toml declares."""
+        from airflow_provider_sqb.workspace.queries import trace_lineages
+
         dialect = self.connections.guess_dialect()
         return trace_lineages(self.files.compile_graph(dialect), dialect)
 
     def compile(self) -> dict[str, str]:
         """Returns each model's query as it would run. Also writes the analysis cache into the project folder."""
+        from airflow_provider_sqb.workspace.queries import render_queries
+
         dialect = self.connections.guess_dialect()
         return render_queries(self.files.compile_graph(dialect), dialect)
 
