@@ -98,7 +98,9 @@ class _OpenBackend(Backend):
         """Run the action in the open transaction."""
         return action(self.store)
 
-    def then(self, namespace: Namespace, first: Callable[[Store], Any], second: Callable[..., Any]) -> Any:
+    def with_store_then_warehouse(
+        self, namespace: Namespace, first: Callable[[Store], Any], second: Callable[..., Any]
+    ) -> Any:
         """Run only the action on state, and leave the warehouse alone."""
         return first(self.store)
 

@@ -112,6 +112,7 @@ def test_printed_sql_builds_from_nothing_and_follows_changes(site):
     build_restate_and_edit(site)
 
 
+@pytest.mark.thorough
 def test_printed_sql_runs_on_trino(sqb, trino_url):
     build_restate_and_edit(prepared(sqb, trino_url))
 
@@ -223,6 +224,7 @@ def test_what_cannot_be_translated_is_named_all_at_once(local):
         assert "models/broken.sql:1: `broken` cannot be translated" in said
 
 
+@pytest.mark.thorough
 def test_functions_are_inlined_where_none_is_stored(sqb, trino_url):
     site = Elsewhere(sqb, trino_url)
     site.sql(*RAW)
