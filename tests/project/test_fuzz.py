@@ -108,7 +108,7 @@ def read(root, name, diagnostics):
     reader = FileReader(config, given, None, diagnostics)
     if name.endswith(".sql"):
         return reader.read(name, "function" if name == "f.sql" else "model").settings
-    return [reader.parse_model("m", "m.sql", "select 1").settings, reader.seed("seeds/s.csv").settings]
+    return [reader.parse_model("m", "m.sql", "select 1").settings, reader.read_seed("seeds/s.csv").settings]
 
 
 @pytest.mark.parametrize("name", TEXTS)
