@@ -68,7 +68,7 @@ def run_plan(backend: Backend, plan: Plan, threads: int, listener: Listener, rep
 
     in_order = tuple(outcomes[index] for index in range(len(items)))
     step_count = len(plan.models)
-    return RunResult(outcomes=in_order[:step_count], audits=in_order[step_count:])
+    return RunResult(outcomes=in_order[:step_count], audits=in_order[step_count:], plan_errors=plan.errors)
 
 
 def _report(listener: Listener, item: Step | AuditStep, outcome: Outcome) -> None:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 class SqbFinishOperator(SqbOperator):
     """Fails unless the warehouse's state shows every planned step done and audit passed, whatever tasks' states say.
 
+    It also fails, without retries, if the plan has errors.
+
     Put it directly after the plan task and every task that builds: a trigger rule sees only direct parents.
 
     :param plan_task_id: The full id of the `SqbPlanOperator` upstream.
@@ -49,15 +51,18 @@ class SqbFinishOperator(SqbOperator):
         plan_xcom.require_planned(context, self.plan_task_id)
         plan = plan_xcom.Delivery(context, self.plan_task_id).pull_whole()
         self.follow(plan)
-        if not (plan.models or plan.audits):
+        if not (plan.models or plan.audits or plan.errors):
             self.log.info("Nothing was stale.")
             return
+        problems = list(plan.errors)
         unfinished = self.workspace.unfinished(plan)
         if unfinished:
             wanted = "built or passed" if plan.audits else "built"
-            raise SqbError(
+            problems.append(
                 f"Planned but not {wanted}: {', '.join(unfinished)}. Their tasks' logs say why. "
                 "They stay stale, so the next run plans them again."
             )
+        if problems:
+            raise SqbError("\n".join(problems))
         audits = f" No planned audit has failed: {len(plan.audits)} in all." if plan.audits else ""
         self.log.info("Every planned model is built: %s in all.%s", len(plan.models), audits)

@@ -11,7 +11,7 @@ from airflow.sdk.exceptions import AirflowTaskTimeout, DagRunTriggerException
 from airflow_provider_sqb.errors import SqbError
 from airflow_provider_sqb.operators.base import SqbOperator
 from airflow_provider_sqb.task_runtime import plan_xcom
-from airflow_provider_sqb.task_runtime.building import build
+from airflow_provider_sqb.task_runtime.building import build, list_plan_errors, raise_any
 from airflow_provider_sqb.task_runtime.plan_tasks import PlanTasks
 from airflow_provider_sqb.task_runtime.preparing import prepare
 from airflow_provider_sqb.task_runtime.run_conf import apply_run_conf, read_form
@@ -75,6 +75,8 @@ class SqbPlanOperator(SqbOperator, SkipMixin):
             plan = self._make_plan(context)
             document = plan_xcom.publish(context, plan, tasks.find_needed(plan), tasks.approval_ids)
             self._cover_stranded_steps(context, plan, tasks)
+            if plan.errors and tasks.have_ended(plan, plan_xcom.fetch_task_states(context)):
+                raise_any(list_plan_errors(plan))
         except (Exception, AirflowTaskTimeout) as error:
             self._keep_failure_visible(context, tasks, error)
             raise

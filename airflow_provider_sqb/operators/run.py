@@ -5,9 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec import structs
+
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.operators.lineage import LineageOperator
 from airflow_provider_sqb.task_runtime import plan_xcom
+from airflow_provider_sqb.task_runtime.plan_tasks import PlanTasks
 from airflow_provider_sqb.task_runtime.preparing import prepare
 from airflow_provider_sqb.task_runtime.run_conf import Form, apply_run_conf
 from airflow_provider_sqb.task_runtime.selection import Selectors, make_request
@@ -74,6 +77,9 @@ class SqbRunOperator(LineageOperator):
         plan = delivery.pull_whole()
         log_plan(self.log, plan)
         self.follow(plan)
+        if PlanTasks(self.dag, self.plan_task_id).has_finish:
+            # The finish task fails for them. This one must succeed for Airflow to emit the events of what it built.
+            plan = structs.replace(plan, errors=())
         approved = False
         if plan.models or plan.audits:
             approved = delivery.require_approved(plan)

@@ -123,6 +123,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     unpromoted: tuple[str, ...] = ()
     """Models that a promotion leaves for prod to compute."""
     warnings: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    """Faults that stop no step, each with its cause and the way out. A run builds all else, and then fails."""
     cost: Cost = Cost()
     options: Request = Request()
     """How it was asked to build, less what it was asked to select. Planning a step again follows them."""

@@ -24,3 +24,5 @@ class Draft:
     stale: dict[str, Staleness] = field(default_factory=dict)
     decisions: dict[str, Decision] = field(default_factory=dict)
     steps: dict[str, Step] = field(default_factory=dict)
+    errors: dict[str, list[str]] = field(default_factory=dict)
+    """By model, the faults that stop no step and still fail the run."""

@@ -50,6 +50,7 @@ def make_plan(draft: Draft, sql: Statements, prod_states: Mapping[str, NodeState
         removed=list_removed(draft.graph, plan_inputs.node_states),
         views=tuple(pointer.name for pointer in pointers),
         warnings=_collect_warnings(draft),
+        errors=tuple(dict.fromkeys(error for errors in draft.errors.values() for error in errors)),
         cost=estimate_cost(draft.steps, draft.graph, draft.scope, plan_inputs),
         options=draft.scope.request.options,
         start_records=StartRecords(

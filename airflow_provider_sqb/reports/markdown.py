@@ -44,6 +44,7 @@ def plan_markdown(plan: Plan) -> str:
     blocks += [f"**Audits** to run: {_some([audit.name for audit in plan.audits])}"] if plan.audits else []
     if plan.metrics:
         blocks.append(_table(("Metric", "Change"), [[_code(each.name), _text(each.why)] for each in plan.metrics]))
+    blocks += (f"**Error:** {_text(error)}" for error in plan.errors[:_NAMES])
     blocks += (f"**Warning:** {_text(warning)}" for warning in plan.warnings[:_NAMES])
     blocks += [f"And {len(plan.warnings) - _NAMES:,} more warnings."] if len(plan.warnings) > _NAMES else []
     blocks += (f"**{label}** ({remark}): {_some(names)}" for label, names, remark in phrases.name_lists(plan))

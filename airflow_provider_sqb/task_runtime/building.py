@@ -43,7 +43,7 @@ def build(
             steps[step.name] = (step, outcome)
         for audit, outcome in zip(part.audits, result.audits, strict=True):
             audits[audit.name] = (audit, outcome)
-        return result.errors
+        return [outcome.error for outcome in result.outcomes + result.audits if outcome.error]
 
     # An audit may have failed an earlier try after its model was built.
     unfinished = False
@@ -64,9 +64,14 @@ def build(
                 steps[step.name] = (step, outcome)
                 reporter.note("models", outcome)
             errors = run(fresh)
-    raise_any(errors)
+    raise_any(errors + list_plan_errors(plan))
     announce(task, context, plan.plan_id, list(steps.values()), unfinished)
     return _summarise(steps.values(), audits.values())
+
+
+def list_plan_errors(plan: Plan) -> list[SqbError]:
+    """Returns the errors that stop no step of a plan. No retry mends them."""
+    return [SqbError(message) for message in plan.errors]
 
 
 def raise_any(errors: list[SqbError]) -> None:

@@ -77,6 +77,19 @@ class PlanTasks:
         covered = {task.model for task in self._models if _is_waiting(task.task_id, states)}
         return [share for share in list_shares(plan) if share not in covered]
 
+    @property
+    def has_finish(self) -> bool:
+        """Whether a finish task checks the run."""
+        return bool(self._finishes)
+
+    def have_ended(self, plan: Plan, states: States) -> bool:
+        """Returns whether there are tasks to carry out the plan, and yet none of them is still to start on it."""
+        builders = [*self._models, *self._runs]
+        if not (builders or self._finishes):
+            return False
+        started = [*builders, *self._finishes] if plan.models or plan.audits else self._finishes
+        return not any(_is_waiting(task.task_id, states) for task in started)
+
     def has_finished_green(self, states: States) -> bool:
         """Returns whether a finish task is green, so that the run will be, whatever the plan task does now."""
         return any(states.get(task.task_id) == TaskInstanceState.SUCCESS for task in self._finishes)

@@ -30,6 +30,8 @@ def log_plan(log: Logger, plan: Plan) -> None:
         log.info("  %s: removed from the project; its relation stays", name)
     for warning in plan.warnings:
         log.warning("%s", warning)
+    for error in plan.errors:
+        log.error("%s", error)
     if plan.models:
         time = "" if plan.cost.seconds is None else f" About {plan.cost.seconds:,.1f} s, from past builds."
         log.info("Cost: %g planned, %g avoided (compute units).%s", plan.cost.planned, plan.cost.avoided, time)

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Callable
 
+from msgspec import structs
+
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.execution.checkpoint.metrics import record_metrics
 from airflow_provider_sqb.execution.results import Listener, RunResult
@@ -46,4 +48,4 @@ class Runner:
         failed = any(outcome.status in ("failed", "blocked") for outcome in result.outcomes)
         if metrics and not failed:
             backend.with_store(plan.namespace, lambda store: record_metrics(store, metrics))
-        return result
+        return structs.replace(result, plan_errors=plan.errors)

@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.text import Text
 
 from airflow_provider_sqb.cli.output import Screen
-from airflow_provider_sqb.cli.render.errors import show_warnings
+from airflow_provider_sqb.cli.render.errors import show_problem, show_warnings
 from airflow_provider_sqb.cli.render.table import show_table
 from airflow_provider_sqb.cli.render.units import details, extent
 from airflow_provider_sqb.cli.render.words import count, count_kinds, duration
@@ -87,6 +87,10 @@ def _show_footer(screen: Screen, plan: Plan) -> None:
     if plan.warnings:
         screen.line()
         show_warnings(screen, plan.warnings)
+    if plan.errors:
+        _heading(screen, "Errors", len(plan.errors), "a run builds all else, and then fails")
+    for error in plan.errors:
+        show_problem(screen, error)
     if plan.models:
         screen.line()
         cost = f"{plan.cost.planned:g} planned, {plan.cost.avoided:g} avoided"

@@ -131,7 +131,7 @@ def _facts(plan: Plan, step: Step, outcome: Outcome) -> str:
 
 def show_summary(output: Output, plan: Plan, result: RunResult, seconds: float) -> None:
     """Errors come last, where a long run's reader looks."""
-    if not (result.outcomes or result.audits):
+    if not (result.outcomes or result.audits or result.plan_errors):
         return
     tally = Counter(outcome.status for outcome in result.outcomes)
     totals = ", ".join(f"{tally[status]} {label}" for status, (label, _) in _looks(plan).items() if tally[status])
@@ -139,12 +139,14 @@ def show_summary(output: Output, plan: Plan, result: RunResult, seconds: float) 
     totals = ", ".join(filter(None, [totals, *(f"{count(size, 'audit')} {status}" for status, size in audits.items())]))
     verdict = ("Failed", "bold red") if result.errors else ("Done", "bold green")
     output.out.line()
-    output.out.say(verdict, f" in {duration(seconds)}: {totals}")
+    output.out.say(verdict, f" in {duration(seconds)}: {totals or 'nothing to build'}")
     show_warnings(output.err, [each for outcome in result.outcomes + result.audits for each in _warnings(outcome)])
     for outcome in result.outcomes + result.audits:
         if outcome.error:
             message = str(outcome.error)
             show_problem(output.err, message if f"`{outcome.name}`" in message else f"{outcome.name}: {message}")
+    for message in result.plan_errors:
+        show_problem(output.err, message)
 
 
 def _warnings(outcome: Outcome) -> list[str]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from airflow_provider_sqb.cli.output import Screen
+from airflow_provider_sqb.cli.render.errors import show_problem
 from airflow_provider_sqb.cli.render.profiles import show_profiles
 from airflow_provider_sqb.cli.render.table import Row, show_table
 from airflow_provider_sqb.cli.render.words import count, duration, moment, number
@@ -37,6 +38,9 @@ RECORD_FIELDS = (
 def show_status(screen: Screen, models: Sequence[ModelStatus]) -> None:
     show_table(screen, ("Model", "State", "Built (UTC)", "Rows", "Why"), map(_status_row, models), numbers={"Rows"})
     _show_outdated(screen, [model for model in models if model.outdated])
+    for error in dict.fromkeys(error for model in models for error in model.errors):
+        screen.line()
+        show_problem(screen, error)
     tally = Counter(model.state for model in models)
     screen.line()
     screen.say(", ".join(f"{size} {state}" for state, size in sorted(tally.items())) or "No models")

@@ -23,6 +23,7 @@ def reduce_to_audits(plan: Plan, draft: Draft, sql: Statements) -> Plan:
         metrics=(),
         metadata_only=(),
         warnings=(),
+        errors=(),
         cost=Cost(),
         start_records=structs.replace(plan.start_records, new_snapshots=(), amendments=(), metrics={}),
     )

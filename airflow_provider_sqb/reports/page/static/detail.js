@@ -44,6 +44,7 @@ class Detail {
       html("h2", {}, "This plan"),
       html("p", { class: "dim" }, "Choose a model to see its cause, diff and SQL."),
       this.outcome,
+      part("Errors that fail the run", few(plan.errors ?? [], warning, 5)),
       part("Warnings", few(plan.warnings, warning, 5)),
       part("Where the work starts", facts(causes)),
       this.audits,

@@ -29,13 +29,15 @@ function drawSummary(project, live, showPlan) {
   const alarms = [
     found.failed.length && badge("failed", `${number(found.failed.length)} failed`),
     found.blocked.length && badge("blocked", `${number(found.blocked.length)} blocked`),
+    plan.errors?.length && badge("failed", count(plan.errors.length, "error")),
     failedAudits && badge("failed", `${count(failedAudits, "audit")} failed`),
     warned && span("badge retrying", icon(WARNING), `${count(warned, "audit")} warned`),
   ].filter(Boolean);
   const { planned, avoided } = plan.cost;
   const share = avoided > 0 ? ` (${Math.round((100 * avoided) / (planned + avoided))}%)` : "";
   const figure = (value, label, hint) => html("div", { class: "figure", title: hint }, html("b", {}, number(value)), label);
-  const others = plan.warnings.length > 1 ? `${count(plan.warnings.length, "warning")}. ` : "";
+  const notices = [...(plan.errors ?? []), ...plan.warnings];
+  const others = notices.length > 1 ? `${count(notices.length, "warning")}. ` : "";
   refill(byId("summary"), [plan.plan_id, project.title, title, live, alarms.map((each) => each.textContent)], () => [
     html(
       "div",
@@ -46,7 +48,7 @@ function drawSummary(project, live, showPlan) {
     figure(planned, "cost planned", "In compute units: one is a whole build of one table"),
     figure(avoided, `cost avoided${share}`, "In compute units, against rebuilding all that is downstream in full"),
     figure(found.idle.length, "left alone", "Models with no work in this plan"),
-    plan.warnings.length && html("button", { class: "warning", click: showPlan }, icon(WARNING), span("", others + plan.warnings[0])),
+    notices.length && html("button", { class: "warning", click: showPlan }, icon(WARNING), span("", others + notices[0])),
   ]);
 }
 
