@@ -251,7 +251,7 @@ class Workspace:
         names = self.connections.compile_graph().select(request.select, request.exclude)
         with_upstream = () if request == Request() else tuple(f"+{name}" for name in names)
         plan, draft = self._planner.plan(Request(select=with_upstream))
-        return list_statuses(draft, names, plan)
+        return list_statuses(draft.graph, names, draft.plan_inputs, plan, draft.errors)
 
     def freshness(
         self, sources: Sequence[str] = (), request: Request | None = None, *, remember: bool = False

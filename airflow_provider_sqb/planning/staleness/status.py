@@ -1,16 +1,16 @@
 """Where each model stands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 
-from airflow_provider_sqb.compiler.graph import Node
+from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.plan.plan import Plan, Step
-from airflow_provider_sqb.planning.draft import Draft
+from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.state.records import Built
 
 State = Literal["fresh", "stale", "unbuilt", "removed"]
@@ -32,15 +32,22 @@ class ModelStatus(Struct, frozen=True, kw_only=True):
     """What fails every run that selects the model, even with nothing to build."""
 
 
-def list_statuses(draft: Draft, names: list[str], plan: Plan) -> list[ModelStatus]:
+def list_statuses(
+    graph: Graph, names: list[str], plan_inputs: PlanInputs, plan: Plan, errors: Mapping[str, Sequence[str]]
+) -> list[ModelStatus]:
     """Returns the status of each named model, and then of each model that the project no longer has."""
     steps = {step.name: step for step in plan.models}
-    return [_make_status(name, draft, steps.get(name)) for name in (*names, *plan.removed)]
+    return [
+        _make_status(
+            name, graph.nodes.get(name), plan_inputs.node_state(name).built, steps.get(name), errors.get(name, ())
+        )
+        for name in (*names, *plan.removed)
+    ]
 
 
-def _make_status(name: str, draft: Draft, step: Step | None) -> ModelStatus:
-    node = draft.graph.nodes.get(name)
-    built = draft.plan_inputs.node_state(name).built
+def _make_status(
+    name: str, node: Node | None, built: Built | None, step: Step | None, errors: Sequence[str]
+) -> ModelStatus:
     model = node or built  # A removed model is known only by its last build.
     return ModelStatus(
         name=name,
@@ -51,7 +58,7 @@ def _make_status(name: str, draft: Draft, step: Step | None) -> ModelStatus:
         built_at=built.at if built else None,
         rows=built.rows if built else None,
         outdated=tuple(_describe_outdated(built)) if built else (),
-        errors=tuple(draft.errors.get(name, ())),
+        errors=tuple(errors),
     )
 
 
