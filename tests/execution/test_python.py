@@ -442,7 +442,7 @@ def test_a_rename_rewrites_what_python_reads(duck, monkeypatch):
 def test_a_plan_with_a_loader_can_be_committed(duck):
     python(duck, LOADER.format([{"n": 1}]))
     duck.build(pages="select n from landed.pages")
-    duck.workspace.commit()
+    duck.workspace.commit(expect_inputs=duck.plan().inputs_version)
     duck.run()
     assert duck.rows("select n from analytics.pages") == [(1,), (1,)]
 

@@ -9,6 +9,7 @@ from airflow_provider_sqb.execution.commit import check_version, commit_plan, st
 from airflow_provider_sqb.execution.start import start
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.request import Request
+from airflow_provider_sqb.planning.unguarded_commit import limit_to_recorded_inputs
 from airflow_provider_sqb.workspace.connections import Connections
 from airflow_provider_sqb.workspace.environment import EnvironmentChoice
 from airflow_provider_sqb.workspace.plans.planner import Planner
@@ -45,6 +46,8 @@ class Recorder:
             if self._connections.offline:
                 type_guesses = self._planner.guess_types(draft)
                 findings = [guess_findings(step.name, draft, type_guesses) for step in plan.models]
+            elif expect_inputs is None:
+                plan = limit_to_recorded_inputs(plan, draft)
             return commit_plan(backend, plan, findings, expect_version)
 
     def replan(self, plan: Plan) -> Plan:
