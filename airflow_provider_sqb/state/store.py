@@ -1,6 +1,7 @@
 """Reads and writes state inside a caller's transaction, so that a checkpoint can commit with its rows."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime
 from functools import cache
 from itertools import islice
 from typing import Any, TypeVar
@@ -28,6 +29,7 @@ _MOST_PARAMETERS = 30_000
 _NODE_STATE_DECODER = json.Decoder(NodeState)
 _RECORD_DECODER = json.Decoder(Record)
 _READ_RECORDS = select(log.c.body).where(log.c.id.in_(bindparam("ids", expanding=True)))
+_DELETE_RECORDS = log.delete().where(log.c.id.in_(bindparam("ids", expanding=True)))
 _INSERT_RECORD = log.insert()
 _INSERT_NODE_STATE = node_states.insert()
 _UPDATE_NODE_STATE = node_states.update().where(node_states.c.id == bindparam("key"))
@@ -114,6 +116,19 @@ class Store:
         """Returns the records with the given names and numbers."""
         bodies = self._read_bodies(_READ_RECORDS, (self.id(*key) for key in keys))
         return {(record.name, record.seq): record for record in map(self._decode_record, bodies)}
+
+    def list_record_keys(self, before: datetime) -> list[tuple[str, int]]:
+        """Returns the name and number of each record that was made at or before a time in UTC."""
+        is_old = log.c.recorded_at <= before.replace(tzinfo=None)
+        rows = self._tx.bound(select(log.c.name, log.c.seq).where(self._in_environment(log), is_old))
+        return [(name, seq) for name, seq in rows]
+
+    def delete_records(self, keys: Iterable[tuple[str, int]]) -> None:
+        """Deletes the records with the given names and numbers."""
+        self._require_current_format()
+        ids = (self.id(*key) for key in keys)
+        while batch := list(islice(ids, _MOST_PARAMETERS)):
+            self._tx.bound(_DELETE_RECORDS, {"ids": batch})
 
     def history(self, name: str | None, limit: int) -> list[Record]:
         """Returns the newest records of all nodes, or of one. Those of one include the records of its former names."""

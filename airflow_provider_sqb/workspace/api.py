@@ -226,10 +226,13 @@ class Workspace:
     ) -> "Collected":
         """Drops the environments that have not run, and the versions that have not served, for `ttl`.
 
+        It also deletes the records of the log that are as old, and that no plan can need.
+
         `drop` names environments to go however young they are. `removed` also drops prod's models that the project no
         longer has.
         """
         from airflow_provider_sqb.execution.environments.gc import Collector
+        from airflow_provider_sqb.execution.environments.log_trimming import trim_log
 
         if removed and self.environment != PROD:
             raise UsageError(f"These files are those of `{self.environment}`, so they cannot say what prod may drop.")
@@ -240,8 +243,12 @@ class Workspace:
             models = {name for node in graph.nodes.values() for name in (node.name, *node.settings.migrate_from)}
             sources = [source.relation for source in graph.sources.values() if source.relation]
         prod = self._environment.prod_namespace
+        backend = self.connections.backend
         with self.connected():
-            return Collector(self.connections.backend, prod, ttl, drop, models, sources).collect(dry_run=dry_run)
+            collected = Collector(backend, prod, ttl, drop, models, sources).collect(dry_run=dry_run)
+            backend = backend.for_reading() if dry_run else backend
+            records = backend.with_store(prod, lambda store: trim_log(store, ttl, dry_run=dry_run))
+        return structs.replace(collected, records=records)
 
     def status(self, request: Request | None = None) -> list["ModelStatus"]:
         """Returns whether each selected model is fresh, stale or unbuilt, and lists the removed ones."""

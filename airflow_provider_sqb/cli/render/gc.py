@@ -13,11 +13,18 @@ if TYPE_CHECKING:
 
 
 def show_collected(screen: Screen, collected: Collected, *, dry_run: bool) -> None:
-    names, relations = collected.environments, collected.relations
-    parts = [f"{count(len(names), 'environment')} ({', '.join(names)})"] if names else []
-    parts += [count(len(relations), "relation")] if relations else []
+    """Print what went, and why the rest stayed."""
+    names = collected.environments
+    relations = collected.relations
+    parts = []
+    if names:
+        parts.append(f"{count(len(names), 'environment')} ({', '.join(names)})")
+    if relations:
+        parts.append(count(len(relations), "relation"))
     verb = "Would drop" if dry_run else "Dropped"
     screen.say((f"{verb} {' and '.join(parts)}" if parts else "Nothing to drop", "bold"))
+    if collected.records:
+        screen.say(f"{'Would delete' if dry_run else 'Deleted'} {count(collected.records, 'old record')} of the log")
     if relations:
         screen.line()
         rows = ((each.environment, each.kind, each.relation) for each in relations)

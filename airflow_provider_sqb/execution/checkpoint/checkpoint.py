@@ -91,6 +91,8 @@ class Checkpoint:
 
     def claim(self) -> None:
         """Check that state is as the plan found it, and take over the history of a former name."""
+        if not self.progress.is_complete:
+            raise StateMovedError(f"State moved: this plan of `{self.step.name}` is older than the log. Plan again.")
         if self._renames and self.node_state.built:
             raise self._make_overtaken_error()
         self._inherit_former_state()

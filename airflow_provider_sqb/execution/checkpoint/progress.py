@@ -23,7 +23,11 @@ class Progress:
             if name in node_states
         }
         records = store.records((name, seq) for name, seqs in ranges.items() for seq in seqs)
-        self._records = {name: [records[name, seq] for seq in seqs] for name, seqs in ranges.items()}
+        self._records = {
+            name: [records[name, seq] for seq in seqs if (name, seq) in records] for name, seqs in ranges.items()
+        }
+        self.is_complete = len(records) == sum(map(len, ranges.values()))
+        """False if `gc` has deleted some of those records, so that what followed the plan is no longer known."""
 
     def list_records(self, name: str) -> Sequence[Record]:
         """Return a node's records since the plan, oldest first."""

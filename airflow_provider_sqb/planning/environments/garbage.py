@@ -30,6 +30,8 @@ class Collected(Struct, frozen=True, kw_only=True):
 
     environments: tuple[str, ...] = ()
     relations: tuple[Dropped, ...] = ()
+    records: int = 0
+    """How many records of the log went."""
     kept: tuple[str, ...] = ()
     """Sentences on what had to stay."""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
-from airflow_provider_sqb.planning.inputs.renames import list_unseen_records
+from airflow_provider_sqb.planning.inputs.renames import list_recorded_changes, list_unseen_records
 from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.state.environments import Fork
 from airflow_provider_sqb.state.records import NodeState
@@ -55,10 +55,7 @@ def _list_differences(fork: Fork, prod_state: NodeState, prod: PlanInputs) -> li
     keys = list_unseen_records(prod_state, {prod_state.name: fork.seq})
     if keys is None:
         return [*fork.apart, Change("code")]
-    differences = list(fork.apart)
-    for key in keys:
-        differences.extend(prod.records[key].changes)
-    return differences
+    return [*fork.apart, *list_recorded_changes(prod.records, keys)]
 
 
 def apply_mirrors(own_inputs: PlanInputs, mirrors: Sequence[Mirror]) -> PlanInputs:

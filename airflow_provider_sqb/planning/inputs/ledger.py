@@ -10,7 +10,7 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.plan.start_records import NewSnapshot, PlannedRestatement
 from airflow_provider_sqb.plan.work import LogPosition
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
-from airflow_provider_sqb.planning.inputs.renames import list_unseen_records
+from airflow_provider_sqb.planning.inputs.renames import list_recorded_changes, list_unseen_records
 from airflow_provider_sqb.planning.inputs.source_changes import Fold, SourceChange, compare_snapshots
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.state.changes import Change, merge_changes
@@ -84,7 +84,7 @@ class Ledger:
         keys = list_unseen_records(self._plan_inputs.node_state(name), positions)
         if keys is None:
             return (Change("code"),)
-        recorded_changes = [change for key in keys for change in self._plan_inputs.records[key].changes]
+        recorded_changes = list_recorded_changes(self._plan_inputs.records, keys)
         return merge_changes([*recorded_changes, *planned_changes])
 
     def direct_inputs(self, node: Node) -> tuple[str, ...]:

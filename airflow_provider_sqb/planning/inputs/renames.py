@@ -1,12 +1,13 @@
 """Renames, as planning sees them: pending ones as if they were done, and old names in state as the new."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
+from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.definition import Definition
-from airflow_provider_sqb.state.records import Built, NodeState
+from airflow_provider_sqb.state.records import Built, NodeState, Record
 
 
 def find_pending_renames(graph: Graph, node_states: Mapping[str, NodeState]) -> dict[str, str]:
@@ -44,6 +45,17 @@ def list_unseen_records(node_state: NodeState, positions: Mapping[str, int]) -> 
         if first <= positions.get(name, -1) <= last:
             return _list_keys([(name, positions[name], last), *logs[index + 1 :]])
     return None
+
+
+def list_recorded_changes(records: Mapping[tuple[str, int], Record], keys: Iterable[tuple[str, int]]) -> list[Change]:
+    """Returns the changes in these records.
+
+    One that is missing may have changed anything. That happens if `gc` overlaps the first build of a reader.
+    """
+    changes: list[Change] = []
+    for key in keys:
+        changes += records[key].changes if key in records else [Change("code")]
+    return changes
 
 
 def _list_keys(logs: list[tuple[str, int, int]]) -> Iterator[tuple[str, int]]:
