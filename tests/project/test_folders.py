@@ -179,8 +179,10 @@ def test_a_config_map_may_be_the_project(tmp_path):
 
 
 @pytest.mark.parametrize("style", [git_sync, config_map])
-def test_a_database_that_a_deploy_would_delete_is_warned_of(tmp_path, duckdb_url, style):
+def test_a_database_that_a_deploy_would_delete_is_refused(tmp_path, duckdb_url, style):
     folder = deploy(tmp_path, style, 1, "duckdb:///inside.duckdb")
     for options, name in (({}, "inside.duckdb"), ({"url": duckdb_url, "state": "state.db"}, "state.db")):
-        (warning,) = Workspace(folder, **options).plan().warnings
-        assert warning.startswith(f"{folder.resolve() / name} lies in a checkout of one version")
+        with pytest.raises(UsageError) as refusal:
+            Workspace(folder, **options).prepare()
+        assert str(refusal.value).startswith(f"{folder.resolve() / name} lies in a checkout of one version")
+        assert not (folder / name).exists()

@@ -5,12 +5,10 @@ Each way of planning has a module of its own, imported on first use, so that a t
 
 from typing import TYPE_CHECKING
 
-from msgspec import structs
-
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.request import Request
-from airflow_provider_sqb.project.checkouts import doomed
+from airflow_provider_sqb.project.checkouts import check_database_lasts
 from airflow_provider_sqb.project.environments import PROD
 from airflow_provider_sqb.warehouses import registry
 from airflow_provider_sqb.workspace.connections import Connections
@@ -35,12 +33,12 @@ class Planner:
         """Returns the plan for a request, and the draft that it was made from."""
         from airflow_provider_sqb.planning.steps.cost import enforce_budget
 
+        self._check_databases_last()
         try:
             if self._environment.name == PROD:
                 plan, draft = self._plan_prod(request, overwrite=overwrite)
             else:
                 plan, draft = self._load_environment_plans().plan(request)
-            plan = self._warn_of_doomed_files(plan)
             if dialect := self._connections.printed_dialect:
                 plan = self._add_printed_sql(plan, draft, dialect)
             return enforce_budget(plan, request.budget), draft
@@ -82,13 +80,13 @@ class Planner:
 
         return EnvironmentPlans(self._files, self._connections, self._environment)
 
-    def _warn_of_doomed_files(self, plan: Plan) -> Plan:
-        """Adds a warning for each database file that the next deploy would delete."""
+    def _check_databases_last(self) -> None:
+        """Refuses a warehouse or a state file that the next deploy would delete."""
         if self._connections.offline:
-            return plan
+            return
         backend = self._connections.backend
-        warnings = doomed(backend.warehouse.engine.url.database, backend.states.engine.url.database)
-        return structs.replace(plan, warnings=(*plan.warnings, *warnings))
+        for database in (backend.warehouse, backend.states):
+            check_database_lasts(database.engine.url.database)
 
     def _add_printed_sql(self, plan: Plan, draft: "Draft", dialect: str) -> Plan:
         from airflow_provider_sqb.planning.printed_sql.script import Script
