@@ -37,6 +37,25 @@ def unrecorded(site, name, plan=None, when=lambda written: True):
     return plan
 
 
+@pytest.mark.parametrize("earlier_loads", [0, 1])
+def test_an_unrecorded_append_of_a_loader_is_not_doubled(filed, earlier_loads):
+    def loading(*values):
+        rows = [{"n": value} for value in values]
+        node = f'@loader(source="landed.pages", mode="append")\ndef fetch(ctx):\n    return {rows}\n'
+        filed.file("python/nodes.py", f"from airflow_provider_sqb.nodes import loader\n\n{node}")
+
+    filed.write(pages="select n from landed.pages")
+    loading(1)
+    for _ in range(earlier_loads):
+        filed.run()
+    loading(1, 2, 2, None)
+    unrecorded(filed, "fetch")
+    unrecorded(filed, "fetch")
+    loading(1, 2, 2, None, 3)
+    filed.run()
+    assert filed.rows("select n from analytics.pages") == [(1,)] * earlier_loads + [(1,), (2,), (2,), (3,), (None,)]
+
+
 def is_last(written):
     return not written.remaining
 

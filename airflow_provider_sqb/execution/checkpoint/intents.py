@@ -22,6 +22,8 @@ from airflow_provider_sqb.warehouses.transaction import Log
 class Intents(Journal):
     """Saves an intent in state before each write of one batch, for as long as the step holds its lease."""
 
+    commits_with_write = False
+
     def __init__(self, backend: Backend, plan: Plan, step: Step, lease: Lease, inherited: Intent | None) -> None:
         super().__init__(inherited)
         self._backend = backend

@@ -1,6 +1,6 @@
 """Runs the step of a Python node."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,11 +10,11 @@ from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import PythonError
 from airflow_provider_sqb.execution.audits.auditor import AuditError
 from airflow_provider_sqb.execution.python.calling import call_function
+from airflow_provider_sqb.execution.python.loading import load_rows
 from airflow_provider_sqb.execution.python.tables import stage_as_query
 from airflow_provider_sqb.execution.results import AuditResult
 from airflow_provider_sqb.execution.writing.job import Job, Written
 from airflow_provider_sqb.nodes import Context, Skipped
-from airflow_provider_sqb.partitions.axis import kind_of
 from airflow_provider_sqb.partitions.keys import every_key
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.plan import Plan, Step
@@ -23,7 +23,6 @@ from airflow_provider_sqb.plan.write_scope import PartitionRows
 from airflow_provider_sqb.planning.strategies.partitions import next_partitions
 from airflow_provider_sqb.planning.strategies.strategy import TableFacts
 from airflow_provider_sqb.project.python.model import Code
-from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.axes import ModelMismatchError
 from airflow_provider_sqb.warehouses.sql import ranges
 
@@ -68,7 +67,7 @@ def run_python(job: Job, context: Context, table: TableFacts, write: WriteQuery)
 def _run_model(job: Job, context: Context, table: TableFacts, write: WriteQuery) -> Written:
     work = job.work
     scope = work.write_scope
-    old_columns = table.columns or _columns_if_there(job, work.placement.old_relation)
+    old_columns = table.columns or job.columns_if_there(work.placement.old_relation)
     is_only_batch = True
     if isinstance(scope, PartitionRows):
         axis = table.known_axis
@@ -95,37 +94,8 @@ def _run_action(job: Job, work: ActionWork, code: Code, context: Context) -> Wri
     with call_function(job.warehouse, work.calls[""], context) as returned:
         if source is None:
             return Written(outcome="ran", result=_storable(job, returned))
-        rows = None if returned is None else _load(job, code, source, returned)
+        rows = None if returned is None else load_rows(job, source, returned, append=code.mode == "append")
         return Written(rows=rows, changes=(), outcome="ran")
-
-
-def _load(job: Job, code: Code, source: Relation, returned: Any) -> int | None:
-    """Put a loader's rows into its source, and return how many they are."""
-    warehouse = job.warehouse
-    old_columns = _columns_if_there(job, source)
-    with stage_as_query(warehouse, job.tx, returned, source, old_columns) as query:
-        if not old_columns or code.mode != "append":
-            return warehouse.replace(job.tx, "table", source, query, "table" if old_columns else None, job.own)
-        columns = warehouse.describe(job.tx, query) or old_columns
-        _check_values_fit(job, query, columns, old_columns)
-        names = [column.name for column in columns]
-        listed = ", ".join(map(job.sql.name, names))
-        return job.tx.write(f"INSERT INTO {job.sql.into(source, names)} SELECT {listed} FROM (\n{query}\n) AS sqb_rows")
-
-
-def _check_values_fit(job: Job, query: str, columns: Sequence[Column], old_columns: Sequence[Column]) -> None:
-    """Raise if an insert would round a value to the type that the first load happened to give its column."""
-    stored_types = {column.name.lower(): column.type for column in old_columns}
-    for column in columns:
-        stored = stored_types.get(column.name.lower(), column.type)
-        if stored == column.type or kind_of(column.type) in (None, "text") or kind_of(stored) in (None, "text"):
-            continue
-        name = job.sql.name(column.name)
-        survives = job.sql.survives(name, column.type, stored)
-        if lost := job.tx.rows(f"SELECT {name} FROM (\n{query}\n) AS sqb_rows WHERE NOT ({survives}) LIMIT 1"):
-            raise ModelMismatchError(
-                f"`{lost[0][0]}` does not fit `{column.name}`, which is {stored}. Widen the source's column."
-            )
 
 
 def _run_check(job: Job, code: Code, context: Context) -> Written:
@@ -151,10 +121,6 @@ def _call_check(job: Job, context: Context) -> str | None:
         if not isinstance(error.__cause__, AssertionError):
             raise
         return str(error)
-
-
-def _columns_if_there(job: Job, relation: Relation) -> tuple[Column, ...]:
-    return job.columns(relation) if job.warehouse.has_table(job.tx, relation) else ()
 
 
 def _storable(job: Job, value: Any) -> Any:

@@ -31,6 +31,9 @@ class Written(Finish):
 class Journal:
     """Hears of each write before it is made. This one does nothing, as the checkpoint commits with the write."""
 
+    commits_with_write = True
+    """If not, a write may land and never be recorded."""
+
     def __init__(self, unsettled: Intent | None) -> None:
         self.unsettled = unsettled
         """An earlier write that may have landed."""
@@ -71,6 +74,10 @@ class Job:
     def columns(self, relation: Relation) -> tuple[Column, ...]:
         """Return the columns of a relation that exists."""
         return self.warehouse.columns(self.tx, relation)
+
+    def columns_if_there(self, relation: Relation) -> tuple[Column, ...]:
+        """Return the columns of a table, or none if it does not exist."""
+        return self.columns(relation) if self.warehouse.has_table(self.tx, relation) else ()
 
     def look_up(self, relation: Relation) -> Kind | None:
         """Return what kind of relation has this name, or None if none has."""

@@ -156,7 +156,7 @@ class Announcement:
     unforeseen: tuple[Change, ...] = ()
     by_cursor: bool = False
     high: str | None = None
-    """The cursor's highest value before the write."""
+    """The cursor's highest value before the write. For a loader that appends, its source's count of rows."""
     atomic: bool = True
     moves_from: Relation | None = None
 
