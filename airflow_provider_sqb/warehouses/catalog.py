@@ -34,4 +34,4 @@ class Function(Struct, frozen=True):
     defined: bool
     """Whether a user defined it."""
     body: str | None
-    """The definition of a user's function, unless it may read tables."""
+    """The definitions of a user's function and of all that it calls. None if they do not decide its result."""

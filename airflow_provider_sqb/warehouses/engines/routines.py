@@ -8,6 +8,20 @@ from typing import Any, NamedTuple
 from airflow_provider_sqb.analysis.flows import Behaviour
 from airflow_provider_sqb.warehouses.catalog import Function
 
+NAME = r'"(?:[^"]|"")+"|[\w$]+'
+"""A pattern for a name, bare or in double quotes."""
+GAP = r"(?:\s|--[^\n]*+|/\*(?>.*?\*/))*+"
+"""A pattern for the space and the comments between two tokens."""
+
+# Each looks ahead only, so that a stray quote in a string or a comment hides no call.
+_BARE_CALL = re.compile(rf"\b(\w[\w$]*+)(?={GAP}\()", re.DOTALL)
+_QUOTED_CALL = re.compile(rf'(?=("(?:[^"]|"")++"){GAP}\()', re.DOTALL)
+_SESSION = re.compile(
+    r"\b(current_(date|time|timestamp|datetime|user|role|schema)|localtime(stamp)?|session_user|sysdate)\b"
+    r"|\b(now|getdate|(transaction|statement)_timestamp|current_setting|getvariable|rand(om)?|(generate_)?uuid)\s*\("
+    r"|\bage\s*\([^,()]*\)",
+    re.IGNORECASE,
+)
 _WORDS = re.compile(r"\w+(?=`?\s*\()|\bselect\b|\bcurrent_\w+")
 _VOLATILE = re.compile(r"rand(n|om)?|(generate_)?uuid|now|current_\w+")
 
@@ -48,10 +62,28 @@ def _describe_function(name: str, overloads: Mapping[str, list[_Overload]], bodi
         behaviour = "scalar"
 
     may_read_tables = "select" in words or any(overload.body is None for overload in reachable)
-    if may_read_tables:
+    if may_read_tables or any(reads_session(overload.body or "") for overload in reachable):
         return Function(behaviour, defined=True, body=None)
     body = "\n".join(sorted(overload.body or "" for overload in reachable))
     return Function(behaviour, defined=True, body=body)
+
+
+def find_called_names(text: str) -> set[str]:
+    """Return the names that stand before a parenthesis in a function's text, in lower case."""
+    lowered = text.lower()
+    return {*_BARE_CALL.findall(lowered), *map(unquote, _QUOTED_CALL.findall(lowered))}
+
+
+def unquote(name: str) -> str:
+    """Return a name without its double quotes, if it has them."""
+    if name.startswith('"'):
+        return name[1:-1].replace('""', '"')
+    return name
+
+
+def reads_session(text: str) -> bool:
+    """Whether a function's text reads the clock, the role, a setting or a random number."""
+    return _SESSION.search(text) is not None
 
 
 def collect_words(name: str, bodies: Mapping[str, str | None], words: re.Pattern[str]) -> set[str]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sqlalchemy import text
 
 from airflow_provider_sqb.relation import Column, Relation
-from airflow_provider_sqb.warehouses.catalog import Entry, Function
+from airflow_provider_sqb.warehouses.catalog import Entry
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 AWAITS_REBUILD = "sqb: this view read a column that is gone, and awaits its rebuild"
@@ -69,19 +69,6 @@ UNION ALL
 SELECT pg_get_indexdef(i.indexrelid) FROM t JOIN pg_index i ON i.indrelid = t.oid
 WHERE NOT EXISTS (SELECT FROM pg_constraint c WHERE c.conindid = i.indexrelid AND c.conrelid = t.oid)"""
 
-# For each name, over all its overloads: the behaviour, whether a user defined one, and the definitions of the users'
-# overloads if all of those are immutable.
-_FUNCTIONS = """
-SELECT lower(p.proname),
-  CASE WHEN bool_or(p.proretset) THEN 'set' WHEN bool_or(p.prokind = 'a') THEN 'aggregate'
-       WHEN bool_or(p.provolatile = 'v') THEN 'volatile' ELSE 'scalar' END,
-  bool_or(defined),
-  CASE WHEN bool_and(p.provolatile = 'i' OR NOT defined)
-       THEN string_agg(CASE WHEN defined THEN pg_get_functiondef(p.oid) END, '' ORDER BY p.oid::regprocedure::text) END
-FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang JOIN pg_namespace n ON n.oid = p.pronamespace,
-LATERAL (SELECT p.prokind = 'f' AND l.lanname NOT IN ('c', 'internal')
-                AND n.nspname NOT IN ('pg_catalog', 'information_schema')) is_users(defined)
-WHERE lower(p.proname) = ANY(:names) GROUP BY 1"""
 _OVERLOADS = """
 SELECT p.oid::regprocedure::text FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
 WHERE n.nspname = CAST(:schema AS name) AND p.proname = CAST(:name AS name) ORDER BY 1"""
@@ -177,12 +164,6 @@ def find_remade_tables(tx: Transaction) -> list[str]:
 def read_grants_and_indexes(tx: Transaction, quoted: str) -> list[str]:
     """Return the statements that give a relation its present grants, constraints and indexes."""
     return [statement for (statement,) in _fetch(tx, _TRIMMINGS, name=quoted)]
-
-
-def read_functions(tx: Transaction, names: Collection[str]) -> dict[str, Function]:
-    """Describe those of the names that are functions, in any schema."""
-    rows = _fetch(tx, _FUNCTIONS, names=list(names))
-    return {name: Function(behaviour, defined, body) for name, behaviour, defined, body in rows}
 
 
 def read_routines(tx: Transaction, names: Collection[str]) -> set[Relation]:

@@ -13,7 +13,7 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import OwnViews, Rows, Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
-from airflow_provider_sqb.warehouses.engines.postgres import catalog, loading
+from airflow_provider_sqb.warehouses.engines.postgres import callees, catalog, loading
 from airflow_provider_sqb.warehouses.engines.postgres.functions import replace_function
 from airflow_provider_sqb.warehouses.engines.postgres.reshape import Reshaper
 from airflow_provider_sqb.warehouses.engines.postgres.statements import PostgresStatements
@@ -113,7 +113,7 @@ class Postgres(Warehouse):
 
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
         """Return those of the names that are functions, in any schema."""
-        return catalog.read_functions(tx, names)
+        return callees.read_functions(tx, names)
 
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
         """Return those of the functions that exist, under their names as the server cuts them."""
