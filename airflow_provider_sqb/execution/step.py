@@ -15,6 +15,7 @@ from airflow_provider_sqb.execution.audits.auditor import AuditError
 from airflow_provider_sqb.execution.batch import run_batch
 from airflow_provider_sqb.execution.results import AuditResult, Listener, Outcome, Status
 from airflow_provider_sqb.execution.writing.job import Written
+from airflow_provider_sqb.partitions.spans import EVERYTHING
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.state.axes import ModelMismatchError
 from airflow_provider_sqb.state.backend import Backend
@@ -131,6 +132,9 @@ def _record_failure(backend: Backend, plan: Plan, step: Step, error: SqbError, a
             audits=collect_verdicts(audits),
             outcome=error_type if step.work.calls else None,
         )
+        if audits and node_state.shadow:  # any of a rebuild's batches may hold the rows that failed
+            shadow = structs.replace(node_state.shadow, remaining=EVERYTHING)
+            node_state = structs.replace(node_state, shadow=shadow)
         store.append(node_state, record)
 
     with suppress(SqbError):

@@ -178,9 +178,12 @@ class WriteScopeDecider:
         )
 
     def _resume_rebuild(self, node: Node, stale: Staleness, shadow: Shadow) -> Decision:
-        """Decide for an unfinished rebuild. Its finished batches stand, unless their inputs have changed since."""
+        """Decide for an unfinished rebuild. Its finished batches stand, unless their inputs have changed since.
+
+        A request that forces the model starts it again.
+        """
         redo = self._changed_since(node, stale, shadow)
-        if redo == EVERYTHING:
+        if redo == EVERYTHING or node.name in self._scope.forced:
             return Decision(AllRows(), _any_change(stale), shadow.axis)
         left = (shadow.remaining | redo) & shadow.known
         count = shadow.axis.count
