@@ -117,7 +117,7 @@ def test_on_schema_change(site, policy, columns, old, new):
     ("policy", "column", "words"),
     [
         ("fail", "amount, 1 as fee", "added fee"),
-        ("append_new_columns", "amount + 0.5 as amount", "`30.5` does not fit"),
+        ("append_new_columns", "cast(amount + 0.5 as decimal(4, 1)) as amount", "`30.5` does not fit"),
     ],
 )
 def test_a_change_of_columns_that_is_refused_or_would_lose_digits(site, policy, column, words):

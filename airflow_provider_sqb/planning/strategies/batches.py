@@ -22,6 +22,7 @@ from airflow_provider_sqb.planning.strategies.operations import (
     Replace,
 )
 from airflow_provider_sqb.planning.strategies.parts.columns import choose_layout, find_key
+from airflow_provider_sqb.planning.strategies.parts.conversions import check_carried_rows
 from airflow_provider_sqb.planning.strategies.parts.placing import bring_old_table, drop_shadow
 from airflow_provider_sqb.planning.strategies.parts.queries import whole_query
 from airflow_provider_sqb.planning.strategies.parts.replacing import name_replacement, swap_in
@@ -153,7 +154,7 @@ class RebuildInBatches(Strategy):
             if kept:
                 test = ranges.within(sql, axis, kept)
                 operations.append(Execute(f"DELETE FROM {sql.relation(shadow.relation)} WHERE {test}"))
-                operations.append(self._copy_old_rows(table, shadow, test))
+                operations += self._copy_old_rows(table, shadow, test)
             return [*operations, *swap_in(self.work, table, shadow.relation), Finish(spans=~kept)]
 
         if not self.scope.keeps_older:
@@ -167,7 +168,7 @@ class RebuildInBatches(Strategy):
             oldest = f"(SELECT min({column}) FROM {source})"
             older = f"{column} < {oldest} OR {column} IS NOT NULL AND {oldest} IS NULL"
             test = f"({older}) AND ({ranges.within(sql, axis, ~keeps)})"
-            return [self._copy_old_rows(table, shadow, test), *publish(keeps)]
+            return [*self._copy_old_rows(table, shadow, test), *publish(keeps)]
 
         return [Read({"oldest": f"SELECT {sql.text(f'min({column})', axis.kind)} FROM {source}"}, keep_older)]
 
@@ -177,7 +178,7 @@ class RebuildInBatches(Strategy):
             return Spans.between()
         return Spans.between(end=axis.floor(oldest) if self.work.settings.partitioned else oldest)
 
-    def _copy_old_rows(self, table: TableFacts, shadow: Shadow, test: str) -> Execute:
+    def _copy_old_rows(self, table: TableFacts, shadow: Shadow, test: str) -> list[Operation]:
         """Copy rows from the old table, in the columns that both tables have. A new row wins its key."""
         sql = table.sql
         work = self.work
@@ -191,7 +192,8 @@ class RebuildInBatches(Strategy):
             test = f"({test}) AND NOT {Upsert(work.relation, shadow.relation, None, key).is_staged(sql)}"
         listed = ", ".join(map(sql.name, names)) or "*"
         rows = f"SELECT {listed} FROM {sql.relation(work.relation)} AS sqb_old WHERE {test}"
-        return Execute(f"INSERT INTO {sql.into(shadow.relation, names)} {rows}")
+        insert = Execute(f"INSERT INTO {sql.into(shadow.relation, names)} {rows}")
+        return [check_carried_rows(table, work.relation, test), insert]
 
 
 def _is_batched(work: TableWork, scope: AllRows) -> bool:

@@ -8,6 +8,7 @@ from airflow_provider_sqb.planning.strategies.strategy import TableFacts
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import ModelMismatchError, derive_axis, find_column
+from airflow_provider_sqb.warehouses.sql.widths import is_wider
 
 
 def find_key(settings: Settings, columns: Sequence[Column]) -> list[str]:
@@ -66,7 +67,10 @@ def fit_columns(
     if policy == "ignore":
         written = [column for column in staged if column not in added]
         return ColumnFit(written, casts=casts, others=others)
-    return ColumnFit(staged, added=added, casts=casts, others=others)
+    widened = [column for column in retyped if is_wider(column.type, casts[column.name])]
+    for column in widened:
+        del casts[column.name]
+    return ColumnFit(staged, added=added, retyped=widened, casts=casts, others=others)
 
 
 def _refusal(differences: Mapping[str, Sequence[Column]]) -> ModelMismatchError:

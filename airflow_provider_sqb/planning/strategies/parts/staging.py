@@ -26,6 +26,7 @@ from airflow_provider_sqb.planning.strategies.parts.columns import (
     find_key,
     fit_columns,
 )
+from airflow_provider_sqb.planning.strategies.parts.conversions import protect_history
 from airflow_provider_sqb.planning.strategies.strategy import TableFacts
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.state.changes import Change, merge_changes
@@ -62,8 +63,16 @@ def _check_staged(
     sql = table.sql
     settings = work.settings
     find_axis(settings, columns, table)  # raises if the query has lost that column
-    key = find_key(settings, columns)
     fit = fit_columns(settings.on_schema_change, table.columns, columns, sql.traits.fold)
+    return [protect_history(table, work.relation, fit, partial(_check_fitted, work, table, stage, then, columns))]
+
+
+def _check_fitted(
+    work: Work, table: TableFacts, stage: Relation, then: WithStaged, columns: tuple[Column, ...], fit: ColumnFit
+) -> list[Operation]:
+    sql = table.sql
+    settings = work.settings
+    key = find_key(settings, columns)
     operations = check_rows(sql, settings, stage, table.known_axis, key)
     for column in columns:
         if column.name in fit.casts:
