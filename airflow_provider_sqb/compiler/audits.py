@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import structs
 
-from airflow_provider_sqb.compiler.graph import AuditNode, Node
+from airflow_provider_sqb.compiler.graph import AuditNode, Node, must_follow
 from airflow_provider_sqb.compiler.names import Resolver, Unresolved
 from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import Diagnostic
@@ -67,17 +67,8 @@ def ordered(audits: Iterable[AuditNode], nodes: dict[str, Node]) -> Iterator[Aud
     for audit in audits:
         others = [name for name in audit.inputs if name in nodes and name != audit.owner]
         others += (name for name, source in fills.items() if source in map(str.lower, audit.inputs))
-        if audit.owner and others and _needs(others, audit.owner, nodes):
+        if audit.owner and others and must_follow(others, audit.owner, nodes):
             audit = structs.replace(audit, owner=None)
         elif audit.owner and (new := set(others).difference(nodes[audit.owner].needs)):
             nodes[audit.owner] = structs.replace(nodes[audit.owner], after=(*nodes[audit.owner].after, *sorted(new)))
         yield audit
-
-
-def _needs(names: list[str], wanted: str, nodes: dict[str, Node]) -> bool:
-    seen, queue = set(names), list(names)
-    while queue and wanted not in seen:
-        new = set(nodes[queue.pop()].needs).intersection(nodes) - seen
-        seen |= new
-        queue += new
-    return wanted in seen

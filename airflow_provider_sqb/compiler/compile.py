@@ -6,10 +6,11 @@ from typing import Any
 
 from msgspec import structs
 
-from airflow_provider_sqb.analysis.facts import Facts
+from airflow_provider_sqb.analysis.facts import Facts, Reference
 from airflow_provider_sqb.compiler.analyst import Analyst
 from airflow_provider_sqb.compiler.audits import declared_audits, file_audit, ordered
 from airflow_provider_sqb.compiler.graph import AuditNode, Graph, Node
+from airflow_provider_sqb.compiler.hooks import add_hook_inputs, list_temporary_names
 from airflow_provider_sqb.compiler.names import Resolver, Unresolved, relation_of
 from airflow_provider_sqb.compiler.python import FILLS, python_names, tie_loaders, unreadable_actions, with_hooks
 from airflow_provider_sqb.errors import Diagnostic, ProjectError, did_you_mean
@@ -18,6 +19,9 @@ from airflow_provider_sqb.project.model_files import ModelFile
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.state.definition import Definition, name_key
+
+_READS_BY_NAME = ("query()", "query_table()")
+"""The table functions that read only the warehouse's own tables, which `depends_on` can list."""
 
 
 def compile_project(project: Project, analyst: Analyst, dialect: str, schema: str, *, read_seeds: bool) -> Graph:
@@ -52,6 +56,7 @@ def compile_project(project: Project, analyst: Analyst, dialect: str, schema: st
             )
         )
     audits = list(ordered(audits, nodes))
+    add_hook_inputs(nodes, resolver)
     analyst.save()
     diagnostics += (*_shared_relations(nodes), *_former_names(project, nodes), *unreadable_actions(nodes))
     order = _order(nodes, diagnostics)
@@ -88,6 +93,8 @@ def _node(
     diagnostics += (Diagnostic(model.path, line(problem.offset), problem.message) for problem in facts.diagnostics)
     names, inputs = {}, set()
     for reference in facts.references:
+        if _is_accounted_for(reference, model.settings):
+            continue
         try:
             name = resolver.resolve(reference, model.name)
         except Unresolved as error:
@@ -99,6 +106,8 @@ def _node(
     if model.code:
         names = python_names(model, resolver, diagnostics)
         inputs = {name for key, name in names.items() if key != FILLS}
+    hidden = frozenset(_resolve_depends_on(model, resolver, diagnostics))
+    inputs |= hidden
     sql = facts.query_in(model.body)
     if not model.settings.keeps_rows:
         message = "Only an incremental model has bounds. Make it one, or remove this."
@@ -122,10 +131,32 @@ def _node(
         facts=facts,
         parents=tuple(sorted(name for name in inputs if name not in resolver.sources)),
         sources=tuple(sorted(name for name in inputs if name in resolver.sources)),
+        hidden=hidden,
+        read_in_prod=frozenset(name for name in hidden if name not in resolver.sources),
         calls={"": model.call} if model.call else {},
         windows=_by_input(model, "window", inputs, diagnostics),
         cursor_inputs=_by_input(model, "cursor_inputs", inputs, diagnostics),
     )
+
+
+def _is_accounted_for(reference: Reference, settings: Settings) -> bool:
+    """Whether a read is no input itself, since `depends_on` or a hook says what lies behind it."""
+    if reference.kind == "opaque":
+        return bool(settings.depends_on) and reference.written in _READS_BY_NAME
+    if reference.kind == "table" and settings.hooks:
+        return tuple(part.lower() for part in reference.parts) in list_temporary_names(settings)
+    return False
+
+
+def _resolve_depends_on(model: ModelFile, resolver: Resolver, diagnostics: list[Diagnostic]) -> Iterator[str]:
+    for written in model.settings.depends_on:
+        # A folder's defaults may name one of that folder's own models.
+        if "depends_on" not in model.stated and resolver.find_model(tuple(written.lower().split("."))) == model.name:
+            continue
+        try:
+            yield resolver.named(written, model.name)
+        except Unresolved as error:
+            diagnostics.append(Diagnostic(*model.place_of("depends_on"), f"`depends_on` names `{written}`. {error}"))
 
 
 def _by_input(model: ModelFile, key: str, inputs: set[str], diagnostics: list[Diagnostic]) -> dict[str, Any]:

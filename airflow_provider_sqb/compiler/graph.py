@@ -1,11 +1,11 @@
 """The graph of a project: its nodes, sources and audits, with every name resolved."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from airflow_provider_sqb.analysis.facts import Facts
 from airflow_provider_sqb.compiler.analyst import Analyst, fingerprint
@@ -28,6 +28,8 @@ class Source(Struct, frozen=True):
     settings: SourceSettings = SourceSettings()
     files: str | None = None
     """A path or a glob."""
+    optional: bool = False
+    """Whether it may be missing, because only hooks read it, and they may look first."""
 
 
 class Node(Struct, frozen=True, kw_only=True):
@@ -54,6 +56,19 @@ class Node(Struct, frozen=True, kw_only=True):
     """The other models that its audits read, and the loaders of the sources that they read."""
     calls: dict[str, Call] = {}
     """Its Python hooks by name, and under "" its own function."""
+    hidden: frozenset[str] = frozenset()
+    """The inputs that it reads in ways that its query does not show. Any change of one reaches all of it."""
+    read_in_prod: frozenset[str] = frozenset()
+    """The models that it reads by a name which cannot be replaced, so that an environment reads prod's."""
+    hook_names: dict[tuple[str, ...], str] = {}
+    """The model behind each name in its hooks that stands for one."""
+
+    def with_hidden_input(self, name: str, *, is_model: bool) -> "Node":
+        """Return the node with one more input that its query does not show."""
+        node = structs.replace(self, hidden=self.hidden | {name})
+        if is_model:
+            return structs.replace(node, parents=tuple(sorted({*self.parents, name})))
+        return structs.replace(node, sources=tuple(sorted({*self.sources, name})))
 
     @property
     def needs(self) -> tuple[str, ...]:
@@ -125,6 +140,17 @@ class Node(Struct, frozen=True, kw_only=True):
         """Return a diagnostic at an offset in the node's query. As text, it serves as a warning too."""
         line = self.line + self.sql.count("\n", 0, offset)
         return Diagnostic(self.path, line, message)
+
+
+def must_follow(names: Iterable[str], wanted: str, nodes: Mapping[str, Node]) -> bool:
+    """Whether one of the names is `wanted`, or must be built after it."""
+    seen = set(names)
+    queue = list(seen)
+    while queue and wanted not in seen:
+        new = {name for name in nodes[queue.pop()].needs if name in nodes} - seen
+        seen |= new
+        queue += new
+    return wanted in seen
 
 
 class AuditNode(Struct, frozen=True, kw_only=True):

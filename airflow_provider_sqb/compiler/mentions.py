@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import yaml
 
+from airflow_provider_sqb.project.models.hook_statements import read_statements
 from airflow_provider_sqb.project.models.schema_files import is_schema
 
 Span = tuple[int, int]
@@ -22,6 +23,16 @@ def in_audits(tokens: Sequence[re.Match[str]]) -> Iterator[Span]:
     yield from (name.span() for key, name in pairwise(words) if key[0].lower() in _POINTING)
 
 
+def in_hook(text: re.Match[str]) -> Iterator[Span]:
+    """The tables in a header's quoted hook."""
+    if text[0][0] not in "\"'":
+        return
+    start = text.start() + 1
+    for statement in read_statements(text[0][1:-1]):
+        for table in (*statement.reads, *statement.targets):
+            yield start + table.start, start + table.end
+
+
 def in_schema(text: str) -> Iterator[Span]:
     models = _entries(yaml.compose(text, yaml.BaseLoader)) if is_schema(text) else {}
     for model in _items(models.get("models")):
@@ -34,6 +45,8 @@ def in_schema(text: str) -> Iterator[Span]:
         for key, value in _entries(node).items():
             if key in BY_INPUT:
                 yield from map(_span, _keys(value))
+            elif key == "depends_on":
+                yield from map(_span, _items(value) or [value])
             elif key in _POINTING and isinstance(value, yaml.ScalarNode):
                 yield _span(value)
         queue += (each for each in (*_items(node), *_entries(node).values()) if each not in seen)
@@ -53,7 +66,7 @@ def in_python(text: str) -> Iterator[Span]:
 
     decorators = (each for node in ast.parse(text).body for each in getattr(node, "decorator_list", ()))
     for keyword in (keyword for each in decorators if isinstance(each, ast.Call) for keyword in each.keywords):
-        for name in ast.walk(keyword.value) if keyword.arg in ("reads", *BY_INPUT) else ():
+        for name in ast.walk(keyword.value) if keyword.arg in ("reads", "depends_on", *BY_INPUT) else ():
             if isinstance(name, ast.Constant) and name.end_lineno and name.end_col_offset:
                 yield offset(name.lineno, name.col_offset), offset(name.end_lineno, name.end_col_offset)
     yield from (found.span(1) for found in _REF.finditer(text))

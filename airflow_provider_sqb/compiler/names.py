@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from msgspec import structs
+
 from airflow_provider_sqb.analysis.facts import Facts, Reference
 from airflow_provider_sqb.compiler.graph import Source
 from airflow_provider_sqb.errors import did_you_mean
@@ -68,6 +70,22 @@ class Resolver:
         if len(parts) == 1 and _folded(*reference.parts) not in self._models | self._declared:
             raise Unresolved(f"{self._unknown(reference)} A source needs its schema.")
         return self.resolve(reference, reader) or written
+
+    def find_model(self, key: Key) -> str | None:
+        """Return the model that a name in lower case stands for, if any."""
+        return self._models.get(key)
+
+    def add_file(self, path: str) -> str:
+        """Return the source for a file that a hook reads."""
+        return self._source(path, None, path)
+
+    def add_optional_source(self, parts: Key) -> str:
+        """Return the source for a table that a hook reads. It is optional unless a query reads it too."""
+        count = len(self.sources)
+        name = self._source(".".join(parts), Relation.of(parts))
+        if len(self.sources) > count:
+            self.sources[name] = structs.replace(self.sources[name], optional=True)
+        return name
 
     def _table(self, reference: Reference) -> str:
         parts, key = reference.parts, _folded(*reference.parts)

@@ -28,6 +28,7 @@ Edit = tuple[int, int, str]
 """A span of a text as `read_text` gives it, and what replaces the span."""
 
 _JSON_FILES = (json_layout.SOURCES, json_layout.MATERIALIZATIONS, json_layout.INCREMENTAL)
+_INPUT_KEYS = (*BY_INPUT, "depends_on")
 _JINJA = r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}"
 _HEADER_TOKEN = re.compile(rf"""(--[^\n]*|/\*.*?\*/|{_JINJA})|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|[\w.$]+|\S""", re.S)
 _PROBE = re.compile("\ue000(\\d+)\ue001")
@@ -196,6 +197,9 @@ class Renaming:
                     yield from self._last_word(text, *name[0].span(), self.new)
         for key in ("columns", "audits"):
             yield from self._at(text, mentions.in_audits(entries.get(key, [])))
+        yield from self._at(text, [token.span() for token in entries.get("depends_on", [])[1:]])
+        for token in (*entries.get("pre_hooks", []), *entries.get("post_hooks", [])):
+            yield from self._at(text, mentions.in_hook(token))
         if model.path != self.node.path:
             return
         names = [name if re.fullmatch(r"\w+", name) else f'"{name}"' for name in self.former_names]
@@ -219,7 +223,7 @@ class Renaming:
 
     def _in_toml(self, text: str) -> list[Edit]:
         """tomllib keeps no positions, so number each use of the word, and see which keys the numbers end up in."""
-        words = [word for word in self.word.finditer(text) if word[0] != "models" and word[0] not in BY_INPUT]
+        words = [word for word in self.word.finditer(text) if word[0] != "models" and word[0] not in _INPUT_KEYS]
         probed = tomllib.loads(spliced(text, [(w.end(), w.end(), f"_{number}_") for number, w in enumerate(words)]))
         keys = (re.fullmatch(r"(.*)_(\d+)_", key) for key in (*probed.get("models", ()), *_input_keys(probed)))
         return [(*words[int(key[2])].span(), self.new) for key in keys if key and self.names_it(key[1])]
@@ -246,7 +250,10 @@ def _entries(tokens: list[re.Match[str]]) -> dict[str, list[re.Match[str]]]:
 
 def _input_keys(config: dict[str, Any]) -> Iterator[str]:
     tables = (config.get("defaults", {}), *config.get("path_defaults", {}).values(), *config.get("models", {}).values())
-    return (name for table in tables for key in BY_INPUT for name in table.get(key, ()))
+    for table in tables:
+        for key in _INPUT_KEYS:
+            names = table.get(key, ())
+            yield from [names] if isinstance(names, str) else names
 
 
 def json_paths(root: Path) -> list[str]:

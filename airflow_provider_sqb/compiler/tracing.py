@@ -108,6 +108,8 @@ class Tracer:
             flows = dict.fromkeys((ALL, ROWS), tuple((each, ALL) for each in (*node.parents, *node.sources)))
         elif not lineage.complete:  # The columns that have no name here come out of a star.
             flows[ALL] = tuple((each, ALL) for each in _starred(lineage))
+        for column in flows:
+            flows[column] += tuple((each, ALL) for each in sorted(node.hidden) if (each, ALL) not in flows[column])
         for column, reads in flows.items():
             yield from (Read(Part(*read), Part(name, column), "value" if column else "rows") for read in reads)
 

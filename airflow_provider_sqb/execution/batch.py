@@ -11,6 +11,7 @@ from airflow_provider_sqb.errors import PythonError, SqbError
 from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.checkpoint.findings import Findings, read_findings
 from airflow_provider_sqb.execution.checkpoint.intents import Intents, make_takeover_error
+from airflow_provider_sqb.execution.sessions import may_change_session, may_change_settings
 from airflow_provider_sqb.execution.write import write_batch
 from airflow_provider_sqb.execution.writing.job import Job, Journal, Written
 from airflow_provider_sqb.execution.writing.own_views import OwnViews
@@ -30,6 +31,12 @@ from airflow_provider_sqb.warehouses.transaction import Log, Transaction
 
 def run_batch(backend: Backend, plan: Plan, step: Step, log: Log) -> Written | None:
     """Write and record a step's next batch. Return None if nothing is left to do."""
+    work = step.work
+    with backend.warehouse.guard_settings(alone=may_change_settings(work), restore=may_change_session(work)):
+        return _run_batch(backend, plan, step, log)
+
+
+def _run_batch(backend: Backend, plan: Plan, step: Step, log: Log) -> Written | None:
     warehouse = backend.warehouse
 
     def write(tx: Transaction) -> Written | None:
@@ -121,8 +128,10 @@ def _write(
     """Write the batch, and read what its checkpoint must record."""
     unsettled = journal.unsettled
     work = _locate_relation(warehouse, tx, checkpoint.work, unsettled) if unsettled else checkpoint.work
+    if may_change_session(work):
+        tx.last_of_session = True
     placement = work.placement
-    job = Job(warehouse, tx, work, own_views.query_of, journal)
+    job = Job(warehouse, tx, work, own_views.query_of, journal, is_model=own_views.is_model)
     written = write_batch(job, checkpoint)
     if written.outcome == "skipped":
         return written, Findings()

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import structs
 
 from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
-from airflow_provider_sqb.execution.hooks import run_hooks
+from airflow_provider_sqb.execution.hooks import list_session_hooks, run_hooks
 from airflow_provider_sqb.execution.python.nodes import make_context, run_python
 from airflow_provider_sqb.execution.writing.executor import execute
 from airflow_provider_sqb.execution.writing.facts import read_query, read_table
@@ -32,13 +32,15 @@ def write_batch(job: Job, checkpoint: Checkpoint) -> Written:
     context = partial(make_context, job, checkpoint.plan, checkpoint.step)
     if checkpoint.is_first_batch:
         run_hooks(job, work.hooks_before, context)
+    else:
+        run_hooks(job, list_session_hooks(work.hooks_before), context)
     written = _write_rows(job, checkpoint)
     if written.outcome == "skipped":
-        changes = (Change("data"),) if _may_rewrite(work.settings.pre_hooks) else ()
+        changes = (Change("data"),) if _may_rewrite(work.pre_hooks) else ()
         return replace(written, changes=changes)
     if not written.remaining:
         run_hooks(job, work.hooks_after, context)
-        if work.kind == "table" and _may_rewrite(work.settings.post_hooks) and not work.is_precomputed:
+        if work.kind == "table" and _may_rewrite(work.post_hooks) and not work.is_precomputed:
             replace(job, audited=[]).audit(job.sql.relation(work.relation))
     return replace(written, audits=tuple(job.audited))
 

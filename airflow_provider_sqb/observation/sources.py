@@ -42,6 +42,8 @@ def observe_source(warehouse: Warehouse, source: Source, plan_inputs: PlanInputs
 def _observe(warehouse: Warehouse, tx: Transaction, source: Source, plan_inputs: PlanInputs) -> Observation:
     settings = source.settings
     entry = plan_inputs.get_source_entry(source)
+    if source.optional and entry is None:
+        return Observation(Snapshot("absent"))
     if source.relation and entry is None:
         return Observation(error=SqbError("It is not in the warehouse."))
     if settings.snapshot == "none":

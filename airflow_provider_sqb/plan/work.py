@@ -157,8 +157,7 @@ class BaseWork(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field=
         """The hooks to run after the write. One that may change rows does not run a second time on the same rows."""
         if not self.is_precomputed:
             return self.post_hooks
-        pairs = zip(self.post_hooks, self.settings.post_hooks, strict=True)
-        return tuple(hook for hook, as_written in pairs if not as_written.may_rewrite)
+        return tuple(hook for hook in self.post_hooks if not hook.may_rewrite)
 
     @property
     def schemas(self) -> set[str]:

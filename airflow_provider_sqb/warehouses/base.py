@@ -42,6 +42,21 @@ class Warehouse(Database):
         """Return a context for other work while connected, during which an engine may open itself."""
         return nullcontext()
 
+    def guard_settings(self, *, alone: bool, restore: bool) -> AbstractContextManager[None]:
+        """Return a context for a step, on an engine whose sessions share settings.
+
+        With `alone` no other step runs meanwhile. With `restore` the settings are put back afterwards.
+        """
+        return nullcontext()
+
+    def read_bodies(self, tx: Transaction, names: Collection[str], *, functions: bool) -> list[tuple[Relation, str]]:
+        """Return the SQL of users' views, or of their functions, that have one of these lower-case names."""
+        return []
+
+    def read_write_locks(self, tx: Transaction) -> set[tuple[Relation, str]]:
+        """Return what the transaction has locked in order to write, with each lock's mode, where the engine tells."""
+        return set()
+
     def for_reading(self) -> "Warehouse":
         """Return this warehouse, or an empty stand-in if it is a file that opening would create."""
         return self

@@ -99,6 +99,8 @@ class Database(ABC):
                     self._check()
                 finally:
                     del self._active[id(connection)]
+                    if transaction.last_of_session:
+                        connection.detach()
                 committing = True
             return result
         except DBAPIError as error:

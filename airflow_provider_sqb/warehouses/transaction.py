@@ -16,6 +16,8 @@ class Transaction:
         self.connection, self.tag = connection, tag
         self.driver: Any = connection.connection.driver_connection
         self._check, self._log = check, log
+        self.last_of_session = False
+        """Whether the connection is closed afterwards, so that nothing in its session reaches another transaction."""
 
     def write(self, sql: str, *, quietly: bool = False) -> int | None:
         """Runs and logs a statement. Returns how many rows it wrote, where the engine tells."""

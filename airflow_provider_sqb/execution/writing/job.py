@@ -1,5 +1,6 @@
 """What one batch of a step works with, and what it reports."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -57,6 +58,8 @@ class Job:
     journal: Journal
     audited: list[AuditResult] = field(default_factory=list)
     """The results of the audits so far."""
+    is_model: Callable[[Relation], bool] = lambda _: False
+    """Whether a relation is a model's table or view, in any environment."""
 
     @property
     def sql(self) -> Statements:

@@ -30,17 +30,30 @@ class OwnViews:
             )
         return node_state.built.view_query if node_state.built else None
 
+    def is_model(self, relation: Relation) -> bool:
+        """Whether a relation is a model's table or view, in any environment."""
+        key = self._key(relation)
+        for node_states in self._node_states.values():
+            if any(each.built and self._key(each.built.relation) == key for each in node_states.values()):
+                return True
+        return key in self._places
+
     @cached_property
-    def _places(self) -> dict[tuple[str, ...], tuple[str, str]]:
+    def _node_states(self) -> dict[str, dict[str, NodeState]]:
         def read(store: Store) -> dict[str, dict[str, NodeState]]:
             return {
                 name: store.for_environment(name).all_node_states()
                 for name in {PROD, store.environment, *store.environments()}
             }
 
+        node_states: dict[str, dict[str, NodeState]] = self.with_store(read)
+        return node_states
+
+    @cached_property
+    def _places(self) -> dict[tuple[str, ...], tuple[str, str]]:
         return {
             self._key(view): (environment, node_state.name)
-            for environment, node_states in self.with_store(read).items()
+            for environment, node_states in self._node_states.items()
             for node_state in node_states.values()
             if (
                 view := node_state.shown.view

@@ -120,7 +120,20 @@ class EnvironmentPlanner:
                 unready[name] = "a preview"
             elif fork.origin == "whole" and self._keeps_history(name):
                 unready[name] = "without prod's history"
+            elif hidden := self._list_read_in_prod(name):
+                unready[name] = f"built from prod's {some(hidden)}"
         return unready
+
+    def _list_read_in_prod(self, name: str) -> list[str]:
+        """Return the models that a table reads from prod even in an environment, through views too."""
+        node = self.graph.nodes[name]
+        if not node.holds_rows:
+            return []
+        hidden = set(node.read_in_prod)
+        for parent in self.graph.expand_through_views(node.parents):
+            if parent in self.graph.nodes and not self.graph.nodes[parent].holds_rows:
+                hidden |= self.graph.nodes[parent].read_in_prod
+        return sorted(hidden)
 
     def _seed_snapshots(self, plan: Plan) -> Iterator[NewSnapshot]:
         """Yield prod's snapshot of each source that the environment has yet to record, unless the plan has a newer."""
@@ -264,6 +277,8 @@ class EnvironmentPlanner:
         for name, decision in draft.decisions.items():
             if decision.write_scope.is_preview:
                 unready[name] = "a preview"
+            elif hidden := self._list_read_in_prod(name):
+                unready[name] = f"built from prod's {some(hidden)}"
         if unready:
             yield describe_unready(unready, self.graph.downstream(unready) & in_prod.steps.keys())
         for name, decision in in_prod.decisions.items():

@@ -8,6 +8,7 @@ from typing import Literal, cast
 from airflow_provider_sqb.analysis.diff import Diff, diff
 from airflow_provider_sqb.analysis.flows import ALL
 from airflow_provider_sqb.compiler.graph import Node
+from airflow_provider_sqb.compiler.hooks import list_rewriting_hooks
 from airflow_provider_sqb.plan.plan import Reason
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.renames import find_renamed_inputs, rename_inputs
@@ -162,6 +163,8 @@ class StalenessAssessor:
         if old is not new and old.settings.without_metadata() != new.settings.without_metadata():
             stale.own = stale.own or "config_changed"
             stale.causes.add("code")
+            if node.holds_rows and _have_rewriting_hooks_changed(node, old):
+                stale.add("own", "code")
 
     def _check_relation(self, node: Node, stale: Staleness, old: Definition, built: Built, *, unsettled: bool) -> None:
         """Checks that the model's relation is of the kind that it should be, and as the last build left it."""
@@ -224,7 +227,7 @@ class StalenessAssessor:
             return  # Other changes only pass through it, and its readers trace those.
         added: frozenset[str] = frozenset()
         if stale.diff:  # What an edit makes of an input that it adds is in the diff already.
-            added = frozenset(node.parents + node.sources) - built.input_positions.keys() - renamed
+            added = frozenset(node.parents + node.sources) - built.input_positions.keys() - renamed - node.hidden
         for arrival in self.propagation.trace_changes(node, built.input_positions, stale.pending_work, ignored=added):
             if self._is_function_edit(arrival):
                 stale.functions.add(arrival.through)
@@ -287,6 +290,13 @@ class StalenessAssessor:
     def _diff(self, node: Node, old: Definition, built: Built) -> Diff:
         old_lineage = self.columns.lineage_of(old, dict(built.input_columns))
         return diff(old_lineage, self.columns.lineage(node))
+
+
+def _have_rewriting_hooks_changed(node: Node, old: Definition) -> bool:
+    """Whether a hook that may change a model's rows was added, edited, moved or removed."""
+    before = list_rewriting_hooks(node, old.settings)
+    now = list_rewriting_hooks(node, node.settings)
+    return before != now or any((hook in old.settings.pre_hooks) != (hook in node.settings.pre_hooks) for hook in now)
 
 
 def _name_edit(old: Definition, new: Definition) -> Reason:

@@ -83,6 +83,8 @@ class Propagation:
 
     def find_partitions(self, node: Node, axis: Axis, arrival: ArrivingChange) -> Spans | None:
         """Returns the partitions of a model that a change reaches, or None if nothing confines it."""
+        if arrival.through in node.hidden:
+            return None
         if window := node.windows.get(arrival.through):
             spans = self._find_spans_in_window(node, axis, arrival)
             if spans is not None:
@@ -151,7 +153,7 @@ class Propagation:
         for name in node.parents:
             if by_input[name] == set():
                 continue
-            reached = lineage.reach(name, by_input[name])
+            reached = None if name in node.hidden else lineage.reach(name, by_input[name])
             if reached is None:
                 return None
             columns |= reached
@@ -226,6 +228,8 @@ class Propagation:
         """Carries one change from the input `name` into a model. Returns None if it reaches no column."""
         before = in_input.change
         lineage = Lineage(opaque="an edit") if node.name in self.outdated_views else self.columns.lineage(node)
+        if name in node.hidden:
+            lineage = Lineage(opaque="a read that the query does not show")
         reached = lineage.reach(name, before.columns)
         if reached is not None and not reached:
             return None

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Node
+from airflow_provider_sqb.compiler.hooks import list_rewriting_hooks
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, OPEN, Spans
@@ -56,7 +57,9 @@ class WriteScopeDecider:
             decision = self._decide_incremental(node, stale)
         else:
             decision = self._decide_plain(node, stale)
-        rewritten = node.settings.rewritten_by_hooks or (stale.old and stale.old.settings.rewritten_by_hooks)
+        rewritten = list_rewriting_hooks(node, node.settings) or (
+            stale.old and list_rewriting_hooks(node, stale.old.settings)
+        )
         if not (rewritten and node.holds_rows and decision.write_scope.writes_rows):
             return decision
         changes = merge_changes([*decision.changes, Change(_cause(stale))])
@@ -81,7 +84,7 @@ class WriteScopeDecider:
         forbidden = None
         if stale.old and stale.old.settings.keeps_rows:
             forbidden = self._forbid(node, stale, "it is no longer incremental")
-        compare = unexplained and not node.role and not node.settings.rewritten_by_hooks
+        compare = unexplained and not node.role and not list_rewriting_hooks(node, node.settings)
         return Decision(AllRows(), changes, compare=compare, forbidden=forbidden)
 
     def _decide_incremental(self, node: Node, stale: Staleness) -> Decision:

@@ -1,12 +1,12 @@
 """Makes the private part of a step: all that execution needs."""
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Node
-from airflow_provider_sqb.compiler.snippets import snippet
+from airflow_provider_sqb.compiler.hook_rendering import HookRenderer
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.plan.version import WORK_VERSION
 from airflow_provider_sqb.plan.work import (
@@ -29,7 +29,6 @@ from airflow_provider_sqb.planning.staleness.write_scope import Decision
 from airflow_provider_sqb.planning.steps.audits import make_audit_work
 from airflow_provider_sqb.planning.steps.pins import Pinned, Pins
 from airflow_provider_sqb.planning.steps.placement import find_earlier_version, place
-from airflow_provider_sqb.project.models.quality import Hook
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import make_axis
 from airflow_provider_sqb.state.changes import Change, merge_changes
@@ -117,6 +116,7 @@ class WorkMaker:
             for audit in self._graph.audits_of.get(node.name, ())
         ]
         sources = [name for name in inputs if name not in self._graph.nodes]
+        hooks = HookRenderer(node, self._graph, self._sql, placement.relation, versioned=self._plan_inputs.versioned)
         return BaseWork(
             version=WORK_VERSION,
             path=node.path,
@@ -124,8 +124,8 @@ class WorkMaker:
             definition=node.definition,
             query=query.text,
             audits=tuple(audits),
-            pre_hooks=self._render_hooks(node, node.settings.pre_hooks, placement.relation),
-            post_hooks=self._render_hooks(node, node.settings.post_hooks, placement.relation),
+            pre_hooks=hooks.render(node.settings.pre_hooks),
+            post_hooks=hooks.render(node.settings.post_hooks),
             calls=node.calls,
             relations=self._python_relations(node),
             placement=placement,
@@ -177,13 +177,6 @@ class WorkMaker:
         if name in self._graph.nodes:
             return self._graph.nodes[name].relation
         return self._graph.sources[name].relation or Relation("", name)
-
-    def _render_hooks(self, node: Node, hooks: Iterable[Hook], this: Relation) -> tuple[Hook, ...]:
-        rendered = []
-        for hook in hooks:
-            text = snippet(hook.sql, node.definition.dialect, self._sql, (node.path, 1), self._sql.relation(this))
-            rendered.append(structs.replace(hook, sql=text))
-        return tuple(rendered)
 
     def _identity(self, node: Node) -> str:
         """Return a digest that is equal for the same code over the same rows. Empty if that cannot be told."""

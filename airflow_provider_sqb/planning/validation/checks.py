@@ -70,7 +70,7 @@ def _check_sources(node: Node, draft: Draft, model_relations: Collection[Relatio
         if entry:
             if entry.relation in model_relations:
                 yield _report_at_input(node, name, f"`{relation}` is the table of a model. Name that model bare.")
-        elif not node.facts.unparsed and not _is_loaded(name, draft):
+        elif not (node.facts.unparsed or draft.graph.sources[name].optional or _is_loaded(name, draft)):
             remedy = _suggest_remedy(node, name, relation, draft.graph)
             message = f"`{node.name}` reads `{relation}`, which is neither a model nor in the warehouse. {remedy}"
             yield _report_at_input(node, name, message)

@@ -1,6 +1,5 @@
 """What a model may declare about its own rows: columns, audits and hooks."""
 
-import re
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Struct
@@ -15,6 +14,7 @@ from airflow_provider_sqb.project.formats.fields import (
     check_nested_fields,
     read_by,
 )
+from airflow_provider_sqb.project.models.hook_statements import Statement, read_statements
 
 Severity = Literal["error", "warn"]
 AuditKind = Literal["not_null", "unique", "accepted_values", "relationships", "expression"]
@@ -29,10 +29,6 @@ _KIND_OF_ARGUMENT = {
     "field": "relationships",
 }
 """The arguments that only one kind of audit takes."""
-_WRITES_TO_THIS = re.compile(
-    r"\b(update|delete(\s+from)?|into|alter\s+table|truncate(\s+table)?|overwrite|copy|replace\s+table)\s+(only\s+)?__this\b",
-    re.IGNORECASE,
-)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -153,11 +149,20 @@ class Hook(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     python: str = ""
     identity: str = ""
     """A digest of the Python function's code."""
+    spares_rows: bool = False
+    """Set in a step's work, if the hook writes only to tables that have no part in the model's rows."""
+
+    @property
+    def statements(self) -> tuple[Statement, ...]:
+        """The statements of its SQL."""
+        return read_statements(self.sql)
 
     @property
     def may_rewrite(self) -> bool:
         """Whether it may change its model's rows, in ways that no analysis follows."""
-        return bool(self.python or _WRITES_TO_THIS.search(self.sql))
+        if self.spares_rows:
+            return False
+        return bool(self.python) or any(statement.effect != "harmless" for statement in self.statements)
 
 
 def _read_hooks(written: Any) -> tuple[Hook, ...]:

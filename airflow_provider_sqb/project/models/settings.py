@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from airflow_provider_sqb.limits import MOST_DAYS, MOST_PARTITIONS
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.project.formats.fields import Flag, Name, Names, Text, expecting
-from airflow_provider_sqb.project.models.quality import Audits, Columns, Hooks
+from airflow_provider_sqb.project.models.quality import Audits, Columns, Hook, Hooks
 
 Count = Annotated[int, expecting("a whole number above 0", gt=0)]
 Grain = Annotated[
@@ -39,6 +39,7 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     alias: Name | None = None
     enabled: Flag = True
     rebuild: Literal["always", "hourly", "daily", "never"] | None = None
+    depends_on: Names = ()
     unique_key: Names = ()
     full_refresh: Flag = True
     migrate_from: Names = ()
@@ -69,9 +70,14 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
         return structs.replace(self, **defaults)
 
     @property
+    def hooks(self) -> tuple[Hook, ...]:
+        """The pre-hooks and then the post-hooks."""
+        return self.pre_hooks + self.post_hooks
+
+    @property
     def rewritten_by_hooks(self) -> bool:
         """Whether one of the model's hooks may change its rows."""
-        return any(hook.may_rewrite for hook in (*self.pre_hooks, *self.post_hooks))
+        return any(hook.may_rewrite for hook in self.hooks)
 
     @property
     def keeps_rows(self) -> bool:

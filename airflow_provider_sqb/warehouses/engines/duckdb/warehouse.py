@@ -15,6 +15,7 @@ from airflow_provider_sqb.warehouses.base import Rows, Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry, Function
 from airflow_provider_sqb.warehouses.engines.duckdb.catalog import read_entries, read_macros, read_schemas
 from airflow_provider_sqb.warehouses.engines.duckdb.functions import read_functions
+from airflow_provider_sqb.warehouses.engines.duckdb.shared_settings import Turns, read_settings, restore_settings
 from airflow_provider_sqb.warehouses.engines.duckdb.statements import DuckDBStatements
 from airflow_provider_sqb.warehouses.engines.duckdb.transaction import DuckDBTransaction, quote_text
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -23,6 +24,8 @@ _TRANSIENT = (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.InterruptE
 _ALL_ERRORS_ABORT = int(duckdb.__version__.partition(".")[0]) >= 2
 """Whether an error in parsing or binding a statement aborts its transaction, unless the transaction says otherwise."""
 _SURVIVE_BINDING_ERRORS = "SET current_transaction_invalidation_policy = 'SYNTACTIC_ERRORS_DO_NOT_INVALIDATE'"
+_VIEW_BODIES = "SELECT schema_name, view_name, sql FROM duckdb_views() WHERE NOT internal"
+_MACRO_BODIES = "SELECT schema_name, function_name, macro_definition FROM duckdb_functions() WHERE NOT internal"
 _HOSTED = re.compile(r"\w\w+:")
 """Starts the name of a database that is no local file, such as `md:shop`."""
 
@@ -38,6 +41,8 @@ class DuckDB(Warehouse):
     def __init__(self, engine: Engine, root: Path) -> None:
         super().__init__(engine, root)
         self.sql = DuckDBStatements(Path(engine.url.database or "").name.partition(".")[0])
+        self._turns = Turns()
+        self._usual_settings: dict[str, str | None] = {}
 
     @classmethod
     def make_engine(cls, url: URL, root: Path) -> Engine:
@@ -61,6 +66,23 @@ class DuckDB(Warehouse):
             if Path(self.engine.url.database or "").is_file():
                 pool.submit(lambda: self.engine.connect().close())
             yield
+
+    @contextmanager
+    def guard_settings(self, *, alone: bool, restore: bool) -> Iterator[None]:
+        """Runs a step alone or beside others, and then puts the database's settings back."""
+        with self._turns.alone() if alone else self._turns.together(), self.connected():
+            if restore and not self._usual_settings:
+                self._usual_settings = self.atomically(read_settings)
+            try:
+                yield
+            finally:
+                if restore and not self._cancelled.is_set():
+                    self.atomically(lambda tx: restore_settings(tx, self._usual_settings))
+
+    def read_bodies(self, tx: Transaction, names: Collection[str], *, functions: bool) -> list[tuple[Relation, str]]:
+        """Returns the SQL of users' views, or of their macros, that have one of these lower-case names."""
+        rows = tx.rows(_MACRO_BODIES if functions else _VIEW_BODIES)
+        return [(Relation(schema, name), body or "") for schema, name, body in rows if name.lower() in names]
 
     def for_reading(self) -> Warehouse:
         """Returns this warehouse, or an empty one in memory if connecting would create the file."""

@@ -13,7 +13,7 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import OwnViews, Rows, Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
-from airflow_provider_sqb.warehouses.engines.postgres import callees, catalog, loading
+from airflow_provider_sqb.warehouses.engines.postgres import callees, catalog, hidden, loading
 from airflow_provider_sqb.warehouses.engines.postgres.functions import replace_function
 from airflow_provider_sqb.warehouses.engines.postgres.reshape import Reshaper
 from airflow_provider_sqb.warehouses.engines.postgres.statements import PostgresStatements
@@ -114,6 +114,14 @@ class Postgres(Warehouse):
     def functions(self, tx: Transaction, names: Collection[str]) -> Mapping[str, Function]:
         """Return those of the names that are functions, in any schema."""
         return callees.read_functions(tx, names)
+
+    def read_bodies(self, tx: Transaction, names: Collection[str], *, functions: bool) -> list[tuple[Relation, str]]:
+        """Return the SQL of users' views, or of their functions, that have one of these lower-case names."""
+        return hidden.read_bodies(tx, names, functions=functions)
+
+    def read_write_locks(self, tx: Transaction) -> set[tuple[Relation, str]]:
+        """Return what the transaction has locked in order to write, with each lock's mode."""
+        return hidden.read_write_locks(tx)
 
     def routines(self, tx: Transaction, relations: Collection[Relation]) -> set[Relation]:
         """Return those of the functions that exist, under their names as the server cuts them."""
