@@ -72,12 +72,13 @@ def _write_rows(job: Job, checkpoint: Checkpoint) -> Written:
 
 
 def _write_seed(job: Job, table: TableFacts, seed: SeedProfile) -> Written:
+    from airflow_provider_sqb.execution.writing.seed_types import keep_types
     from airflow_provider_sqb.project.seeds.read import read_rows
 
     columns = [Column(column.name, column.type) for column in seed.columns]
     rows = read_rows(job.warehouse.root, job.work.path, seed)
     with job.warehouse.staged(job.tx, columns, rows, job.work.relation) as query:
-        return _write(job, table, query)
+        return _write(job, table, keep_types(job, seed, query))
 
 
 def _write(job: Job, table: TableFacts, query: str) -> Written:

@@ -4,43 +4,40 @@ import codecs
 import re
 
 from airflow_provider_sqb.errors import did_you_mean
-from airflow_provider_sqb.project.formats.files import detect_bom_encoding
 from airflow_provider_sqb.project.seeds.source import CHUNK, Source, shown
 
-_OTHER_FILES = {
-    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "This is a workbook or an archive, not CSV. Export the table as CSV.",
-    (b"\x1f\x8b",): "This file is compressed. Unpack it.",
-    (b"version https://git-lfs",): "This is a Git LFS pointer, not the data. Run `git lfs pull`.",
-}
+_DETECTED = ["utf_8", "utf_16", "utf_32", "cp1252"]
+"""The first that fits is taken. The library's own choice would read UTF-8 with signs such as € as Windows-1252."""
+_MOST_CHAOS = 0.5
+"""Past this, text is too odd to be Windows-1252. A list of currency signs scores about 0.4."""
 _COMMON = ("utf-8", "utf-16", "cp1250", "cp1251", "cp1252", "latin-1", "mac-roman", "shift-jis", "gb18030")
-# Bytes of another code page, read as Windows-1252, give long runs of accents, or odd signs beside letters.
-_NOT_WESTERN = re.compile(
-    r"[^\x00-\x7f]{3}|[\x80-\x9f\ufffd¤¦¨¬¯¸¶ÐÝÞðýþƒ†‡ˆ‰‹›˜ŠšŽžŸ]|[Â-ß][\xa1-\xbf]|[£¥¹³¼½¾±¿¡][a-zà-ÿ]|[a-z][À-Þ¹¿]"  # noqa: RUF001
-)
 _ACCENTED_WORD = re.compile(r"\w{0,20}[^\x00-\x7f]\w{0,20}")
 
 
 def detect_encoding(source: Source, given: str | None) -> str:
-    """A byte-order mark outranks the setting, since it shows that the file was saved again."""
-    with source.open() as file:
-        start = file.read(4096) or b""
-    for marks, message in _OTHER_FILES.items():
-        if start.startswith(marks):
-            raise source.diagnostic(1, message)
-    named = _named(source, given) if given else None
-    known = detect_bom_encoding(start) or ("utf-8" if start.startswith(codecs.BOM_UTF8) else named or _utf_16(start))
-    line = _undecodable_line(source, known or "utf-8")
-    if line is None:
-        return known or "utf-8"
-    if known is None and (word := _western_word(source)):
-        remedy = f"If that is wrong, save it as UTF-8, or set {source.setting('encoding')}."
-        source.note(line, f"The file is not UTF-8 and was read as Windows-1252, which gives {shown(word)}. {remedy}")
-        return "cp1252"
-    remedy = f"Save the file as UTF-8, or name its encoding with {source.setting('encoding')}."
-    raise source.diagnostic(line, f"This line is not {(known or 'utf-8').upper()}. {remedy}")
+    """Return a seed's encoding. A byte-order mark outranks the setting, as it shows that the file was saved again."""
+    from charset_normalizer import from_bytes
+
+    named = _look_up(source, given) if given else None
+    line, sample = _read_sample(source)
+    matches = from_bytes(sample, cp_isolation=_DETECTED, threshold=float("inf"), preemptive_behaviour=False)
+    match = min(matches, key=lambda each: _DETECTED.index(each.encoding), default=None)
+    if named and not (match and match.bom):
+        return named
+    if match and match.encoding != "cp1252":
+        return codecs.lookup(match.encoding).name
+
+    text = sample.decode("cp1252", "replace")
+    word = _ACCENTED_WORD.search(text)
+    line += text.count("\n", 0, word.start() if word else 0)
+    if not match or not word or match.chaos >= _MOST_CHAOS:
+        raise source.undecodable(line, "utf-8")
+    remedy = f"If that is wrong, save it as UTF-8, or set {source.setting('encoding')}."
+    source.note(line, f"The file is not UTF-8 and was read as Windows-1252, which gives {shown(word[0])}. {remedy}")
+    return "cp1252"
 
 
-def _named(source: Source, given: str) -> str:
+def _look_up(source: Source, given: str) -> str:
     try:
         "".encode(given)
     except (LookupError, ValueError):
@@ -49,35 +46,13 @@ def _named(source: Source, given: str) -> str:
     return codecs.lookup(given).name
 
 
-def _utf_16(start: bytes) -> str | None:
-    """Without a mark, it shows in the zero half of each ASCII character."""
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) <= len(start) / 4:
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
-
-
-def _undecodable_line(source: Source, encoding: str) -> int | None:
-    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+def _read_sample(source: Source) -> tuple[int, bytes]:
+    """Return the first part of the file that is not ASCII, and the line where it starts. A whole file may be huge."""
+    line = 1
     with source.open() as file:
-        try:
-            while data := file.read(CHUNK):
-                line += decoder.decode(data).count("\n")
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError as error:
-            return line + error.object[: error.start].decode(error.encoding, "replace").count("\n")
-        except UnicodeError:
-            return line
-    return None
-
-
-def _western_word(source: Source) -> str | None:
-    """A word with an accent, if the whole file is plausible as Windows-1252."""
-    word, tail = None, ""
-    with source.open() as file:
-        while data := file.read(CHUNK):
-            text = tail + data.decode("cp1252", "replace")
-            if _NOT_WESTERN.search(text) or not data.decode("utf-8", "ignore").isascii():
-                return None
-            word, tail = word or (None if text.isascii() else _ACCENTED_WORD.search(text)), text[-2:]
-    return word[0] if word else None
+        while (data := file.read(CHUNK) or b"") and data.isascii():
+            line += data.count(b"\n")
+        sample = bytearray(data)
+        while not sample[-1:].isascii() and (more := file.read(4)):  # To the end of a character.
+            sample += more
+    return line, bytes(sample)

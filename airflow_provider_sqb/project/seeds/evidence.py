@@ -5,7 +5,8 @@ from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from airflow_provider_sqb.project.seeds.numbers import OTHER_MARK, Extent, extent, is_code, shapes
+from airflow_provider_sqb.project.seeds.numbers import OTHER_MARK, Extent, are_codes, extent, is_code, shapes
+from airflow_provider_sqb.project.seeds.spreadsheets import NULL_WORDS, is_shortened, parse_day_number
 from airflow_provider_sqb.project.seeds.values import parse_moment
 
 _SAMPLE = 200
@@ -40,18 +41,38 @@ class Evidence:
         self.marked: Cell | None = None
         """The first with a point or a comma, while they may be numbers."""
         self.padded: Cell | None = None
+        self.null_word: Cell | None = None
+        """The first that says NULL in words. Such cells are no evidence of a type."""
+        self.shortened: Cell | None = None
+        """The first like 4.00638E+12."""
+        self.day_number: Cell | None = None
+        """In a declared column, the first that a spreadsheet may have written for a date."""
+        self._forms: set[str] = set()
+        """The shapes of the cells, while they may be numbers."""
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
         values = list(map(str.strip, cells))
         distinct = set(values) - {""}
         if self.padded is None and tuple(values) != cells:
             self.padded = _first(lines, cells, lambda cell: cell != cell.strip())
+        if not distinct.isdisjoint(NULL_WORDS):
+            self.null_word = self.null_word or _first(lines, values, NULL_WORDS.__contains__)
+            values = ["" if value in NULL_WORDS else value for value in values]
+            distinct -= NULL_WORDS
+        if self.shortened is None and "E+" in "".join(distinct) and any(map(is_shortened, distinct)):
+            self.shortened = _first(lines, values, is_shortened)
+        if self._is_declared and self.day_number is None and any(map(parse_day_number, distinct)):
+            self.day_number = _first(lines, values, lambda cell: parse_day_number(cell) is not None)
         if len(self.sample) < _SAMPLE:
             self.sample += [Cell(*pair) for pair in zip(lines, values, strict=True) if pair[1]][:_SAMPLE]
         if self.extents:
             self._add_numbers(lines, values, shapes(distinct))
         if self.odd is None and not self._is_declared:
             self._add_kinds(lines, values, distinct)
+
+    def holds_codes(self) -> bool:
+        """Whether the cells look like codes together, though each may be a number."""
+        return are_codes(self._forms)
 
     def resembles(self) -> str | None:
         """What at least half of the first cells look like to a person."""
@@ -63,6 +84,7 @@ class Evidence:
     def _add_numbers(self, lines: Sequence[int], values: Sequence[str], forms: Collection[str]) -> None:
         if self.marked is None and any(map(_has_mark, forms)):
             self.marked = _first(lines, values, _has_mark)
+        self._forms.update(re.sub(r"\d", "1", form) for form in forms)
         for mark in list(self.extents):
             found = {self._extent(form, mark) for form in forms}
             self.scales[mark] = max([self.scales[mark], *(each.scale for each in found if each)])

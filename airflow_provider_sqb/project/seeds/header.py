@@ -11,6 +11,7 @@ from airflow_provider_sqb.project.seeds.source import Source, shown
 _UNSEEN = str.maketrans("", "", INVISIBLE)
 _OTHER_QUOTES = f"'{CURLY_QUOTES}"
 _VALUE = re.compile(r"[-+]?[.,]?\d[\d.,]*|\d{4}-\d\d-\d\d([ T]\d.*)?|true|false", re.IGNORECASE)
+_INDEX = "column_1"
 _PERIOD = re.compile(r"(19|20)\d\d(-\d\d-\d\d)?")
 
 
@@ -37,6 +38,9 @@ def column_names(source: Source, line: int, cells: Sequence[str], declared: Coll
             line, f"There are {len(names)} columns, and the limit is {MOST_SEED_COLUMNS}. Split it."
         )
     _refuse_data(source, line, names, declared)
+    if len(names) > 1 and not names[0]:
+        names[0] = _INDEX
+        source.note(line, f"The first column has no name, like a data frame's index, and was named `{_INDEX}`.")
     seen = set()
     for position, name in enumerate(names, 1):
         if not name:

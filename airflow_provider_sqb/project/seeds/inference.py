@@ -6,9 +6,12 @@ from typing import NamedTuple
 from airflow_provider_sqb.project.seeds.evidence import Cell, Evidence
 from airflow_provider_sqb.project.seeds.numbers import OTHER_MARK, Extent, is_code
 from airflow_provider_sqb.project.seeds.source import Source, shown
-from airflow_provider_sqb.project.seeds.types import MAX_DIGITS, NUMBERS, TEXT, SeedType
+from airflow_provider_sqb.project.seeds.spreadsheets import parse_day_number
+from airflow_provider_sqb.project.seeds.types import INTEGER_BITS, MAX_DIGITS, MOMENTS, NUMBERS, TEXT, SeedType
 
 _BIGINT_DIGITS = 18
+_UNLIKELY_MARK = {";": ".", ",": ","}
+"""By delimiter, the decimal mark that such a file seldom has."""
 
 
 class Choice(NamedTuple):
@@ -21,9 +24,17 @@ def infer(
     source: Source, columns: Sequence[Evidence], declared: Mapping[str, SeedType], decimal: str | None, delimiter: str
 ) -> list[Choice]:
     numeric = [column for column in columns if column.name not in declared or declared[column.name].name in NUMBERS]
-    proven = {mark for column in numeric if (mark := _proven_mark(column))}
+    proven = {mark for column in numeric if (mark := _shared_mark(column, delimiter))}
     chooser = _Chooser(source, decimal, proven, delimiter)
     return [chooser.choose(column, declared.get(column.name)) for column in columns]
+
+
+def _shared_mark(column: Evidence, delimiter: str) -> str | None:
+    """The mark that a column proves for others too. 1.2 among semicolons may be a chapter, and 1,2 a list."""
+    mark = _proven_mark(column)
+    if mark and mark == _UNLIKELY_MARK.get(delimiter) and not column.extents[mark].has_other_mark:
+        return None
+    return mark
 
 
 def _proven_mark(column: Evidence) -> str | None:
@@ -39,8 +50,37 @@ class _Chooser(NamedTuple):
     delimiter: str
 
     def choose(self, column: Evidence, declared: SeedType | None) -> Choice:
-        if declared:
-            return self._declared(column, declared)
+        choice = self._declared(column, declared) if declared else self._inferred(column)
+        if column.null_word and choice.type.reads_null_words and not declared:
+            line, word = column.null_word
+            remedy = f"If it is a value, set {self.source.declaring(column.name, 'text')}."
+            self.source.note(line, f"{shown(word)} in column {shown(column.name)} was read as NULL. {remedy}")
+        if column.shortened:
+            self._check_shortened(column, column.shortened, declared, choice.type)
+        if column.day_number and choice.type.name in MOMENTS:
+            self._note_day_number(column, column.day_number)
+        return choice
+
+    def _check_shortened(self, column: Evidence, cell: Cell, declared: SeedType | None, type: SeedType) -> None:
+        """Among fractions, or in a column declared to hold them, 4.00638E+12 is a measure. Elsewhere it was a code."""
+        message = (
+            f"{shown(cell.text)} in column {shown(column.name)} looks like a long code whose last digits a spreadsheet"
+            " has dropped. Export the column as text, from the original."
+        )
+        if type.name in INTEGER_BITS or (not declared and type == SeedType("decimal", MAX_DIGITS)):
+            remedy = f"If it is a round number, set {self.source.declaring(column.name, 'decimal')}."
+            raise self.source.diagnostic(cell.line, f"{message} {remedy}")
+        if type == TEXT and not declared:
+            self.source.note(cell.line, message)
+
+    def _note_day_number(self, column: Evidence, cell: Cell) -> None:
+        self.source.note(
+            cell.line,
+            f"{shown(cell.text)} in column {shown(column.name)} was read as a spreadsheet's day number, which gives"
+            f" {parse_day_number(cell.text)}. If the workbook counts from 1904, write the dates like 2026-01-31.",
+        )
+
+    def _inferred(self, column: Evidence) -> Choice:
         if not column.sample:
             return Choice(column.name, TEXT)
         if column.odd is None:
@@ -48,6 +88,9 @@ class _Chooser(NamedTuple):
         mark = self._mark(column)
         if mark not in column.extents:
             self._explain_text(column)
+            return Choice(column.name, TEXT)
+        if column.holds_codes():
+            self._note_text(column, column.sample[0], f"{shown(column.sample[0].text)} and the rest look like codes")
             return Choice(column.name, TEXT)
         return Choice(column.name, self._number_type(column, column.extents[mark]), mark)
 

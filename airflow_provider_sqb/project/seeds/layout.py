@@ -12,9 +12,16 @@ from airflow_provider_sqb.project.seeds.header import is_value
 from airflow_provider_sqb.project.seeds.model import SeedLayout, SeedSettings
 from airflow_provider_sqb.project.seeds.records import is_empty, split
 from airflow_provider_sqb.project.seeds.source import CHUNK, Source, shown
+from airflow_provider_sqb.project.seeds.spreadsheets import NULL_WORDS
 
 _DELIMITERS = (",", ";", "\t", "|")
 _OTHER_DELIMITERS = re.compile(r"[,;\t|:^~¦\x01\x1f\uff0c\uff1b]|(?<=\S)  +(?=\S)")
+_OTHER_FILES = {
+    (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"): "This is a workbook or an archive, not CSV. Export the table as CSV.",
+    (b"\x1f\x8b",): "This file is compressed. Unpack it.",
+    (b"version https://git-lfs",): "This is a Git LFS pointer, not the data. Run `git lfs pull`.",
+}
+_COMMENT = re.compile(r"(#+|//|--)(\s|$)|#\w[^,;]*: ")
 _SAMPLE_ROWS = 200
 _TITLE_ROWS = 30
 _SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n?', re.IGNORECASE)
@@ -47,9 +54,13 @@ class _Reading(NamedTuple):
 
 
 def detect_layout(source: Source, settings: SeedSettings) -> SeedLayout:
+    _refuse_other_files(source)
     encoding = detect_encoding(source, settings.encoding)
-    with source.open() as file:
-        lines = file.lines(encoding).readlines(CHUNK)
+    lines = _read_start(source, encoding)
+    if lines and "\0" in lines[0]:
+        cause = "This line holds NUL characters, as UTF-16 without a byte-order mark does."
+        setting = source.setting('encoding = "utf-16-le"')
+        raise source.diagnostic(1, f"{cause} Save the file as UTF-8, or set {setting}.")
     if lines and lines[0].startswith("```"):
         raise source.diagnostic(1, "This line is a Markdown code fence. Delete it, and the one that closes it.")
     conflict = next((at for at, line in enumerate(lines, 1) if line.startswith("<<<<<<< ")), None)
@@ -72,6 +83,26 @@ def detect_layout(source: Source, settings: SeedSettings) -> SeedLayout:
     return SeedLayout(encoding=encoding, delimiter=reading.delimiter, skip=skip, padded=padded)
 
 
+def _refuse_other_files(source: Source) -> None:
+    with source.open() as file:
+        start = file.read(64) or b""
+    for marks, message in _OTHER_FILES.items():
+        if start.startswith(marks):
+            raise source.diagnostic(1, message)
+
+
+def _read_start(source: Source, encoding: str) -> list[str]:
+    lines = []
+    size = 0
+    with source.open() as file:
+        for line in source.read_lines(file, encoding):
+            lines.append(line)
+            size += len(line)
+            if size > CHUNK:
+                break
+    return lines
+
+
 def _is_padded(header: str, delimiter: str) -> bool:
     outside_quotes = re.sub(r'"[^"]*"', "x", header).rstrip().rstrip(delimiter)
     return 0 < outside_quotes.count(delimiter) == outside_quotes.count(f"{delimiter} ")
@@ -89,8 +120,35 @@ def _read(lines: list[str], delimiter: str) -> _Reading | None:
                 break
     if not rows:
         return None
-    at = _header_index(rows)
+    comments = _count_comments(lines, rows)
+    at = comments + _header_index(rows[comments:])
     return _Reading(delimiter, rows[:at], rows[at], rows[at + 1 :])
+
+
+def _count_comments(lines: list[str], rows: list[_Row]) -> int:
+    """Return how many of the first rows are remarks. The last may be the header all the same, as `# x,y` is."""
+    count = 0
+    while count < len(rows) - 1 and _is_remark(lines[rows[count].start], lines[rows[count + 1].start]):
+        count += 1
+    if count == 0:
+        return 0
+    last = rows[count - 1]
+    following = rows[count]
+    if any(is_value(cell) or cell in NULL_WORDS for cell in following.cells):
+        return count - 1
+    line = lines[last.start]
+    is_prose = ": " in line or (", " in line and ", " not in lines[following.start])
+    is_above_header = following.filled == len(following.cells) and _has_typed_column(rows[count + 1 :])
+    if is_prose or is_above_header or len(last.cells) != len(following.cells):
+        return count
+    return count - 1
+
+
+def _is_remark(line: str, next_line: str) -> bool:
+    """Return whether a line starts as a comment does, or is a label with a phrase, as `Source: ERP, prod` is."""
+    if _COMMENT.match(line):
+        return True
+    return bool(re.match(r"[\w ]+: [^,;]*, ", line)) and ", " not in next_line
 
 
 def _header_index(rows: list[_Row]) -> int:

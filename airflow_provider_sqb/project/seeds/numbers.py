@@ -20,10 +20,9 @@ def _grammar(mark: str) -> re.Pattern[str]:
 
 _GRAMMARS = {mark: _grammar(mark) for mark in OTHER_MARK}
 _CODE = re.compile(
-    r"""\+.*                   # a phone number
-      | [-\u2212]?0\d.*        # leading zeros
+    r"""\+(\d\ ?){7,}          # a phone number
+      | [-+\u2212]?0\d.*       # leading zeros
       | \d+[eE]\d+             # 12E3
-      | \d+(\ \d+)+            # 555 123 456
       | \d+(\.\d{3}){3}        # an IP address""",
     re.VERBOSE,
 )
@@ -59,6 +58,16 @@ def parse_number(cell: str, mark: str) -> Decimal | None:
 def is_code(cell: str) -> bool:
     """Whether reading it as a number could lose something."""
     return bool(_CODE.fullmatch(cell))
+
+
+def are_codes(forms: Collection[str]) -> bool:
+    """Whether a column's cells, each of which may be a number, together look like dialling, postal or phone codes."""
+    if all(re.fullmatch(r"\+[\d ]+", form) for form in forms):
+        return True
+    if not any(" " in form for form in forms) or not all(re.fullmatch(r"[\d ]+", form) for form in forms):
+        return False
+    lengths = {len(form.replace(" ", "")) for form in forms}
+    return len(lengths) == 1 and (lengths == {6} or min(lengths) >= 9)
 
 
 def shapes(cells: Collection[str]) -> Collection[str]:

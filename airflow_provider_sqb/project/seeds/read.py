@@ -16,6 +16,7 @@ from airflow_provider_sqb.project.seeds.layout import detect_layout
 from airflow_provider_sqb.project.seeds.model import SeedColumn, SeedLayout, SeedProfile, SeedSettings
 from airflow_provider_sqb.project.seeds.records import Batch, Records
 from airflow_provider_sqb.project.seeds.source import Source, shown
+from airflow_provider_sqb.project.seeds.spreadsheets import NULL_WORDS
 from airflow_provider_sqb.project.seeds.types import TEXT, SeedType, parse_type
 from airflow_provider_sqb.project.seeds.values import are_converted, converter
 
@@ -66,6 +67,15 @@ def read_rows(root: Path, path: str, profile: SeedProfile) -> Iterator[tuple[str
         for batch in records.batches():
             columns = _converted(source, batch, choices)
             yield from zip(*([value or None for value in values] for values in columns), strict=True)
+
+
+def find_untyped_columns(profile: SeedProfile, settings: SeedSettings) -> set[str]:
+    """Return the columns that are text only because they have neither a value nor a declared type."""
+    only_nulls = _start_digest(TEXT)
+    only_nulls.update(bytes(profile.rows))
+    declared = {column_name(key).lower() for key in settings.columns}
+    empty = {column.name for column in profile.columns if column.digest == only_nulls.hexdigest()}
+    return {name for name in empty if name.lower() not in declared}
 
 
 @contextmanager
@@ -130,8 +140,12 @@ def _declared(source: Source, line: int, names: list[str], settings: SeedSetting
     return declared
 
 
+def _start_digest(type: SeedType) -> hashlib.blake2b:
+    return hashlib.blake2b(f"{type}\0".encode(), digest_size=12)
+
+
 def _digested(source: Source, records: Records, choices: Sequence[Choice]) -> tuple[tuple[SeedColumn, ...], int]:
-    hashes, rows = [hashlib.blake2b(f"{choice.type}\0".encode(), digest_size=12) for choice in choices], 0
+    hashes, rows = [_start_digest(choice.type) for choice in choices], 0
     for batch in records.batches():
         rows += len(batch.lines)
         for hash_, values in zip(hashes, _converted(source, batch, choices), strict=True):
@@ -150,6 +164,8 @@ def _values(source: Source, lines: list[int], cells: Sequence[str], choice: Choi
     cells = cells if choice.type.name == "varchar" else list(map(str.strip, cells))
     convert, values = converter(choice.type, choice.mark), dict.fromkeys(cells, "")
     for cell in filter(None, values):
+        if cell in NULL_WORDS and choice.type.reads_null_words:
+            continue
         try:
             values[cell] = convert(cell)
         except ValueError as error:

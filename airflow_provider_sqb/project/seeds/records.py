@@ -65,7 +65,7 @@ class Records:
 
     def _numbered(self) -> Iterator[tuple[int, list[str]]]:
         layout = self._layout
-        lines = islice(self._file.lines(layout.encoding), layout.skip, None)
+        lines = islice(self._source.read_lines(self._file, layout.encoding), layout.skip, None)
         reader, line = split(lines, layout.delimiter, padded=layout.padded), layout.skip + 1
         try:
             for cells in reader:
@@ -77,8 +77,6 @@ class Records:
             raise self._source.diagnostic(
                 line, f"{cause}, or a cell is over {MOST_SEED_CELL:,} characters ({error}). {remedy}"
             ) from None
-        except UnicodeError:
-            raise self._source.diagnostic(line, f"The file is not {layout.encoding}. Save it as UTF-8.") from None
 
     def _batch(self, lines: list[int], rows: list[list[str]]) -> Batch:
         columns, named = list(zip(*rows, strict=True)), named_width(self.header)

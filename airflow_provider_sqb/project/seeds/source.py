@@ -13,6 +13,7 @@ from airflow_provider_sqb.limits import MOST_SEED_BYTES
 from airflow_provider_sqb.project.formats.files import make_error, make_read_error, open_file
 
 CHUNK = 1 << 20
+_CTRL_Z = "\x1a"
 
 
 class Meter(io.RawIOBase):
@@ -38,7 +39,7 @@ class Meter(io.RawIOBase):
             pass
         return self._hash.hexdigest()[:32]
 
-    def lines(self, encoding: str) -> io.TextIOWrapper:
+    def decoded(self, encoding: str) -> io.TextIOWrapper:
         """With plain newlines, inside cells too, so that a checkout on Windows holds the same values."""
         text = io.TextIOWrapper(io.BufferedReader(self), "utf-8-sig" if encoding == "utf-8" else encoding)
         self._text = text  # Collecting it would close this stream.
@@ -59,6 +60,31 @@ class Source:
                 yield Meter(file)
         except OSError as error:
             raise make_read_error(self.path, error) from None
+
+    def read_lines(self, file: Meter, encoding: str) -> Iterator[str]:
+        """Yield the lines of the open file, without the Ctrl-Z with which DOS programs end one."""
+        count = 0
+        last = ""
+        try:
+            for line in file.decoded(encoding):
+                if count:
+                    yield last
+                count += 1
+                last = line
+        except UnicodeDecodeError as error:
+            valid_start = error.object[: error.start].decode(error.encoding, "replace")
+            raise self.undecodable(count + valid_start.count("\n") + 1, encoding) from None
+        except UnicodeError:
+            raise self.undecodable(count + 1, encoding) from None
+        if _CTRL_Z in last:
+            last = last.rstrip(f"{_CTRL_Z}\n")
+        if last:
+            yield last
+
+    def undecodable(self, line: int, encoding: str) -> ProjectError:
+        """Return the error for a line whose bytes are not of an encoding."""
+        remedy = f"Save the file as UTF-8, or name its encoding with {self.setting('encoding')}."
+        return self.diagnostic(line, f"This line is not {encoding.upper()}. {remedy}")
 
     def diagnostic(self, line: int, message: str) -> ProjectError:
         return make_error(self.path, line, message)

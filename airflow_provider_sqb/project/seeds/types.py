@@ -9,6 +9,7 @@ MAX_DIGITS = 38
 INTEGER_BITS = {"smallint": 16, "integer": 32, "bigint": 64}
 FLOATS = ("real", "double precision")
 NUMBERS = (*INTEGER_BITS, *FLOATS, "decimal")
+MOMENTS = ("date", "timestamp", "timestamptz")
 _MAX_VARCHAR = 10_485_760
 _ALIASES = {
     "text": ("string",),
@@ -35,6 +36,11 @@ class SeedType(NamedTuple):
     name: str
     size: int | None = None
     scale: int = 0
+
+    @property
+    def reads_null_words(self) -> bool:
+        """Whether a cell such as `NULL` or `NA` is NULL, since it cannot be a value of this type."""
+        return self.name not in ("text", "varchar", "json")
 
     def __str__(self) -> str:
         if self.size is None:

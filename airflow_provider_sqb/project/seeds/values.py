@@ -12,6 +12,7 @@ from typing import NoReturn
 from uuid import UUID
 
 from airflow_provider_sqb.project.seeds.numbers import parse_number
+from airflow_provider_sqb.project.seeds.spreadsheets import parse_day_number
 from airflow_provider_sqb.project.seeds.types import FLOATS, INTEGER_BITS, MAX_DIGITS, SeedType
 
 Convert = Callable[[str], str]
@@ -126,21 +127,22 @@ def _boolean(cell: str) -> str:
 
 @lru_cache(maxsize=4096)
 def _date(cell: str) -> str:
-    moment = parse_moment(cell)
+    moment = parse_day_number(cell) or parse_moment(cell)
     if moment.tzinfo or moment.time() != time():
         raise ValueError("would lose its time")
-    return cell[:10]
+    return moment.date().isoformat()
 
 
 def _timestamp(cell: str) -> str:
-    moment = parse_moment(cell)
+    moment = parse_day_number(cell) or parse_moment(cell)
     if moment.tzinfo:
         raise ValueError("would lose its time zone")
     return cell if len(cell) == 19 and cell[10] == " " else moment.isoformat(" ")
 
 
 def _timestamptz(cell: str) -> str:
-    return parse_moment(cell).replace(tzinfo=UTC).isoformat(" ")
+    moment = parse_day_number(cell) or parse_moment(cell)
+    return moment.replace(tzinfo=UTC).isoformat(" ")
 
 
 def _time(cell: str) -> str:

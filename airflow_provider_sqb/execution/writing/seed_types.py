@@ -1,0 +1,32 @@
+"""Keeps the types of a seed's columns that have lost all their values, so that its readers still bind."""
+
+from airflow_provider_sqb.execution.writing.job import Job
+from airflow_provider_sqb.project.seeds.model import SeedProfile, SeedSettings
+from airflow_provider_sqb.project.seeds.read import find_untyped_columns
+
+
+def keep_types(job: Job, seed: SeedProfile, query: str) -> str:
+    """Return the query of a seed's rows, in which a column that shows no type has the one that it had."""
+    untyped = find_untyped_columns(seed, job.work.definition.loading or SeedSettings())
+    if not untyped:
+        return query
+    old_types = _read_old_types(job)
+    if untyped.isdisjoint(old_types):
+        return query
+    selected = []
+    for column in seed.columns:
+        name = job.sql.name(column.name)
+        if column.name in untyped and column.name in old_types:
+            selected.append(f"{job.sql.cast('NULL', old_types[column.name])} AS {name}")
+        else:
+            selected.append(name)
+    return f"SELECT {', '.join(selected)} FROM (\n{query}\n) AS sqb_seed"
+
+
+def _read_old_types(job: Job) -> dict[str, str]:
+    """Return the types of the table, or else of the view that shows its last version."""
+    placement = job.work.placement
+    for relation in (placement.old_relation, placement.pointer):
+        if relation and job.warehouse.has_table(job.tx, relation):
+            return {column.name: column.type for column in job.warehouse.columns(job.tx, relation)}
+    return {}
