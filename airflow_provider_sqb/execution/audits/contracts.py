@@ -1,5 +1,6 @@
 """Compares a model's columns with those that it declares."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from sqlglot import exp
@@ -11,6 +12,17 @@ from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _SYNONYMS = {exp.DType.VARCHAR: exp.DType.TEXT, exp.DType.TIMESTAMPNTZ: exp.DType.TIMESTAMP}
+_NAMED_TYPE = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*(\(\d+\))?(\[\d*\])*")
+_STANDARD_SPELLINGS = (
+    (r"\s+array\s*(\[\s*\d+\s*\])", r"\1"),
+    (r"\s+array(?=\s*($|[,)\[]))", "[]"),
+    (r"\b(national\s+char(acter)?|nchar)\b", "character"),
+    (r"\bchar(acter)?\s+large\s+object\b", "text"),
+    (r"\bbit\s+varying\b", "varbit"),
+    (r"\bfloat\s*\(\s*(1?\d|2[0-4])\s*\)", "real"),
+    (r"\bfloat\s*\(\s*\d+\s*\)", "double precision"),
+)
+"""The forms of standard SQL that sqlglot refuses or reads as another type, each with one that it keeps."""
 
 
 def find_breaches(
@@ -62,9 +74,11 @@ def _is_plainly_same(declared: exp.DataType, actual: exp.DataType) -> bool:
 
 
 def _parse_type(text: str, dialect: str) -> exp.DataType | None:
+    for standard, usual in _STANDARD_SPELLINGS:
+        text = re.sub(standard, usual, text, flags=re.IGNORECASE)
     try:
         return exp.DataType.build(text, dialect=dialect)
     except (SqlglotError, ValueError):
-        if text.replace(".", "").isidentifier():
-            return exp.DataType.build(text, udt=True)
+        if _NAMED_TYPE.fullmatch(text):
+            return exp.DataType(this=exp.DType.USERDEFINED, kind=text)
         return None

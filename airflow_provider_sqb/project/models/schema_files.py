@@ -9,13 +9,13 @@ from typing import Any
 from airflow_provider_sqb.errors import Diagnostic, ProjectError
 from airflow_provider_sqb.project.formats.files import make_error, read_text
 from airflow_provider_sqb.project.formats.yaml_files import YamlParser
+from airflow_provider_sqb.project.models.dbt_keys import translate_column, translate_model
 
 GivenKeys = dict[str, tuple[Any, str, int]]
 """The header keys that files give one model. Each has its unchecked value, its file and its line."""
 
 _SECTIONS = ("models", "seeds")
 _KEYS_OF_AN_ENTRY = ("columns", "audits", "tests", "data_tests")
-_SYNONYMS = {"tests": "audits", "data_tests": "audits", "data_type": "type"}
 _SECTION_HEADING = re.compile(
     rf"""(?:^|\A\s*\{{\s*)["']?({"|".join(_SECTIONS)})["']?\s*:""", re.MULTILINE | re.IGNORECASE
 )
@@ -92,23 +92,15 @@ def _pick_line(lines: list[int], after: int) -> int:
 
 def _to_header_keys(entry: dict[str, Any], path: str, line: int) -> dict[str, Any]:
     """Turn an entry, which may be written as for dbt, into the keys of a header."""
-    config = entry.pop("config", {})
-    if isinstance(config, dict):
-        entry = config | entry
-    keys = _translate_keys(entry)
+    keys = translate_model(entry)
     contract = keys.get("contract")
     if isinstance(contract, dict):
         is_enforced = str(contract.get("enforced")).lower() == "true"
         keys["contract"] = "enforced" if is_enforced else "none"
     if "columns" in keys:
         columns = _key_by_name(keys["columns"], path, line, "columns")
-        keys["columns"] = {name: _translate_keys(column) for name, column in columns.items()}
+        keys["columns"] = {name: translate_column(column) for name, column in columns.items()}
     return keys
-
-
-def _translate_keys(keys: dict[str, Any]) -> dict[str, Any]:
-    """Replace dbt's names of keys by a header's, and leave out `meta`."""
-    return {_SYNONYMS.get(key, key): value for key, value in keys.items() if key != "meta"}
 
 
 def _key_by_name(entries: Any, path: str, line: int, what: str) -> dict[str, dict[str, Any]]:
