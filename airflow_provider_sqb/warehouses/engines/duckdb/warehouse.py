@@ -15,6 +15,7 @@ from airflow_provider_sqb.warehouses.base import Rows, Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry, Function
 from airflow_provider_sqb.warehouses.engines.duckdb.catalog import read_entries, read_macros, read_schemas
 from airflow_provider_sqb.warehouses.engines.duckdb.functions import read_functions
+from airflow_provider_sqb.warehouses.engines.duckdb.search_path import name_without_comma
 from airflow_provider_sqb.warehouses.engines.duckdb.shared_settings import Turns, read_settings, restore_settings
 from airflow_provider_sqb.warehouses.engines.duckdb.statements import DuckDBStatements
 from airflow_provider_sqb.warehouses.engines.duckdb.transaction import DuckDBTransaction, quote_text
@@ -104,7 +105,7 @@ class DuckDB(Warehouse):
             tx.rows(_SURVIVE_BINDING_ERRORS)
         if not tx.connection.info.get("sqb"):
             tx.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-            tx.execute(f"SET file_search_path = {quote_text(str(self.root))}")
+            tx.execute(f"SET file_search_path = {quote_text(str(name_without_comma(self.root)))}")
             tx.connection.info["sqb"] = True
 
     def interrupt(self, tx: Transaction) -> None:
@@ -166,7 +167,9 @@ class DuckDB(Warehouse):
         """
         if "://" in pattern:
             return None
-        return [path for (path,) in tx.rows(f"FROM glob({quote_text(pattern)})")]
+        searched = f"{name_without_comma(self.root)}/"
+        paths = [path for (path,) in tx.rows(f"FROM glob({quote_text(pattern)})")]
+        return [path.replace(searched, f"{self.root}/", 1) for path in paths]
 
     def drop_function(self, tx: Transaction, function: Relation) -> None:
         """Drops a macro of either kind, if it exists."""
