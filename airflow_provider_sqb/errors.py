@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
+
+from airflow_provider_sqb.redaction import holds_secret, redact
 
 
 class SqbError(Exception):
@@ -15,6 +17,9 @@ class SqbError(Exception):
     retryable = False
     """Whether the same call may succeed later with nothing changed."""
 
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(redact(arg) if isinstance(arg, str) else arg for arg in args))
+
 
 class Diagnostic(Struct, frozen=True, order=True):
     """One thing wrong in one file."""
@@ -22,6 +27,9 @@ class Diagnostic(Struct, frozen=True, order=True):
     path: str
     line: int
     message: str
+
+    def __post_init__(self) -> None:
+        structs.force_setattr(self, "message", redact(self.message))
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}: {self.message}"
@@ -95,6 +103,20 @@ class InDoubtError(TransientError):
 
 class ConflictError(TransientError):
     """A transaction clashed with another and was rolled back."""
+
+
+def describe_misplaced_secret(place: str) -> str:
+    """Return the message for a connection string that stands where something else belongs."""
+    return (
+        f"{place} holds what looks like a URL or a connection string with a password, so its value is not shown."
+        " A database's URL belongs in a target's `url` or `state`, or in an Airflow connection."
+    )
+
+
+def refuse_secret(place: str, value: object) -> None:
+    """Raise if a name or a path holds a password, before it is shown, stored or made a file's name."""
+    if holds_secret(str(value)):
+        raise UsageError(describe_misplaced_secret(place))
 
 
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:

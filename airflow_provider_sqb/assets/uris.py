@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.warehouses.registry import DEFAULT_URL
 
 if TYPE_CHECKING:
@@ -48,12 +49,11 @@ def make_uri(prefix: str, relation: Relation) -> str:
 
 def _read_address(text: str, root: Path) -> str | None:
     """Returns a URL without its credentials and options, or None if it depends on the environment."""
-    from sqlalchemy import make_url
-    from sqlalchemy.exc import ArgumentError
+    from airflow_provider_sqb.warehouses.urls import parse_url
 
     try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
+        url = parse_url(text)
+    except UsageError:
         return None
     if not url.database or "${" in f"{url.host}{url.database}":
         return None

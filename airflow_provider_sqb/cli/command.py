@@ -64,7 +64,7 @@ class Command:
 
 def _state(given: str | None) -> str | None:
     """A file on the command line starts at the current folder, and not at the project's."""
-    return given if not given or "://" in given else str(Path(given).expanduser().absolute())
+    return given if not given or "://" in given or given.startswith("${") else str(Path(given).expanduser().absolute())
 
 
 def _connect(conn_id: str) -> Connector:

@@ -1,5 +1,6 @@
 """Reads a command line."""
 
+import re
 from argparse import ArgumentParser, Namespace
 from typing import Any, NoReturn
 
@@ -7,9 +8,14 @@ from airflow_provider_sqb import __version__
 from airflow_provider_sqb.cli.command import Command
 from airflow_provider_sqb.cli.commands import COMMANDS
 from airflow_provider_sqb.cli.flags import shared_flags
-from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.errors import UsageError, refuse_secret
+from airflow_provider_sqb.redaction import holds_secret
 
 DESCRIPTION = "Builds a folder of SQL models, and rebuilds only what is stale."
+_MAY_HOLD_SECRETS = ("url", "state", "var", "vars")
+"""The arguments that take a URL or any text. The others are names and paths, which are shown and stored."""
+_FLAG = re.compile(r"-p|--?[\w-]*")
+"""A flag without the value that may be joined to it, as a password is to the `-p` of other programs."""
 
 
 class _Parser(ArgumentParser):
@@ -43,11 +49,36 @@ def parse(words: list[str]) -> tuple[Command, Namespace]:
         sentence = f"{command.summary[0].upper()}{command.summary[1:]}."
         parsers[command.name] = choices.add_parser(command.name, help=command.summary, description=sentence)
         _add_flags(parsers[command.name], command)
-    args, unknown = parser.parse_known_args(words or ["--help"])
+    try:
+        args, unknown = parser.parse_known_args(words or ["--help"])
+    except UsageError as error:
+        raise _hide_values(error, words) from None
     if unknown:  # Only the flags are repeated: a value may be a URL with a password.
-        flags = [word.partition("=")[0] for word in unknown if word.startswith("-")]
+        flags = [flag[0] for word in unknown if (flag := _FLAG.match(word))]
         parsers[args.command].error(f"unknown option {', '.join(flags)}" if flags else "too many arguments")
+    _refuse_secrets(args, words)
     return next(command for command in COMMANDS if command.name == args.command), args
+
+
+def _hide_values(error: UsageError, words: list[str]) -> UsageError:
+    """Return a parser's error, or one for the unknown flag whose value it took for the command and would repeat."""
+    shared = _Parser(prog="sqb", add_help=False)
+    shared_flags(shared, after_command=False)
+    _, rest = shared.parse_known_args(words)
+    if rest and (flag := _FLAG.match(rest[0])):
+        return UsageError(f"unknown option {flag[0]} before the command. See `sqb --help`.")
+    return error
+
+
+def _refuse_secrets(args: Namespace, words: list[str]) -> None:
+    """Raise if an argument that takes a name or a path was given a connection string."""
+    if not any(map(holds_secret, words)):
+        return
+    for name, value in vars(args).items():
+        if name not in _MAY_HOLD_SECRETS:
+            # A list may have been split at a comma of the password.
+            text = ",".join(map(str, value)) if isinstance(value, list) else value
+            refuse_secret(f"The argument `{name}`", text)
 
 
 def _add_flags(parser: ArgumentParser, command: Command) -> None:

@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from airflow_provider_sqb.errors import SqbError, UsageError
 from airflow_provider_sqb.project.formats.folders import find_files
+from airflow_provider_sqb.redaction import holds_secret
 
 STARTER = Path(__file__).parent / "starter"
-PASSWORD = re.compile(r"://[^/@:]*:(?!\$\{\w+\}@)[^@]+@|[?&]password=(?!\$\{)")
 
 
 class Scaffold(Struct, frozen=True):
@@ -27,7 +27,7 @@ class Scaffold(Struct, frozen=True):
 
 def scaffold(folder: Path, *, target: str | None, url: str | None, schema: str | None) -> Scaffold:
     """Sample models are left out where the folder has SQL of its own."""
-    if url and PASSWORD.search(url):
+    if url and holds_secret(url):
         raise UsageError("--url holds a password, which would be saved in sqb.toml. Write ${A_VARIABLE} in its place.")
     name = re.sub(r"[^a-z0-9]+", "_", folder.resolve().name.lower()).strip("_") or "project"
     adopted = _has_sql(folder)

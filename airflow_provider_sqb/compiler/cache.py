@@ -31,9 +31,17 @@ _ANALYSIS_CODE = (
     "digest.py",
     "errors.py",
     "limits.py",
+    "redaction.py",
     "relation.py",
 )
 """The folders and files of the package that cached answers depend on. An edit of any of them voids every cache."""
+_VERSION_FILES = {
+    "sqlglot": "_version.py",
+    "charset_normalizer": "version.py",
+    "jinja2": "__init__.py",
+    "yaml": "__init__.py",
+}
+"""The libraries whose answers are cached, each with the file that states its version."""
 
 
 class _File(msgspec.Struct):
@@ -131,11 +139,12 @@ def _compute_checksum(entries: bytes) -> str:
 
 @cache
 def _hash_analysis_code() -> bytes:
-    """Return a hash that changes with our analysis and with sqlglot's version, without importing either."""
+    """Return a hash that changes with our analysis and with its libraries' versions, without importing any."""
     files = list_analysis_files()
-    sqlglot = find_spec("sqlglot")
-    if sqlglot and sqlglot.origin:
-        files += Path(sqlglot.origin).parent.glob("_version.py")
+    for library, version_file in _VERSION_FILES.items():
+        spec = find_spec(library)
+        if spec and spec.origin:
+            files += Path(spec.origin).parent.glob(version_file)
     return blake2b(b"".join(file.read_bytes() for file in files)).digest()
 
 

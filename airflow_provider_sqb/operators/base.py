@@ -16,6 +16,7 @@ from airflow_provider_sqb.assets.project import ModelAsset, ProjectAssets
 from airflow_provider_sqb.errors import SqbError, TransientError
 from airflow_provider_sqb.hooks.sqb import SqbHook
 from airflow_provider_sqb.operators.links import PlanLink
+from airflow_provider_sqb.redaction import redact
 from airflow_provider_sqb.task_runtime.task import PlanRole
 
 if TYPE_CHECKING:
@@ -111,6 +112,8 @@ class SqbOperator(BaseOperator):
         value = super().render_template(content, context, jinja_env, seen_oids)
         if not isinstance(content, str):
             return value
+        if (content is self.conn_id or content is self.environment) and redact(str(value)) != str(value):
+            return redact(str(value))  # Airflow stores what is rendered. The task then refuses it as a name.
         if content is self.environment and value != content:
             template = (jinja_env or self.get_template_env()).from_string(content)
             return "".join(str(part) for part in template.generate(context) if part is not None)

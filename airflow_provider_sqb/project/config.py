@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from airflow_provider_sqb.errors import Diagnostic, ProjectError, UsageError, did_you_mean
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, UsageError, did_you_mean, refuse_secret
 from airflow_provider_sqb.project.formats.fields import Flag, Name
 from airflow_provider_sqb.project.formats.toml_files import find_key_line
 from airflow_provider_sqb.project.formats.variables import expand_variables
@@ -90,6 +90,9 @@ class Config(Struct, frozen=True, kw_only=True):
         A URL takes the place of the target's connection id, and a connection id that of its URL. If both are given,
         the URL wins.
         """
+        names = {"target": name, "conn_id": conn_id, "schema": schema, "state_conn_id": state_conn_id}
+        for argument, value in names.items():
+            refuse_secret(f"`{argument}`", value)
         target = self._find_target(name or self.default_target)
         if url:
             target = structs.replace(target, url=url, conn_id=None)

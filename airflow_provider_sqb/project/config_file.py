@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from msgspec import Struct
 
-from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError
+from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError, describe_misplaced_secret, refuse_secret
 from airflow_provider_sqb.project.config import CONFIG, DEFAULT_SCHEMA, Config, Target
 from airflow_provider_sqb.project.dbt.manifest import MANIFEST, PROJECT_FILE, read_manifest
 from airflow_provider_sqb.project.formats.fields import Flag, Name, check_fields, expecting
@@ -16,9 +16,12 @@ from airflow_provider_sqb.project.formats.toml_files import find_key_line, parse
 from airflow_provider_sqb.project.models.settings import Settings
 from airflow_provider_sqb.project.seeds.model import SeedSettings
 from airflow_provider_sqb.project.sources import SourceSettings
+from airflow_provider_sqb.redaction import holds_secret
 
 Table = Annotated[dict[str, Any], expecting("a table of keys, under a heading in brackets")]
 Tables = Annotated[dict[str, dict[str, Any]], expecting("named tables, each under a heading such as [key.name]")]
+_MAY_HOLD_SECRETS = ("url", "state", "description", "pre_hooks", "post_hooks", "query", "catalog_properties")
+"""The keys that take a URL, SQL or prose. Any other text is a name, which is shown and stored."""
 
 
 class _TopLevelKeys(Struct, frozen=True, kw_only=True):
@@ -56,11 +59,22 @@ class _Checker:
                 message = f"`{key}` must be a text in quotes."  # The usual message would show a password.
             self.report((*heading, key), message)
 
-        return check_fields(table, struct, what, report_key)
+        valid = check_fields(table, struct, what, report_key)
+        for key, value in list(valid.items()):
+            if key not in _MAY_HOLD_SECRETS and isinstance(value, str) and holds_secret(value):
+                self.report((*heading, key), describe_misplaced_secret(f"`{key}`"))
+                del valid[key]
+        return valid
 
     def check_section(self, section: str, tables: Tables, struct: type, what: str) -> Tables:
         """Return the valid values of each table whose heading is [section.name], by name."""
-        return {name: self.check_table((section, name), table, struct, what) for name, table in tables.items()}
+        valid = {}
+        for name, table in tables.items():
+            if holds_secret(name):
+                self.report((section, name), describe_misplaced_secret(f"A heading under `{section}`"))
+            else:
+                valid[name] = self.check_table((section, name), table, struct, what)
+        return valid
 
 
 def load_config(root: Path) -> Config:
@@ -108,6 +122,7 @@ def _check_root(root: Path) -> None:
     if printable != str(root):
         raise SqbError(f"The path {printable} is not UTF-8. Rename the folder, or run under a UTF-8 locale.")
     if not root.is_dir():
+        refuse_secret("The project's path", root)
         raise SqbError(f"There is no project folder at {root}. Check the path, or start one with `sqb init`.")
 
 

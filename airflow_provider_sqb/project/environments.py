@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from airflow_provider_sqb.errors import UsageError
+from airflow_provider_sqb.errors import UsageError, refuse_secret
 from airflow_provider_sqb.relation import Relation
 
 PROD = "prod"
@@ -22,6 +22,7 @@ def chosen(name: str | None, root: Path, *, git_sync: bool) -> str:
 
 
 def checked(name: str) -> str:
+    refuse_secret("The name of the environment", name)
     if not (re.search(r"[^\W_]", name) and name.isprintable() and len(name) <= _LONGEST):
         raise UsageError(
             f"{name[:_LONGEST]!r} cannot name an environment. Give up to {_LONGEST} characters, with a letter or digit."

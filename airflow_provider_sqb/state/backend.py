@@ -10,6 +10,7 @@ from typing import TypeVar
 from sqlalchemy import URL
 
 from airflow_provider_sqb.errors import UnreachableError, UsageError
+from airflow_provider_sqb.redaction import holds_secret
 from airflow_provider_sqb.state.records import Namespace
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.state.tables import SCHEMA
@@ -23,6 +24,10 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 T = TypeVar("T")
 R = TypeVar("R")
 _FOLDER = ".sqb-state"
+_SERVER_ADDRESS = re.compile(
+    r"(^|[\s/;])(host|hostaddr|dbname|service|server)\s*=|postgres(ql)?(\+\w+)?:", re.IGNORECASE
+)
+"""Shows a libpq string or a mistyped URL, which must not be taken for a file's name."""
 
 
 @dataclass(frozen=True)
@@ -109,12 +114,22 @@ def _open_database(state: str | Connector, root: Path) -> Database:
         _check_server(state.kind)
         return registry.load_warehouse_class(state.kind)(state.engine, root)
     if "://" not in state:
+        _check_file_name(state, root)
         return _open_sqlite(state, root)
     kind = re.split(r"\W", state)[0].lower()
     if kind == "sqlite":
         return SQLite.from_url(state, root)
     _check_server(kind)
     return registry.open_url(state, root)
+
+
+def _check_file_name(state: str, root: Path) -> None:
+    path = state.removeprefix(f"{root}/")
+    if holds_secret(path) or _SERVER_ADDRESS.search(path):
+        raise UsageError(
+            "`state` looks like a connection string, and is neither a URL nor a file's name."
+            " Write it as postgresql://user:${A_VARIABLE}@host/database, or name a file such as state.db."
+        )
 
 
 def _check_server(kind: str) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 from urllib.parse import quote, quote_plus
 
-from sqlalchemy import URL, Connection, Engine, make_url
+from sqlalchemy import URL, Connection, Engine
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from airflow_provider_sqb.errors import (
@@ -24,12 +24,13 @@ from airflow_provider_sqb.errors import (
 )
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.warehouses.transaction import Log, Transaction
+from airflow_provider_sqb.warehouses.urls import UNREADABLE, parse_url
 
 T = TypeVar("T")
 
 PATIENCE = 6 * 3600
 """Seconds to wait for another run's lock. Shorter limits are the caller's: a task's timeout, or Ctrl-C."""
-_SECRET = re.compile("token|pass|secret|key|credentials", re.IGNORECASE)
+_SECRET = re.compile("token|pass|pwd|secret|key|credentials", re.IGNORECASE)
 
 
 class Database(ABC):
@@ -50,13 +51,12 @@ class Database(ABC):
 
     @classmethod
     def from_url(cls, text: str, root: Path) -> Self:
+        url = parse_url(text)
         try:
-            url = make_url(text)
-        except (ArgumentError, ValueError):
-            url = None
-        if url is None or "@" in (url.host or ""):
-            raise UsageError("The target has a url that cannot be read. Percent-encode any @, / or : in its password.")
-        return cls(cls.make_engine(url, root.resolve()), root)
+            engine = cls.make_engine(url, root.resolve())
+        except (ArgumentError, ValueError):  # Their messages may quote the URL.
+            raise UsageError(UNREADABLE) from None
+        return cls(engine, root)
 
     @contextmanager
     def connected(self) -> Iterator[None]:
@@ -148,10 +148,13 @@ class Database(ABC):
     def masked(self, message: str) -> str:
         """Less the secrets of its address, as they are and as a URL writes them."""
         url = self.engine.url
-        for secret in (url.password, *(value for key, value in url.query.items() if _SECRET.search(key))):
-            if isinstance(secret, str) and secret:
-                for written in (quote(secret, safe=""), quote(secret, safe=" +"), quote_plus(secret), secret):
-                    message = message.replace(written, "***")
+        secrets = [url.password or ""]
+        for key, values in url.normalized_query.items():
+            if _SECRET.search(key):
+                secrets.extend(values)
+        for secret in sorted(filter(None, secrets), key=len, reverse=True):
+            for written in (quote(secret, safe=""), quote(secret, safe=" +"), quote_plus(secret), secret):
+                message = message.replace(written, "***")
         return message
 
     def is_busy(self, message: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
 import msgspec
 
 from airflow_provider_sqb.errors import did_you_mean
+from airflow_provider_sqb.redaction import holds_secret
 
 Report = Callable[[str, str], None]
 """Takes a key and a sentence that says what is wrong with it."""
@@ -52,7 +53,8 @@ def check_fields(given: Mapping[str, Any], struct: type, what: str, report: Repo
         except InvalidValueError as error:
             report(key, f"In `{key}`: {error}")
         except msgspec.ValidationError:
-            report(key, f"`{key}` cannot be `{value}`. {_suggest_value(value, hints[key])}")
+            shown = "this value, which holds a password" if holds_secret(str(value)) else f"`{value}`"
+            report(key, f"`{key}` cannot be {shown}. {_suggest_value(value, hints[key])}")
     return valid
 
 
