@@ -60,6 +60,8 @@ class Node(Struct, frozen=True, kw_only=True):
     """The inputs that it reads in ways that its query does not show. Any change of one reaches all of it."""
     read_in_prod: frozenset[str] = frozenset()
     """The models that it reads by a name which cannot be replaced, so that an environment reads prod's."""
+    behind: dict[str, tuple[str, ...]] = {}
+    """The models that the warehouse shows to lie behind each source view or function that it reads."""
     hook_names: dict[tuple[str, ...], str] = {}
     """The model behind each name in its hooks that stands for one."""
 

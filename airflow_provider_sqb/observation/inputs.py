@@ -8,6 +8,7 @@ from functools import partial
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.observation.hidden_reads import add_hidden_reads
 from airflow_provider_sqb.observation.offline_builds import (
     fill_in_real_tables,
     mark_expired_history,
@@ -17,7 +18,7 @@ from airflow_provider_sqb.observation.sources import needs_warehouse, observe_so
 from airflow_provider_sqb.partitions.axis import Axis, Kind
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, list_wanted_records
 from airflow_provider_sqb.planning.inputs.renames import apply_renames, find_pending_renames
-from airflow_provider_sqb.planning.inputs.scope import Scope
+from airflow_provider_sqb.planning.inputs.scope import Scope, widen_scope
 from airflow_provider_sqb.planning.inputs.source_axes import infer_source_axes
 from airflow_provider_sqb.planning.offline.recorded_inputs import (
     find_seen_columns,
@@ -31,7 +32,7 @@ from airflow_provider_sqb.state.records import Namespace, NodeState
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry
-from airflow_provider_sqb.warehouses.interrupts import cancel_on_interrupt
+from airflow_provider_sqb.warehouses.interrupts import cancel_on_interrupt, run_interruptibly
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -71,12 +72,34 @@ def gather_inputs(
     names: Sequence[str] = ()
     if observe:
         names = list_observed_sources(scope) if only is None else only
+    with warehouse.connected():
+        stored = run_interruptibly(warehouse, read)
+        return add_observations(backend, graph, replace(stored, versioned=virtual), names)
+
+
+def gather_with_hidden_reads(
+    backend: Backend, graph: Graph, scope: Scope, namespace: Namespace, *, overwrite: bool, virtual: bool
+) -> tuple[Graph, Scope, PlanInputs]:
+    """Reads state and the catalog, and adds to the graph the reads that only the warehouse knows.
+
+    It observes no source. The scope keeps its selection, as a DAG's tasks do.
+    """
+    gather = partial(gather_inputs, backend, namespace=namespace, overwrite=overwrite, virtual=virtual, observe=False)
+    stored = gather(graph, scope)
+    wider = add_hidden_reads(backend.warehouse, graph, stored)
+    if wider is graph:
+        return graph, scope, stored
+    scope = widen_scope(scope, wider)
+    return wider, scope, gather(wider, scope)
+
+
+def add_observations(backend: Backend, graph: Graph, stored: PlanInputs, names: Sequence[str]) -> PlanInputs:
+    """Observes these sources, for plan inputs that hold state and the catalog."""
+    warehouse = backend.for_reading().warehouse
     with warehouse.connected(), ThreadPoolExecutor(OBSERVERS) as pool, cancel_on_interrupt(warehouse, pool):
-        stored = pool.submit(read).result()
         results = pool.map(lambda name: observe_source(warehouse, graph.sources[name], stored), names)
         observations = dict(zip(names, results, strict=True))
-    plan_inputs = replace(stored, observations={**observations, **stored.observations}, versioned=virtual)
-    return mark_expired_history(plan_inputs, graph)
+    return mark_expired_history(replace(stored, observations={**observations, **stored.observations}), graph)
 
 
 def gather_offline_inputs(

@@ -116,6 +116,8 @@ class BaseWork(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field=
     source_columns: dict[str, tuple[str, ...] | None] = {}
     sources: dict[str, SnapshotMethod | None] = {}
     """The inputs that are sources. One has a method if the step must observe it again after its write."""
+    behind: dict[str, tuple[str, ...]] = {}
+    """The models behind each source view or function that it reads, of which a DAG's edges know nothing."""
 
     @property
     def relation(self) -> Relation:

@@ -120,7 +120,7 @@ def _plan_amendments(draft: Draft) -> Iterator[Amendment]:
         if not built or stale.own or stale.old is node.definition:
             continue
         # Until it is built, a reader of a renamed model keeps the old text, to which its input positions belong.
-        if built.input_positions.keys() >= set(node.parents):
+        if built.input_positions.keys() >= set(node.parents).difference(*node.behind.values()):
             yield Amendment(node.name, built.seq, node.definition)
 
 

@@ -103,6 +103,8 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     """Where its parents were, if it is a view or a function."""
     input_types: dict[str, str] = {}
     """A digest of each direct input's columns, for a view that must be made again when they change."""
+    seen: dict[str, str] = {}
+    """A digest of each source view over a model, as a build of the whole table read it."""
     view_query: str | None = None
     former: tuple[Relation, ...] = ()
     """Where it landed before. Those relations stay ours."""

@@ -26,6 +26,8 @@ def after(*statements, query=SHOPPERS):
         ("grant select, update on table a.t to x; revoke all on a.u from y", True, "", "a.t a.u"),
         ("create index if not exists i on a.t (lower(x)); analyze a.t", True, "", "a.t a.t"),
         ("do $$ begin if exists (select from r) then grant select on t to x; end if; end $$", True, "r", "t"),
+        ("do $$ begin execute format('grant select on t to %I', 'x'); raise notice 'ok'; end $$", True, "", "t"),
+        ("do $$ begin execute format('delete from %I', 'x'); end $$", False, "", ""),
         ("set local work_mem = '1GB'", True, "", ""),
         ("set timezone = 'Asia/Tokyo'", False, "", ""),
         ("call purge()", False, "", ""),

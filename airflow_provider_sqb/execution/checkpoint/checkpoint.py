@@ -174,6 +174,12 @@ class Checkpoint:
         else:
             awaited = self.progress
         waiting = [parent for parent in work.awaits if not awaited.is_done(parent)]
+        if waiting and work.behind:
+            models = ", ".join(sorted({model for models in work.behind.values() for model in models}))
+            raise SqbError(
+                f"`{name}` must follow {', '.join(waiting)}, which this plan has not built. It reads {models} through"
+                f" {', '.join(work.behind)}, which a DAG cannot see. Add `depends_on [{models}]` to {work.path}."
+            )
         if waiting:
             raise SqbError(f"`{name}` must follow {', '.join(waiting)}, which this plan has not built. Run that first.")
         if self.continues:

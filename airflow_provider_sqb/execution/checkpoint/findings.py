@@ -1,9 +1,10 @@
 """What a checkpoint needs to know from the warehouse, once a batch is written."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.execution.checkpoint.drift import find_drift
 from airflow_provider_sqb.execution.checkpoint.profiling import profile_table
 from airflow_provider_sqb.execution.writing.job import Written
@@ -15,7 +16,7 @@ from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.quality import Profile
 from airflow_provider_sqb.state.records import NodeState
 from airflow_provider_sqb.warehouses.base import Warehouse
-from airflow_provider_sqb.warehouses.snapshots.scanning import read_extent
+from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, read_extent
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -33,6 +34,8 @@ class Findings:
     drift: tuple[tuple[str, Change], ...] = ()
     """Each source that the write may have seen otherwise than state has it."""
     profile: Profile | None = None
+    seen: tuple[tuple[str, str], ...] = ()
+    """A digest of each source view over a model, if the whole table was built from it."""
 
 
 def read_findings(
@@ -52,8 +55,23 @@ def read_findings(
     profile = None
     if settings.profile and not written.remaining:
         profile = profile_table(tx, warehouse.sql, work.relation, columns)
+    seen = tuple(_digest_views_over_models(warehouse, tx, work, sources or {}))
     bounds = read_extent(tx, warehouse.sql, work.relation, axis) if axis else None
-    return Findings(columns=columns, axis=axis, extent=bounds, drift=drift, profile=profile)
+    return Findings(columns=columns, axis=axis, extent=bounds, drift=drift, profile=profile, seen=seen)
+
+
+def _digest_views_over_models(
+    warehouse: Warehouse, tx: Transaction, work: Work, sources: Mapping[str, NodeState]
+) -> Iterator[tuple[str, str]]:
+    """Yield what such views hold now. They move with their models, after the plan has taken their snapshots."""
+    if not work.write_scope.from_scratch or work.settings.batch_size:
+        return
+    for name in work.behind:
+        method = work.sources.get(name)
+        recorded = sources[name].snapshot if name in sources else None
+        if method and method.relation and recorded:
+            snapshot = Observer(warehouse, tx, method.relation, stored=method.stored).scan(recorded.axis)
+            yield name, digest(snapshot.token, snapshot.columns)
 
 
 def guess_findings(name: str, draft: "Draft", type_guesses: "TypeGuesses") -> Findings:

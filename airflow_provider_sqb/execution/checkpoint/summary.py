@@ -52,6 +52,7 @@ class Summary:
             input_columns=work.source_columns | parent_columns,
             input_relations=work.parents if definition.materialized in ("view", "function") else {},
             input_types=self._digest_input_types(inputs),
+            seen=dict(self.findings.seen),
             view_query=work.query if definition.materialized == "view" else None,
             former=self._list_former_relations(),
             axis=axis,

@@ -1,6 +1,6 @@
 """Which models a request may build, and which of them it builds even if they are fresh."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from airflow_provider_sqb.compiler.graph import AuditNode, Graph, Node
 from airflow_provider_sqb.compiler.selectors import find_model
@@ -56,6 +56,14 @@ def resolve_scope(request: Request, graph: Graph) -> Scope:
         observed=[node for node in nodes if node.name in observed],
         audits=tuple(audit for audit in graph.audits if all_selected or not selected.isdisjoint(audit.inputs)),
     )
+
+
+def widen_scope(scope: Scope, graph: Graph) -> Scope:
+    """Returns the same selection over a graph that has gained edges."""
+    upstream = graph.upstream(scope.selected)
+    nodes = [node for node in graph.nodes.values() if node.name in upstream]
+    observed = upstream if scope.request.observe_upstream else include_views(scope.selected, graph)
+    return replace(scope, nodes=nodes, observed=[node for node in nodes if node.name in observed])
 
 
 def include_views(names: frozenset[str], graph: Graph) -> set[str]:

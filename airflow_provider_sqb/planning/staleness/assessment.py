@@ -9,6 +9,7 @@ from airflow_provider_sqb.analysis.diff import Diff, diff
 from airflow_provider_sqb.analysis.flows import ALL
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.compiler.hooks import list_rewriting_hooks
+from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.plan.plan import Reason
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.renames import find_renamed_inputs, rename_inputs
@@ -229,6 +230,8 @@ class StalenessAssessor:
         if stale.diff:  # What an edit makes of an input that it adds is in the diff already.
             added = frozenset(node.parents + node.sources) - built.input_positions.keys() - renamed - node.hidden
         for arrival in self.propagation.trace_changes(node, built.input_positions, stale.pending_work, ignored=added):
+            if self._was_seen(arrival, built):
+                continue
             if self._is_function_edit(arrival):
                 stale.functions.add(arrival.through)
                 stale.causes.add("code")
@@ -236,6 +239,14 @@ class StalenessAssessor:
                 self._add_arrival(node, stale, arrival)
         if stale.functions:
             stale.own = stale.own or "function_changed"
+
+    def _was_seen(self, arrival: ArrivingChange, built: Built) -> bool:
+        """Whether a source view has moved to just the rows that the model was built from."""
+        if arrival.origin not in built.seen or arrival.change.cause != "data":
+            return False
+        observation = self.plan_inputs.observations.get(arrival.origin)
+        snapshot = observation.snapshot if observation else None
+        return snapshot is not None and digest(snapshot.token, snapshot.columns) == built.seen[arrival.origin]
 
     def _is_function_edit(self, arrival: ArrivingChange) -> bool:
         """Whether a change is the edit of a function that the model itself calls."""

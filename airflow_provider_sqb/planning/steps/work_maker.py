@@ -140,7 +140,16 @@ class WorkMaker:
             parents={name: self._graph.nodes[name].relation for name in node.parents},
             source_columns={name: self._columns.get_planned(name) for name in node.sources},
             sources={name: self._snapshot_method(node, name, decision, query) for name in sources},
+            behind=self._find_models_behind(node),
         )
+
+    def _find_models_behind(self, node: Node) -> dict[str, tuple[str, ...]]:
+        behind = dict(node.behind)
+        for name in self._ledger.live_inputs(node):
+            parent = self._graph.nodes.get(name)
+            if parent and not parent.holds_rows:
+                behind.update(parent.behind)
+        return behind
 
     def _make_table_work(self, node: Node, stale: Staleness, decision: Decision, fields: dict[str, Any]) -> TableWork:
         settings = node.settings

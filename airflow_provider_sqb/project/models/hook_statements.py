@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 from airflow_provider_sqb.project.models.hook_tokens import Token, split_statements
@@ -14,7 +15,7 @@ Effect = Literal["harmless", "setting", "writes", "unknown"]
 """`harmless` changes no row. `setting` may change what a query gives. `writes` changes the tables that it names."""
 
 _HARMLESS = re.compile(
-    r"(grant|revoke|analy[sz]e|vacuum|comment|reindex|cluster|checkpoint|optimize|lock|notify|raise|null|end|return"
+    r"(grant|revoke|analy[sz]e|vacuum|comment|reindex|cluster|checkpoint|optimize|lock|notify|null|end|return$"
     r"|(create|drop|alter) (unique )?(index|statistics|schema(?!.* cascade))|alter default privileges"
     r"|alter (table|view) (if exists )?\S+ (owner to \S+|set \( [^()]* \)|cluster on \S+"
     r"|add (constraint \S+ )?(primary key|unique) \( [^()]* \))$"
@@ -25,7 +26,7 @@ _HARMLESS = re.compile(
 _FILE = re.compile(r"'[^']+\.(csv|tsv|parquet|json|jsonl|ndjson|xlsx|txt)(\.gz|\.zst)?'", re.IGNORECASE)
 _BEFORE_FILE = re.compile(r"\b(from|join|read_\w+ \()$")
 _SETTINGS = {"set", "reset", "pragma", "use"}
-_QUERIES = {"select", "perform", "with", "values", "from", "if", "elsif", "while", "for"}
+_QUERIES = {"select", "perform", "with", "values", "from", "raise", "return", "if", "elsif", "while", "for"}
 _WRITES = {"insert", "update", "delete", "merge", "truncate", "copy", "create", "drop", "alter"}
 _BLOCK_WORDS = {"begin", "else", "loop", "declare", "exception"}
 _CONDITIONS = {"if", "elsif", "when", "while", "for", "foreach"}
@@ -76,7 +77,27 @@ class Statement:
 @lru_cache(maxsize=4096)
 def read_statements(sql: str) -> tuple[Statement, ...]:
     """Return the statements of a hook. One that is only a comment has none."""
-    return tuple(_describe(part) for tokens in split_statements(sql) for part in _split_conditions(tokens))
+    statements = []
+    harmless_until = 0
+    for tokens in split_statements(sql):
+        for part in _split_conditions(tokens):
+            statement = _describe(part)
+            if _executes_harmless_text(part):
+                harmless_until = part[-1].end
+            if part[0].start < harmless_until:  # That EXECUTE itself, and then the pieces of its text.
+                statement = replace(statement, effect="harmless")
+            statements.append(statement)
+    return tuple(statements)
+
+
+def _executes_harmless_text(tokens: Sequence[Token]) -> bool:
+    """Whether a statement is like `EXECUTE format('GRANT ... TO %I', role)`."""
+    words = " ".join(token.word for token in tokens)
+    if ";" in words or not re.match(r"execute (immediate |format \( )?['$]", words):
+        return False
+    calls = {name.word for name, after in pairwise(tokens) if name.kind == "name" and after.text == "("}
+    texts = [token.inside.lower().strip() for token in tokens if token.kind == "text"]
+    return calls <= {"format", "quote_ident"} and bool(texts and _HARMLESS.match(texts[0]))
 
 
 def _split_conditions(tokens: list[Token]) -> Iterator[list[Token]]:

@@ -2,7 +2,7 @@
 
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.observation.environment_inputs import gather_environment_inputs
-from airflow_provider_sqb.observation.inputs import gather_inputs
+from airflow_provider_sqb.observation.inputs import gather_with_hidden_reads
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.planning.draft import Draft
@@ -27,7 +27,7 @@ class EnvironmentPlans:
     def plan(self, request: Request) -> tuple[Plan, Draft]:
         """Returns the environment's plan for a request, and the draft that it was made from."""
         scope = resolve_scope(request, self._graph)
-        inputs = self._gather_inputs(scope, refresh=request.scope == "refresh")
+        scope, inputs = self._gather_inputs(scope, refresh=request.scope == "refresh")
         thorough = self._connections.printed_dialect is not None
         planner = EnvironmentPlanner(self._graph, scope, inputs, self._connections.warehouse.sql, thorough)
         plan = planner.plan()
@@ -38,7 +38,7 @@ class EnvironmentPlans:
         """Returns prod's plan, with each step taking this environment's table."""
         scope = resolve_scope(Request(), self._graph)
         try:
-            inputs = self._gather_inputs(scope, refresh=True)
+            scope, inputs = self._gather_inputs(scope, refresh=True)
             sql = self._connections.warehouse.sql
             plan = plan_promotion(self._graph, scope, inputs, sql)
             metrics = self._files.compile_metrics(self._graph)
@@ -48,23 +48,23 @@ class EnvironmentPlans:
         finally:
             self._files.analyst.save()
 
-    def _gather_inputs(self, scope: Scope, *, refresh: bool) -> EnvironmentInputs:
+    def _gather_inputs(self, scope: Scope, *, refresh: bool) -> tuple[Scope, EnvironmentInputs]:
+        """Returns the inputs, and the scope over the graph as the warehouse has completed it."""
         environment = self._environment
         if self._connections.offline:
             raise UsageError(f"The environment `{environment.name}` needs its warehouse. Leave out --state, or --env.")
         backend = self._connections.backend
         target = self._connections.target
         with backend.connected():
-            prod = gather_inputs(
+            self._graph, scope, prod = gather_with_hidden_reads(
                 backend,
                 self._graph,
                 scope,
                 environment.prod_namespace,
                 overwrite=target.overwrite,
                 virtual=target.virtual,
-                observe=False,
             )
-            return gather_environment_inputs(
+            return scope, gather_environment_inputs(
                 backend,
                 self._graph,
                 scope,

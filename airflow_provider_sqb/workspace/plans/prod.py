@@ -1,7 +1,12 @@
 """Plans for prod, with its warehouse or offline."""
 
 from airflow_provider_sqb.errors import UsageError
-from airflow_provider_sqb.observation.inputs import gather_inputs, gather_offline_inputs
+from airflow_provider_sqb.observation.inputs import (
+    add_observations,
+    gather_offline_inputs,
+    gather_with_hidden_reads,
+    list_observed_sources,
+)
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.planning.draft import Draft
@@ -29,7 +34,7 @@ class ProdPlans:
         backend = self._connections.backend
         target = self._connections.target
         if not self._connections.offline:
-            return gather_inputs(
+            self._graph, self._scope, stored = gather_with_hidden_reads(
                 backend,
                 self._graph,
                 self._scope,
@@ -37,6 +42,7 @@ class ProdPlans:
                 overwrite=overwrite or target.overwrite,
                 virtual=target.virtual,
             )
+            return add_observations(backend, self._graph, stored, list_observed_sources(self._scope))
         if target.virtual:
             raise UsageError("A virtual target needs its warehouse. Leave out --state, or `virtual`.")
         return gather_offline_inputs(backend, self._graph, self._scope, namespace, self._files.project.partition_kinds)
