@@ -9,7 +9,6 @@ from airflow_provider_sqb.errors import TransientError, WarehouseError
 from airflow_provider_sqb.execution.checkpoint.metrics import record_metrics
 from airflow_provider_sqb.execution.environments.activity import record_environment
 from airflow_provider_sqb.execution.environments.pointers import apply_pointers
-from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.plan import Plan
 from airflow_provider_sqb.plan.start_records import Advance, Amendment, NewSnapshot, PlannedRestatement, StartRecords
 from airflow_provider_sqb.project.environments import PROD
@@ -149,8 +148,7 @@ def _record_restatement(store: Store, restatement: PlannedRestatement, name: str
     if restatement.source:
         snapshot = node_state.snapshot
         if snapshot:  # its readers now delete what expired there
-            gone = NOTHING if pending.spans is None else snapshot.gone - pending.spans
-            snapshot = structs.replace(snapshot, gone=gone)
+            snapshot = snapshot.release(pending.spans)
         node_state = structs.replace(node_state, snapshot=snapshot, version=restatement.work)
     else:
         node_state = structs.replace(node_state, pending_work=(*node_state.pending_work, pending))

@@ -49,7 +49,7 @@ def _observe(warehouse: Warehouse, tx: Transaction, source: Source, plan_inputs:
     if settings.snapshot == "none":
         return Observation()
     if settings.query:
-        axis = plan_inputs.source_axes.get(source.name) if settings.retention else None
+        axis = plan_inputs.source_axes.get(source.name) if settings.expires_after else None
         return _observe_by_query(warehouse, tx, settings.query, entry, axis)
     if source.files:
         return Observation(observe_files(warehouse, tx, source.files), SnapshotMethod(files=source.files))
@@ -188,8 +188,8 @@ def _check_partitions(settings: SourceSettings, names: Sequence[str], axis: Axis
     is_time = axis.line == "time"
     if settings.snapshot_window:
         _require_unit("snapshot_window", settings.snapshot_window, axis.column, is_time=is_time)
-    if settings.retention:
-        _require_unit("retention", settings.retention, axis.column, is_time=is_time)
+    if settings.expires_after:
+        _require_unit("retention", settings.expires_after, axis.column, is_time=is_time)
 
 
 def _require_unit(key: str, value: str, column: str, *, is_time: bool) -> None:

@@ -11,6 +11,10 @@ class _Scope(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="r
     """History that a change reaches, and that the model's policy leaves as it is."""
     keeps: Spans = NOTHING
     """History whose source rows have expired. No step deletes it."""
+    keeps_older: bool = False
+    """Also keep all that is older than the query's rows. Set when it is not known which rows have expired."""
+    never_read: dict[str, Spans] = {}
+    """By source, the gone partitions that have no part in the model's rows after this write."""
 
     @property
     def writes_rows(self) -> bool:
@@ -45,8 +49,6 @@ class Resumption(Struct, frozen=True):
 class AllRows(_Scope, frozen=True, kw_only=True, tag="all"):
     """The whole model is computed again. The history in `keeps` is taken over from the old table."""
 
-    keeps_older: bool = False
-    """Also take over all that is older than the new rows. Set when it is not known which rows have expired."""
     preview: tuple[str | None, str | None] | None = None
     """The start and the end of the only rows to build."""
     resumes: Resumption | None = None

@@ -22,7 +22,9 @@ from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.write_scope import Decision, WriteScopeDecider
 from airflow_provider_sqb.planning.steps.step_maker import StepMaker
 from airflow_provider_sqb.planning.steps.work_maker import WorkMaker
+from airflow_provider_sqb.planning.validation.batches import check_batches
 from airflow_provider_sqb.planning.validation.sizes import Sizes, check_views
+from airflow_provider_sqb.planning.validation.vanished import list_vanished_errors
 from airflow_provider_sqb.state.records import PendingWork
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
@@ -89,6 +91,8 @@ class _Walk:
                 _foresee_columns(node, stale, step, draft.columns, needed=node.name in analysed)
             elif stale.diff and not node.holds_rows:
                 self._propagation.outdated_views.add(node.name)
+        for name, error in list_vanished_errors(draft, self._propagation):
+            draft.errors.setdefault(name, []).append(error)
 
     def _needs_lineage(self, node: Node) -> bool:
         return self._plan_inputs.node_state(node.name).built is not None or node.settings.keeps_rows
@@ -103,6 +107,7 @@ class _Walk:
         if decision is None:
             return stale, None
         self._draft.decisions[node.name] = decision
+        check_batches(node, decision, self._propagation)
         return stale, self._make_step(node, stale, decision)
 
     def _decide_own(self, node: Node, unsettled: PendingWork | None) -> tuple[Staleness, Decision | None]:

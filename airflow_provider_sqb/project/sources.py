@@ -2,13 +2,21 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Struct
 
-from airflow_provider_sqb.project.formats.fields import Name, Names
+from airflow_provider_sqb.partitions import durations
+from airflow_provider_sqb.project.formats.fields import Name, Names, expecting
 from airflow_provider_sqb.project.formats.variables import expand_variables
 from airflow_provider_sqb.project.models.settings import Distance, find_oversized_values
+
+FOREVER = "forever"
+"""The retention of a source in which nothing expires, so that what vanishes was deleted."""
+Retention = Annotated[
+    str,
+    expecting("a time such as 12h, 90d or 2w, a number, or forever", pattern=rf"\A({FOREVER}|{durations.PATTERN})\Z"),
+]
 
 _NEEDS = {"column": "column", "sql": "query", "iceberg": "catalog"}
 _ONLY_WITH = {
@@ -37,18 +45,23 @@ class SourceSettings(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its name in the catalog."""
     partition_column: Name | None = None
     snapshot_window: Distance | None = None
-    retention: Distance | None = None
+    retention: Retention | None = None
     asset: Name | None = None
     """The URI of the Airflow asset that its ingest emits."""
 
     def __repr__(self) -> str:
         return f"SourceSettings(snapshot={self.snapshot!r})"
 
+    @property
+    def expires_after(self) -> str | None:
+        """The retention, if it is a distance."""
+        return None if self.retention == FOREVER else self.retention
+
     def conflicts(self) -> Iterator[tuple[str, str]]:
         """Each with the key to blame."""
         if (needed := _NEEDS.get(self.snapshot)) and not getattr(self, needed):
             yield "snapshot", f'`snapshot = "{self.snapshot}"` needs a `{needed}`. Add it.'
-        if self.retention and self.snapshot == "none":
+        if self.expires_after and self.snapshot == "none":
             yield "retention", 'Under `snapshot = "none"` nothing shows what expires. Choose another snapshot.'
         for key, method in _ONLY_WITH.items():
             if getattr(self, key) and self.snapshot != method:

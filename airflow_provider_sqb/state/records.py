@@ -112,6 +112,8 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     extent: tuple[int, int] | None = None
     """Its lowest and highest places on the axis."""
     outdated: tuple[Outdated, ...] = ()
+    never_read: dict[str, Spans] = {}
+    """By source, the partitions that were gone before the table was built. It has no history of them to keep."""
     rows: int | None = None
     """Its number of rows. None for an incremental model, whose steps see only a part of it."""
     seconds: float = 0

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 from itertools import accumulate, pairwise
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, OPEN, Spans
@@ -50,7 +50,11 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     waiting: datetime | None = None
     """When a move inside the tolerance was first seen."""
     gone: Spans = NOTHING
-    """Partitions that expired here, and that the source's readers keep."""
+    """Partitions that have lost their rows here, and that the source's readers keep."""
+    expired: Spans = NOTHING
+    """The part of `gone` that lay past a declared retention."""
+    vanished: Spans = NOTHING
+    """The part of `gone` that was seen with no retention declared. A retention that is set later judges it."""
     stamp: str = ""
     """Chains all of the source's moves, so unlike the token it never returns to an earlier value."""
     version: str = ""
@@ -64,6 +68,16 @@ class Snapshot(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     def tallies(self) -> dict[int, Tally]:
         """The tally of each partition, by the partition's start."""
         return unpack(self.packed)
+
+    def release(self, spans: Spans | None) -> "Snapshot":
+        """Return the snapshot with these partitions no longer kept by readers. None is all that has not expired."""
+        if not self.gone:
+            return self
+        if spans is None:
+            spans = ~self.expired
+        return structs.replace(
+            self, gone=self.gone - spans, expired=self.expired - spans, vanished=self.vanished - spans
+        )
 
 
 class MetadataSnapshot(Struct, frozen=True):

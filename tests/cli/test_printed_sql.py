@@ -121,10 +121,9 @@ def test_offline_state_goes_on_online_and_keeps_history(site):
     site.settle("plan")
     site.sql("delete from raw.events where id = 1", "insert into raw.events values (4, date '2026-06-06', 7)")
     online = ("--url", site.url, "--state", "state.db", "--json")
-    assert {step["reason"] for step in site.sqb("run", *online).json["models"]} <= {
-        "source_changed",
-        "upstream_changed",
-    }
+    plan = site.sqb("run", *online, code=1).json
+    assert {step["reason"] for step in plan["models"]} <= {"source_changed", "upstream_changed"}
+    assert "have vanished" in plan["errors"][0]
     assert site.sql("select id from analytics.events order by id") == [(1,), (2,), (3,), (4,)]
     assert site.sqb("plan", *online).names == site.ask("plan").names == set()
 

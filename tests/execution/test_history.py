@@ -101,8 +101,9 @@ def test_a_cursor_model_keeps_what_expired_inside_its_range(site, strategy, extr
 def test_new_readers_do_not_turn_an_expiry_into_a_deletion(site, models):
     site.build(daily=DAILY)
     site.sql(EXPIRE)
-    site.build(**models)
-    site.run(full_refresh=True)
+    site.write(**models)
+    site.run_past_vanished()
+    site.run_past_vanished(full_refresh=True)
     assert site.value("select min(day) from analytics.daily") == OLDEST
 
 
@@ -110,13 +111,15 @@ def test_a_value_that_is_no_key_does_not_turn_an_expiry_into_a_deletion(site):
     site.sql("create table raw.texts as select cast(day as text) as day from raw.visits")
     site.build(daily=partitioned("select day from raw.texts where day <> ''"))
     site.sql("delete from raw.texts where day < '2026-03-01'; insert into raw.texts values (''), ('2026-03-09')")
-    site.run()
+    site.run_past_vanished()
     assert site.rows("select min(day), max(day) from analytics.daily") == [("2026-02-27", "2026-03-09")]
     assert site.planned() == set()
 
 
 @pytest.mark.any_engine
-@pytest.mark.parametrize("keys", ["", 'snapshot = "sql"\nquery = "select count(*) from raw.visits"\nretention = "3d"'])
+@pytest.mark.parametrize(
+    "keys", ['retention = "3d"', 'snapshot = "sql"\nquery = "select count(*) from raw.visits"\nretention = "3d"']
+)
 def test_a_reader_that_shifts_its_dates_keeps_what_expired(site, keys):
     source(site, f'partition_column = "day"\n{keys}')
     site.build(shifted=partitioned("select day + 1 as day, pages from raw.visits"))
@@ -134,6 +137,7 @@ def test_the_plans_own_sql_keeps_an_expiry_that_it_cannot_place(site):
 
 
 def test_a_key_that_returns_leaves_the_rest_of_its_expired_partition(site):
+    source(site, 'retention = "2d"')
     site.build(keyed=KEYED)
     site.sql("delete from raw.visits where day < '2026-03-02'")
     site.run()
@@ -151,7 +155,7 @@ def test_another_sources_change_does_not_wipe_an_expired_partition(site):
     site.build(both_of=partitioned("select day, pages from raw.visits union all select day, pages from raw.calls"))
     site.sql(f"{EXPIRE}; update raw.calls set pages = 200 where day < '2026-03-02'")
     assert "expired (2026-02-27)" in " ".join(site.steps()["both_of"].notes)
-    site.run()
+    site.run_past_vanished()
     assert site.rows("select pages from analytics.both_of where day = '2026-02-27'") == [(100,), (2,)]
 
 
@@ -159,7 +163,7 @@ def test_another_sources_change_does_not_wipe_an_expired_partition(site):
 def test_rows_that_return_to_a_vanished_partition_are_warned_of(site):
     site.build(daily=DAILY)
     site.sql(EXPIRE)
-    site.run()
+    site.run_past_vanished()
     site.sql("insert into raw.visits values ('2026-02-27', 1, 9, null)")
     assert "in place of what they kept" in site.plan().warnings[0]
 

@@ -139,7 +139,7 @@ def test_a_partition_that_expires_before_its_redo_is_kept_and_its_readers_learn(
     unrecorded(filed, "pages")
     filed.write(pages=partitioned(PAGES))
     filed.sql("delete from raw.visits where day < '2026-03-01'")
-    filed.run()
+    filed.run_past_vanished()
     assert filed.value("select count(*) from analytics.pages") == 7
     assert filed.value("from analytics.total") == filed.value("select sum(pages) from analytics.pages")
     assert filed.planned() == set()

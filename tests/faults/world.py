@@ -38,6 +38,7 @@ class World:
         """Writes the project, by default as it now is."""
         root, virtual = self._folder / folder / "shop", "virtual = true\n" * self.setup.virtual
         config = f'[targets.default]\nurl = "{self._url}"\nschema = "{PROD}"\n{virtual}{project.UNWATCHED}'
+        config += '[sources."raw.events"]\nretention = "forever"\n'
         for path, text in (project.files(code or self.code) | {"sqb.toml": config}).items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_text(text)

@@ -177,11 +177,13 @@ def test_readers_keep_what_expired_until_it_is_restated(site, retention):
     site.sql("delete from raw.visits where day < '2026-03-01'")
     plan = site.plan()
     assert [step.name for step in plan.models] == ["copied"]
-    assert any("retention" in warning for warning in plan.warnings) == (not retention)
-    site.run()
-    site.run(full_refresh=True)
+    assert any("retention" in error for error in plan.errors) == (not retention)
+    run = site.run if retention else site.run_past_vanished
+    run()
+    run(full_refresh=True)
     assert site.value("select sum(pages) from analytics.kept") == 30
-    site.build(base=partitioned("select day, pages + 1 as pages, 1 as extra from lens"))
+    site.write(base=partitioned("select day, pages + 1 as pages, 1 as extra from lens"))
+    run()
     assert "2026-02-27" not in days(site, "copied")
     assert all("2026-02-27" in days(site, name) for name in ("base", "daily", "through"))
     assert site.rows("select pages from analytics.daily where day < '2026-03-02'") == [(2,), (7,)]
@@ -196,7 +198,7 @@ def test_what_expires_during_a_run_is_kept_too(site):
     plan = site.workspace.prepare()
     site.sql("delete from raw.visits where day < '2026-03-01'")
     site.workspace.run(plan)
-    site.run()
+    site.run_past_vanished()
     assert days(site)[0] == "2026-02-27"
 
 
@@ -210,7 +212,7 @@ def test_a_deletion_inside_the_retention_is_a_real_one(site):
 def test_a_source_that_is_emptied_and_reloaded_loses_nothing(site):
     site.build(**CHAIN)
     site.sql("create table raw.saved as select * from raw.visits; truncate raw.visits")
-    site.run()
+    site.run_past_vanished()
     assert len(days(site)) == 5
     site.sql("insert into raw.visits select day, shopper, pages + 1, seen_at from raw.saved")
     site.settle()

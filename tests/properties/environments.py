@@ -84,7 +84,7 @@ class Life:
     def __init__(self, seed, root):
         self.dice, self.log, self.virtual = Dice(seed), [], bool(seed % 2)
         self.site = Site(root, state="state.db" if seed % 3 == 2 else None)
-        self.site.config("virtual = true" * self.virtual)
+        self.site.config("virtual = true" * self.virtual + '\n[sources."raw.events"]\nretention = "forever"')
         self.site.sql(SOURCES)
         self.files = {name: dict.fromkeys(TEXTS, 0) for name in (PROD, "a", "b")}
         self.on_disk = {}

@@ -83,6 +83,11 @@ class Site:
         assert not result.errors, "\n".join(map(str, result.errors))
         return {outcome.name for outcome in result.outcomes}
 
+    def run_past_vanished(self, **request):
+        """Runs, and expects no failure but that of partitions which vanished from a source with no retention."""
+        (error,) = self.attempt(**request).errors
+        assert "have vanished" in str(error)
+
     def build(self, **models):
         self.write(**models)
         return self.run()

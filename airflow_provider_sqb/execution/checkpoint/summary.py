@@ -58,6 +58,7 @@ class Summary:
             axis=axis,
             extent=self.findings.extent,
             outdated=tuple(self._find_outdated(axis)) if axis else (),
+            never_read=work.write_scope.never_read,
             rows=self._count_rows(),
             seconds=self._time_full_build(earlier),
             partial_seconds=self._time_partial_build(axis),
@@ -67,7 +68,9 @@ class Summary:
             identity=work.placement.identity,
         )
         if reused:
-            return structs.replace(built, outdated=reused.outdated, seconds=reused.seconds)
+            return structs.replace(
+                built, outdated=reused.outdated, never_read=reused.never_read, seconds=reused.seconds
+            )
         return built
 
     def _find_definition_seq(self, seq: int) -> int:

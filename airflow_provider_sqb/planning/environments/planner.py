@@ -237,7 +237,7 @@ class EnvironmentPlanner:
         """Return prod's decision, less what only prod has: an unfinished rebuild, and a table to protect."""
         request = self.scope.request
         write_scope = decision.write_scope
-        decision = replace(decision, forbidden=None, needs_consent=None, compare=False)
+        decision = replace(decision, forbidden=None, needs_consent=None, loses=None, compare=False)
         if node.settings.keeps_rows and (request.start or request.end):
             preview = AllRows(preview=(request.start, request.end))
             return replace(decision, write_scope=preview, changes=(Change("code"),), notes=[])
@@ -282,7 +282,9 @@ class EnvironmentPlanner:
         if unready:
             yield describe_unready(unready, self.graph.downstream(unready) & in_prod.steps.keys())
         for name, decision in in_prod.decisions.items():
-            if cause := decision.forbidden or decision.needs_consent:
+            if decision.loses:
+                yield f"Prod will refuse to build `{name}` without `--recreate`: it holds {decision.loses}."
+            elif cause := decision.forbidden or decision.needs_consent:
                 yield f"Prod will refuse to rebuild `{name}` in full, which it would take because {cause}."
         left_stale = []
         for name, stale in in_prod.stale.items():

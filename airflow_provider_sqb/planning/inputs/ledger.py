@@ -1,17 +1,18 @@
 """The changes of every model and source: those in the log, and those that the plan adds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import structs
 
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
+from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.plan.start_records import NewSnapshot, PlannedRestatement
 from airflow_provider_sqb.plan.work import LogPosition
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.renames import list_recorded_changes, list_unseen_records
-from airflow_provider_sqb.planning.inputs.source_changes import Fold, SourceChange, compare_snapshots
+from airflow_provider_sqb.planning.inputs.source_changes import Fold, SourceChange, compare_snapshots, mark_unobserved
 from airflow_provider_sqb.project.sources import SourceSettings
 from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.warehouses.snapshot import Snapshot
@@ -45,6 +46,8 @@ class Ledger:
         restated_sources = {restatement.name: restatement for restatement in restatements if restatement.source}
         for name in sorted({*plan_inputs.observations, *restated_sources}):
             self._add_source(name, restated_sources.get(name))
+        self.gone = dict(self._list_gone(restated_sources))
+        """By source, the partitions that its readers keep once the plan has started."""
 
     def add(self, name: str, work: str, changes: tuple[Change, ...], restored: str = "") -> None:
         """Notes the changes that planned work makes. `restored` is the earlier version that it returns to, if any."""
@@ -107,6 +110,14 @@ class Ledger:
             self._live_inputs[node.name] = tuple(dict.fromkeys(names))
         return self._live_inputs[node.name]
 
+    def _list_gone(self, restated: Mapping[str, PlannedRestatement]) -> Iterator[tuple[str, Spans]]:
+        for name in self._graph.sources:
+            snapshot = self.snapshot(name)
+            if snapshot and name in restated:
+                snapshot = snapshot.release(restated[name].pending_work.spans)
+            if snapshot and snapshot.axis and snapshot.gone:
+                yield name, snapshot.gone
+
     def _add_source(self, name: str, restatement: PlannedRestatement | None) -> None:
         """Notes a source's new snapshot, and the changes that its move and its restatement make."""
         node_state = self._plan_inputs.node_state(name)
@@ -136,12 +147,10 @@ class Ledger:
     def _compare(self, name: str, last: Snapshot | None) -> SourceChange:
         """Compares a source's observation with its last snapshot."""
         observation = self._plan_inputs.observations[name]
-        if observation.snapshot is None:
-            # A source that cannot be observed loses its token, so that the next snapshot counts as a move too.
-            blank = Snapshot("", axis=last.axis, gone=last.gone, stamp=last.stamp) if last else _NEVER_OBSERVED
-            return SourceChange(blank, (Change("data"),))
         source = self._graph.sources.get(name)
         settings = source.settings if source else SourceSettings()
+        if observation.snapshot is None:
+            return mark_unobserved(last, settings)
         return compare_snapshots(
             last, observation.snapshot, observation.reached, settings, self._plan_inputs.now, self._fold
         )

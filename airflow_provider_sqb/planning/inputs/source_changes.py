@@ -1,7 +1,7 @@
 """Compares a source's new snapshot with its last: what moved, and what merely expired."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from decimal import Decimal
 
@@ -11,7 +11,8 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, OPEN, Spans
-from airflow_provider_sqb.project.sources import SourceSettings
+from airflow_provider_sqb.planning.inputs.retention import apply_retention, find_past_retention
+from airflow_provider_sqb.project.sources import FOREVER, SourceSettings
 from airflow_provider_sqb.state.changes import Cause, Change, Extent, merge_changes
 from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot
 
@@ -26,8 +27,8 @@ class SourceChange:
     snapshot: Snapshot
     """What state should hold from now on."""
     changes: tuple[Change, ...] = ()
-    expired: Spans = NOTHING
-    """Partitions that have newly vanished, or shrunk past their retention."""
+    passed_over: Spans = NOTHING
+    """Partitions that had expired, and have new rows that incremental readers do not take."""
     returned: Spans = NOTHING
     """Partitions that had vanished, and have rows again."""
 
@@ -42,30 +43,88 @@ def compare_snapshots(
     if old is None:
         return SourceChange(structs.replace(new, stamp=digest(new.token), shrunk=NOTHING), (Change("data"),))
     if _is_tolerated(old, new, settings, now):
-        return SourceChange(structs.replace(old, waiting=old.waiting or now))
+        source_change = SourceChange(structs.replace(old, waiting=old.waiting or now))
+    else:
+        source_change = _compare_rows(old, new, reached, settings, fold)
+    return _release_deleted(source_change, settings, fold)
 
+
+def mark_unobserved(last: Snapshot | None, settings: SourceSettings) -> SourceChange:
+    """Returns the change of a source that cannot be observed.
+
+    It loses its token, so that the next snapshot counts as a move too, and keeps what tells an expiry from a move.
+    """
+    blank = Snapshot("")
+    if last:
+        blank = structs.replace(last, token="", columns=(), high=None, waiting=None, version="", memo=None)
+    return SourceChange(apply_retention(blank, settings), (Change("data"),))
+
+
+def _compare_rows(
+    old: Snapshot, new: Snapshot, reached: Spans | None, settings: SourceSettings, fold: Fold
+) -> SourceChange:
     changed = find_differing_spans(old, new) if reached is None else reached
-    expired = _find_expired(old, new, changed, settings)
-    gone = old.gone if new.axis is None or new.axis.along(old.axis) else NOTHING
-    returned = NOTHING
-    if changed != EVERYTHING:
-        changed -= expired
-        returned = gone & changed
-        gone -= changed
+    lost = _find_lost(old, new, changed, settings)
+    if new.axis and old.axis and new.axis.line != old.axis.line:
+        old = old.release(EVERYTHING)  # No place on the one line says anything of the other.
+    refilled = _find_refilled(old, new, changed)
+    if settings.expires_after:
+        lost |= refilled & old.expired
+    returned = refilled - lost
     changes = merge_changes(
         [
-            _make_change("data", changed, new, fold),
-            _make_change("expiry", expired, new, fold),
+            _make_change("data", changed if changed == EVERYTHING else (changed - lost) | returned, new, fold),
+            _make_change("expiry", lost, new, fold),
             _compare_columns(old, new, fold),
         ]
     )
 
-    stamp = digest(old.stamp, changes, new.token) if changes else old.stamp
-    axis = new.axis
-    if axis is None and gone:
-        axis = old.axis  # What expired is still to be found along it.
-    to_store = structs.replace(new, axis=axis, gone=gone | expired, stamp=stamp, shrunk=NOTHING)
-    return SourceChange(to_store, changes, expired=expired - gone, returned=returned)
+    still = old.release(returned)
+    to_store = structs.replace(
+        new,
+        axis=new.axis or (old.axis if still.gone else None),  # What expired is still to be found along it.
+        gone=still.gone | lost,
+        expired=still.expired | lost if settings.expires_after else still.expired,
+        vanished=still.vanished,
+        stamp=digest(old.stamp, changes, new.token) if changes else old.stamp,
+        shrunk=NOTHING,
+    )
+    return SourceChange(to_store, changes, passed_over=lost & _find_grown(old, new), returned=returned)
+
+
+def _release_deleted(source_change: SourceChange, settings: SourceSettings, fold: Fold) -> SourceChange:
+    """Adds a change of the partitions that readers have kept, and that the retention now says were deleted."""
+    snapshot = apply_retention(source_change.snapshot, settings)
+    deleted = source_change.snapshot.gone - snapshot.gone
+    if not deleted:
+        return replace(source_change, snapshot=snapshot)
+    changes = merge_changes([*source_change.changes, _make_change("data", deleted, snapshot, fold)])
+    snapshot = structs.replace(snapshot, stamp=digest(snapshot.stamp, changes))
+    return replace(source_change, snapshot=snapshot, changes=changes)
+
+
+def _find_refilled(old: Snapshot, new: Snapshot, changed: Spans) -> Spans:
+    """Returns the gone partitions that have rows again."""
+    if not (old.gone and new.axis):
+        return NOTHING
+    if changed != EVERYTHING:
+        return old.gone & changed
+    if new.packed:
+        return old.gone & span_partitions(new.tallies, new.axis)
+    if new.ends is None:
+        return NOTHING
+    first, last = new.ends
+    was_empty = old.ends is None
+    return old.gone & new.axis.cover(Spans.between(first, (last if was_empty else first) + 1))
+
+
+def _find_grown(old: Snapshot, new: Snapshot) -> Spans:
+    """Returns the gone partitions in which the new snapshot counted more rows than the old."""
+    if not (old.gone and new.axis and old.packed) or old.axis != new.axis or old.token == new.token:
+        return NOTHING
+    old_counts = {start: count for start, (count, _) in old.tallies.items()}
+    starts = (start for start, (count, _) in new.tallies.items() if count > old_counts.get(start, 0))
+    return span_partitions(starts, new.axis) & old.gone
 
 
 def find_differing_spans(old: Snapshot, new: Snapshot) -> Spans:
@@ -74,13 +133,13 @@ def find_differing_spans(old: Snapshot, new: Snapshot) -> Spans:
         before = old.tallies
         after = new.tallies
         starts = (start for start in before.keys() | after.keys() if before.get(start) != after.get(start))
-        return _span_partitions(starts, new.axis) & new.scanned
+        return span_partitions(starts, new.axis) & new.scanned
     if old.token == new.token and old.scanned == new.scanned:
         return NOTHING
     return EVERYTHING
 
 
-def _span_partitions(starts: Iterable[int], axis: Axis) -> Spans:
+def span_partitions(starts: Iterable[int], axis: Axis) -> Spans:
     """Returns the spans of the partitions that begin at `starts`."""
     return Spans.union(NULL if start == NULL_PARTITION else axis.partition_of(start) for start in starts)
 
@@ -101,28 +160,29 @@ def _compare_columns(old: Snapshot, new: Snapshot, fold: Fold) -> Change:
     return Change("data", columns=tuple(fold(column.name) for column in new.columns[old_count:]))
 
 
-def _find_expired(old: Snapshot, new: Snapshot, changed: Spans, settings: SourceSettings) -> Spans:
+def _find_lost(old: Snapshot, new: Snapshot, changed: Spans, settings: SourceSettings) -> Spans:
     """Returns the oldest partitions, if they vanished.
 
     Under a retention, it is whatever vanished, shrank or returned before the retention's horizon.
     """
     axis = new.axis
+    if settings.retention == FOREVER:
+        return NOTHING
     if axis is None or old.axis is None or not axis.along(old.axis) or old.ends is None:
         return NOTHING
     old_first, old_last = old.ends
     first_kept = old.axis.floor(new.ends[0]) if new.ends else old.axis.ceiling(old_last + 1)
     vanished = Spans.between(old_first, first_kept)
     if vanished and old.packed:
-        already_empty = old.scanned - _span_partitions(old.tallies, old.axis)
+        already_empty = old.scanned - span_partitions(old.tallies, old.axis)
         vanished -= already_empty
     elif old.memo and new.memo:
         vanished &= changed
-    if not settings.retention:
+    if not settings.expires_after:
         return vanished
 
     new_last = new.ends[1] if new.ends else -OPEN
-    horizon = axis.earlier(max(old_last, new_last), durations.distance(settings.retention))
-    past_retention = Spans.between(end=axis.ceiling(horizon + 1))
+    past_retention = find_past_retention(axis, max(old_last, new_last), settings.expires_after)
     returned = NOTHING if changed == EVERYTHING else old.gone & changed
     return (vanished | _find_shrunk(old, new, axis) | new.shrunk | returned) & past_retention
 
@@ -133,7 +193,7 @@ def _find_shrunk(old: Snapshot, new: Snapshot, axis: Axis) -> Spans:
         return NOTHING
     new_counts = {start: count for start, (count, _) in new.tallies.items()}
     starts = (start for start, (count, _) in old.tallies.items() if new_counts.get(start, 0) < count)
-    return _span_partitions(starts, axis) & new.scanned
+    return span_partitions(starts, axis) & new.scanned
 
 
 def _is_tolerated(old: Snapshot, new: Snapshot, settings: SourceSettings, now: datetime) -> bool:

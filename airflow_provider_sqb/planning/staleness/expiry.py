@@ -1,11 +1,18 @@
 """The history that an incremental model keeps because its sources no longer have the rows."""
 
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, Spans
+from airflow_provider_sqb.compiler.graph import Node
+from airflow_provider_sqb.errors import option
+from airflow_provider_sqb.partitions.axis import Axis
+from airflow_provider_sqb.partitions.keys import key_ranges
+from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, Spans
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
-from airflow_provider_sqb.planning.staleness.propagation import ArrivingChange
-from airflow_provider_sqb.planning.staleness.replay import Replay
+from airflow_provider_sqb.planning.staleness.propagation import ArrivingChange, Propagation
+from airflow_provider_sqb.planning.staleness.replay import EXPIRED
+from airflow_provider_sqb.state.records import Built
+from airflow_provider_sqb.wording import some
 
 
 class Kept(NamedTuple):
@@ -14,45 +21,105 @@ class Kept(NamedTuple):
     spans: Spans = NOTHING
     older: bool = False
     """Some expiry cannot be placed, so it keeps whatever is older than all that it computes."""
+    sources: tuple[str, ...] = ()
+    """The sources that lost the rows."""
 
 
-def find_kept_history(replay: Replay, stale: Staleness) -> Kept:
-    """Return the history to keep because its source rows have expired.
+def list_missing_rows(built: Built, propagation: Propagation) -> dict[str, Spans]:
+    """Return the partitions that each source has lost, less those that a model's table never held."""
+    return {name: gone - built.never_read.get(name, NOTHING) for name, gone in propagation.ledger.gone.items()}
 
-    It leaves out what a restatement asks for, and what the very source that lost the rows brings back.
+
+def find_kept_history(
+    node: Node, built: Built, axis: Axis, propagation: Propagation, missing: Mapping[str, Spans]
+) -> Kept:
+    """Return the history that a model holds, and that was computed from the `missing` partitions of its sources."""
+    arrivals = [
+        arrival for arrival in propagation.trace_expiry(node, missing) if not propagation.follows(node, arrival)
+    ]
+    return _locate_history(node, built, axis, propagation, arrivals)
+
+
+def explain_loss(node: Node, stale: Staleness, built: Built, axis: Axis | None, propagation: Propagation) -> str | None:
+    """Return why an edit leaves no way to keep a model's expired history. None if it can, or holds none.
+
+    `axis` is the model's new axis, if its table has the columns for one.
     """
-    expired = _list_expired(replay, stale)
-    if not expired:
-        return Kept()
-    places = [replay.locate(arrival) for arrival in expired]
-    kept = Spans.union(place for place in places if place)
-    return Kept(kept - _find_released(replay, stale, expired), older=None in places)
+    old_axis = built.axis
+    if old_axis is None or old_axis == axis:
+        return None
+    missing = list_missing_rows(built, propagation)
+    held = _locate_history(node, built, old_axis, propagation, propagation.trace_expiry(node, missing))
+    if not held.sources:
+        return None
+    if not node.settings.keeps_rows:
+        cause = "it is no longer incremental"
+    elif axis is None:
+        cause = "its table lacks a column that its cursor, partitions or key now go by"
+    elif _can_regroup(stale, built, axis, held, find_kept_history(node, built, axis, propagation, missing)):
+        return None
+    else:
+        cause = "its new partitions or cursor do not tell that history from the rest"
+    return f"rows that {_quote(held.sources)} no longer has, and {cause}"
 
 
-def _list_expired(replay: Replay, stale: Staleness) -> list[ArrivingChange]:
-    """Return the expiries that the model does not follow."""
-    propagation = replay.propagation
-    all_restated = any(work.reason == "restated" and work.spans is None for work in stale.own_pending_work)
-    expired = []
-    for arrival in propagation.trace_expiry(replay.node):
-        if propagation.follows(replay.node, arrival):
-            continue
-        if propagation.graph.sources[arrival.origin].settings.retention or not all_restated:
-            expired.append(arrival)
-    return expired
+def describe_held_back(kept: Kept, spans: Spans, axis: Axis, stale: Staleness) -> str:
+    """Return the note on a change that is not made in `spans`, since their source rows have expired."""
+    change = f"The change in {_quote(sorted(stale.because_of))}" if stale.because_of else "This build"
+    keys = some(list(key_ranges(spans, axis)))
+    return (
+        f"{change} is held back from {axis.column} {keys}, which was built from rows that {_quote(kept.sources)}"
+        " no longer has. To compute it from the rows that are left, name the source's expired partitions in"
+        f" `sqb restate {option('--model', kept.sources[0])} --partitions ...`."
+    )
 
 
-def _find_released(replay: Replay, stale: Staleness, expired: list[ArrivingChange]) -> Spans:
-    """Return the history to write again in spite of an expiry. A change of all history releases none."""
-    expired_sources = {arrival.origin for arrival in expired}
-    places = []
-    for pending_change in stale.pending_changes:
-        arrival = pending_change.arrival
-        if not arrival:
-            continue
-        may_bring_back = arrival.origin in replay.propagation.graph.nodes or arrival.origin in expired_sources
-        if arrival.change.cause == "restatement" or (arrival.change.cause == "data" and may_bring_back):
-            places.append(replay.locate(arrival))
-    for pending_work in stale.own_pending_work:
-        places.append(replay.map_to_axis(pending_work.spans, pending_work.axis))
-    return Spans.union(place for place in places if place and place != EVERYTHING)
+def _locate_history(
+    node: Node, built: Built, axis: Axis, propagation: Propagation, arrivals: Iterable[ArrivingChange]
+) -> Kept:
+    in_table = _find_held_partitions(built, axis)
+    spans = NOTHING
+    older = False
+    sources = set()
+    for arrival in arrivals:
+        place = propagation.find_partitions(node, axis, arrival)
+        if place is None:
+            older = True
+            spans |= _guess_partly_expired(arrival.origin, axis, propagation) & in_table
+            sources.add(arrival.origin)
+        elif place & in_table:
+            spans |= place & in_table
+            sources.add(arrival.origin)
+    return Kept(spans, older, tuple(sorted(sources)))
+
+
+def _find_held_partitions(built: Built, axis: Axis) -> Spans:
+    """Return where a table may have rows."""
+    measured = built.columns and all(column.type for column in built.columns)  # An offline commit measures nothing.
+    if not (measured and axis.along(built.axis)):
+        return EVERYTHING
+    if built.extent is None:
+        return EVERYTHING if axis.kind == "text" else NULL
+    lowest, highest = built.extent
+    return axis.cover(Spans.between(lowest, highest + 1)) | NULL
+
+
+def _guess_partly_expired(source: str, axis: Axis, propagation: Propagation) -> Spans:
+    """Return the model's partition around the source's oldest row, if the source has lost an earlier part of it."""
+    snapshot = propagation.ledger.snapshot(source)
+    if not (snapshot and snapshot.axis and snapshot.ends and snapshot.axis.line == axis.line):
+        return NOTHING
+    partition = axis.partition_of(snapshot.ends[0])
+    return partition if partition & propagation.ledger.gone[source] else NOTHING
+
+
+def _can_regroup(stale: Staleness, built: Built, axis: Axis, held: Kept, kept: Kept) -> bool:
+    """Return whether what is `kept` along a new axis has all that was `held` along the old one."""
+    same_rows = not stale.diff and all(part.built_by != EXPIRED for part in built.outdated)
+    if not axis.along(built.axis):
+        return same_rows and kept.sources == held.sources and not kept.older
+    return same_rows or not held.spans - kept.spans
+
+
+def _quote(names: Iterable[str]) -> str:
+    return some([f"`{name}`" for name in names])

@@ -66,13 +66,13 @@ class Propagation:
                     changes[work.source].append(unexpired)
         return self._trace(node, changes, self._list_views(node))
 
-    def trace_expiry(self, node: Node) -> list[ArrivingChange]:
-        """Returns all that has ever expired in a source, as it arrives through the models that keep no history."""
+    def trace_expiry(self, node: Node, missing: Mapping[str, Spans]) -> list[ArrivingChange]:
+        """Returns the loss of these partitions of sources, as it arrives through the models that keep no history."""
         changes = {}
-        for name in self.graph.sources:
+        for name, spans in missing.items():
             snapshot = self.ledger.snapshot(name)
-            if snapshot and snapshot.axis and snapshot.gone:
-                changes[name] = [self._make_change("expiry", snapshot.axis, snapshot.gone)]
+            if snapshot and snapshot.axis and spans:
+                changes[name] = [self._make_change("expiry", snapshot.axis, spans)]
         if not changes:
             return []
         upstream = self.graph.upstream(node.parents)
@@ -80,6 +80,15 @@ class Propagation:
             name for name, model in self.graph.nodes.items() if name in upstream and not model.settings.keeps_rows
         ]
         return self._trace(node, changes, between)
+
+    def trace_rows(self, node: Node, source: str, spans: Spans) -> list[ArrivingChange]:
+        """Returns the rows in these partitions of a source, as they arrive at a model through any others."""
+        snapshot = self.ledger.snapshot(source)
+        if not (snapshot and snapshot.axis):
+            return []
+        upstream = self.graph.upstream(node.parents)
+        between = [name for name in self.graph.nodes if name in upstream]
+        return self._trace(node, {source: [self._make_change("data", snapshot.axis, spans)]}, between)
 
     def find_partitions(self, node: Node, axis: Axis, arrival: ArrivingChange) -> Spans | None:
         """Returns the partitions of a model that a change reaches, or None if nothing confines it."""

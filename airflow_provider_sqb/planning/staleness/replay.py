@@ -281,7 +281,7 @@ def describe_kept(kept: Spans, axis: Axis | None) -> str:
     keys = ""
     if axis and kept:
         keys = f" ({', '.join(islice(key_ranges(kept, axis), 5))})"
-    return f"It keeps the history whose source rows have expired{keys}. Only a restatement of it deletes it."
+    return f"It keeps the history whose source rows have expired{keys}. Only restating the source deletes it."
 
 
 def _list_closed_ranges(spans: Spans) -> list[tuple[int, int]]:

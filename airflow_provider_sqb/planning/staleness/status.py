@@ -11,6 +11,7 @@ from airflow_provider_sqb.partitions.keys import key_ranges
 from airflow_provider_sqb.partitions.spans import Spans
 from airflow_provider_sqb.plan.plan import Plan, Step
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
+from airflow_provider_sqb.planning.staleness.replay import EXPIRED
 from airflow_provider_sqb.state.records import Built
 
 State = Literal["fresh", "stale", "unbuilt", "removed"]
@@ -78,4 +79,7 @@ def _describe_outdated(built: Built) -> Iterator[str]:
     for outdated in built.outdated:
         if spans := outdated.spans & in_table:
             keys = ", ".join(key_ranges(spans, built.axis))
-            yield f"{built.axis.column} {keys}: built from {outdated.built_by}"
+            sentence = f"{built.axis.column} {keys}: built from {outdated.built_by}"
+            if outdated.built_by == EXPIRED:
+                sentence += ", so later changes are held back. To compute it anew, restate the source's partitions."
+            yield sentence

@@ -14,11 +14,17 @@ from airflow_provider_sqb.plan.write_scope import AllRows, CursorRows, NoRows, P
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
 from airflow_provider_sqb.planning.inputs.scope import Scope
 from airflow_provider_sqb.planning.staleness.assessment import Staleness
-from airflow_provider_sqb.planning.staleness.expiry import Kept, find_kept_history
+from airflow_provider_sqb.planning.staleness.expiry import (
+    Kept,
+    describe_held_back,
+    explain_loss,
+    find_kept_history,
+    list_missing_rows,
+)
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.replay import EXPIRED, Replay, describe_kept
 from airflow_provider_sqb.state.changes import Cause, Change, merge_changes
-from airflow_provider_sqb.state.records import Outdated, Shadow
+from airflow_provider_sqb.state.records import Built, Outdated, Shadow
 
 _MISMATCH = "its table lacks a column that its cursor, partitions or key now go by"
 
@@ -40,6 +46,8 @@ class Decision:
     """The cause, if it is a full rebuild that the model is protected from."""
     needs_consent: str | None = None
     """The cause, if it is a full rebuild that would drop history unasked."""
+    loses: str | None = None
+    """What it would lose and why, if that is history whose source rows have expired."""
 
 
 class WriteScopeDecider:
@@ -57,6 +65,7 @@ class WriteScopeDecider:
             decision = self._decide_incremental(node, stale)
         else:
             decision = self._decide_plain(node, stale)
+        decision = self._guard_history(node, stale, decision)
         rewritten = list_rewriting_hooks(node, node.settings) or (
             stale.old and list_rewriting_hooks(node, stale.old.settings)
         )
@@ -65,6 +74,32 @@ class WriteScopeDecider:
         changes = merge_changes([*decision.changes, Change(_cause(stale))])
         notes = [*decision.notes, "A hook may change its rows, so its readers follow every build."]
         return replace(decision, changes=changes, notes=notes)
+
+    def _guard_history(self, node: Node, stale: Staleness, decision: Decision) -> Decision:
+        """Add what a write would lose of expired history, and which gone source rows it leaves the table without."""
+        if not self._propagation.ledger.gone:
+            return decision
+        built = self._plan_inputs.node_state(node.name).built
+        if built and self._plan_inputs.last_built(node) and node.name not in self._scope.recreated:
+            loses = explain_loss(node, stale, built, self._plan_inputs.axis(node), self._propagation)
+            decision = replace(decision, loses=loses)
+        if not node.settings.keeps_rows:
+            return decision
+        never_read = self._find_never_read(node, built, from_scratch=decision.write_scope.from_scratch)
+        return replace(decision, write_scope=structs.replace(decision.write_scope, never_read=never_read))
+
+    def _find_never_read(self, node: Node, built: Built | None, *, from_scratch: bool) -> dict[str, Spans]:
+        """Return the gone partitions of each source that will have had no part in a model's rows."""
+        graph = self._propagation.graph
+        gone = self._propagation.ledger.gone
+        upstream = [graph.nodes[name] for name in graph.upstream([node.name])]
+        # A table that the request leaves out may still have the rows.
+        left_out = any(model.holds_rows and model.name not in self._scope.selected for model in upstream)
+        if from_scratch and not left_out:
+            sources = {name for model in upstream for name in model.sources}
+            return {name: spans for name, spans in gone.items() if name in sources}
+        before = built.never_read if built else {}
+        return {name: spans & gone[name] for name, spans in before.items() if name in gone}
 
     def _decide_plain(self, node: Node, stale: Staleness) -> Decision:
         """Decide for a model that keeps no history. It is built whole, unless it is only renamed."""
@@ -96,9 +131,10 @@ class WriteScopeDecider:
         if node_state.built and axis:
             replay = Replay(node, node_state.built, axis, self._propagation, self._request)
         if replay and not recreated:
-            # A write that is done again asks for no history to go. What called for it is still in `stale`.
-            asked = tuple(work for work in stale.pending_work if work is not stale.unsettled)
-            kept = find_kept_history(replay, replace(stale, pending_work=asked))
+            # A write that was never recorded may have added partitions.
+            built = structs.replace(replay.built, axis=None) if node_state.intent else replay.built
+            missing = list_missing_rows(built, self._propagation)
+            kept = find_kept_history(node, built, replay.axis, self._propagation, missing)
 
         if stale.resumed and node_state.shadow:
             decision = self._resume_rebuild(node, stale, node_state.shadow)
@@ -110,7 +146,11 @@ class WriteScopeDecider:
             decision = self._rebuild(node, stale, axis, _MISMATCH)
         else:
             decision = self._replay(replay, stale, kept.spans)
-        return _keep_expired_history(decision, kept)
+        decision = _keep_expired_history(decision, kept)
+        if replay is None:
+            return decision
+        reached = EVERYTHING if isinstance(decision.write_scope, AllRows) else replay.spans
+        return _report_held_back(decision, kept, (reached & kept.spans) - NULL, stale)
 
     def _rebuild(self, node: Node, stale: Staleness, axis: Axis | None, cause: str) -> Decision:
         return Decision(AllRows(), _any_change(stale), axis, forbidden=self._forbid(node, stale, cause))
@@ -123,7 +163,7 @@ class WriteScopeDecider:
             return decision
         default_policy = "full" if node.settings.partitioned else "forward"
         replays_all = (node.settings.replay_on_change or default_policy) == "full"
-        if replays_all and not self._request.forward_only and not self._propagation.trace_expiry(node):
+        if replays_all and not self._request.forward_only:
             return decision
         return replace(decision, needs_consent=_MISMATCH)
 
@@ -218,12 +258,25 @@ def _any_change(stale: Staleness) -> tuple[Change, ...]:
 
 
 def _keep_expired_history(decision: Decision, kept: Kept) -> Decision:
-    """Have a full rebuild take over the history whose source rows have expired."""
+    """Have a write spare the history whose source rows have expired. A full rebuild takes it over."""
+    if kept.older and decision.write_scope.in_place:
+        return replace(decision, write_scope=structs.replace(decision.write_scope, keeps_older=True))
     if not (kept.spans or kept.older) or not isinstance(decision.write_scope, AllRows):
         return decision
     leaves = (Outdated(EXPIRED, kept.spans),)
     write_scope = structs.replace(decision.write_scope, keeps=kept.spans, keeps_older=kept.older, leaves=leaves)
     return replace(decision, write_scope=write_scope, notes=[*decision.notes, describe_kept(kept.spans, decision.axis)])
+
+
+def _report_held_back(decision: Decision, kept: Kept, held: Spans, stale: Staleness) -> Decision:
+    """Say in the plan, and record for `status`, that a change is not made in the `held` part of history."""
+    if not (held and decision.axis):
+        return decision
+    write_scope = decision.write_scope
+    if all(part.built_by != EXPIRED for part in write_scope.leaves):
+        write_scope = structs.replace(write_scope, leaves=(*write_scope.leaves, Outdated(EXPIRED, held)))
+    note = describe_held_back(kept, held, decision.axis, stale)
+    return replace(decision, write_scope=write_scope, notes=[*decision.notes, note])
 
 
 def _possible_conversions(stale: Staleness) -> list[Change]:

@@ -15,6 +15,7 @@ from airflow_provider_sqb.planning.strategies.operations import (
     Operation,
     Read,
 )
+from airflow_provider_sqb.planning.strategies.parts.history import spare_older_rows
 from airflow_provider_sqb.planning.strategies.parts.placing import (
     prepare_table,
 )
@@ -148,6 +149,8 @@ class AdvanceCursor(Strategy):
         announcement = Announcement(replayed, axis, unforeseen, by_cursor=True, high=start.high)
 
         clear = self._clear(table, start.rows, staged.upsert.stage, null_cursors)
+        if clear:
+            clear = spare_older_rows(table.sql, self.work, axis, clear)
         upsert = replace(staged.upsert, clear=clear, merge=self.work.settings.incremental_strategy == "merge")
         if high is not None and start.rows.exclusive:
             written = (written - Spans.between(end=first + 1)) | scope.replay

@@ -15,6 +15,7 @@ from airflow_provider_sqb.planning.strategies.operations import (
     Operation,
     Read,
 )
+from airflow_provider_sqb.planning.strategies.parts.history import spare_older_rows
 from airflow_provider_sqb.planning.strategies.parts.placing import (
     prepare_table,
 )
@@ -91,7 +92,9 @@ class ReplacePartitions(Strategy):
 
         # Expired partitions cannot be staged, so they lose just the keys that have left them.
         key = () if elsewhere == NOTHING else staged.upsert.key
-        upsert = replace(staged.upsert, key=key, clear=ranges.within(sql, axis, spans))
+        upsert = replace(
+            staged.upsert, key=key, clear=spare_older_rows(sql, self.work, axis, ranges.within(sql, axis, spans))
+        )
         unplanned = (spans | (elsewhere or NOTHING)) - self.scope.spans
         unforeseen = merge_changes([*staged.unforeseen, confine(Change("data"), unplanned)])
 

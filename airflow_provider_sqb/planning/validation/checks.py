@@ -149,6 +149,10 @@ def _check_protection(node: Node, draft: Draft) -> Iterator[Diagnostic]:
             " Keep its history with `--forward-only` or a narrower replay key, or remove the protection."
         )
         yield Diagnostic(node.path, 1, message)
+    elif decision.loses:
+        remedy = f"Undo the edit, or give that history up with `{option('--recreate', node.name)}`."
+        message = f"`{node.name}` would lose history that cannot be computed again: it holds {decision.loses}."
+        yield Diagnostic(node.path, 1, f"{message} {remedy}")
     elif cause := decision.needs_consent:
         remedy = "Run it with `--full-refresh`, which drops history that its inputs no longer have."
         yield Diagnostic(node.path, 1, f"`{node.name}` can only be rebuilt in full, because {cause}. {remedy}")

@@ -50,17 +50,17 @@ def _warn_of_partitions(name: str, observation: Observation, settings: SourceSet
     source_change = draft.ledger.source_changes[name]
     axis = source_change.snapshot.axis
     if not axis:
-        if observation.snapshot and (settings.retention or settings.snapshot_window):
+        if observation.snapshot and (settings.expires_after or settings.snapshot_window):
             remedy = "Set `partition_column`."
             yield f"`{name}` has no partitions, so `retention` and `snapshot_window` do nothing. {remedy}"
         return
-    if source_change.expired and not settings.retention:
-        keys = some(list(key_ranges(source_change.expired, axis)))
+    if source_change.passed_over:
+        keys = some(list(key_ranges(source_change.passed_over, axis)))
         yield (
-            f"The oldest partitions of `{name}` are gone ({keys}),"
-            " and incremental readers keep theirs. Set its `retention` if they expire, or restate them to delete them."
+            f"`{name}` has new rows past its `retention` ({keys}), and incremental readers keep what they have there."
+            " To compute those partitions from the source's rows, restate them in the source."
         )
-    if source_change.returned:
+    if source_change.returned and not settings.retention:
         keys = some(list(key_ranges(source_change.returned, axis)))
         yield (
             f"`{name}` has rows again where they had vanished ({keys})."
