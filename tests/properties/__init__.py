@@ -1,8 +1,9 @@
-"""Random projects with random histories, played on DuckDB and compared with a build from scratch.
+"""Random projects with random histories, played on a real engine and compared with a build from scratch.
 
 tree, expressions, queries    random SQL, as trees whose parts can be drawn again
 project, scratch              models, and what they hold when built with no help from the product
 edits, data, history          what happens to a project, as a list of `events`
 play, shrink                  what the product makes of it
-partitions, families          the same for partitioned models, and the two by name
+partitions, hazards           the same for partitioned models, and for what is easily overlooked
+families, databases           the three by name, and where they are played
 """

@@ -67,4 +67,26 @@ class Restate:
         return f"damage {self.damage}{spread}; restate {self.scope}{', left pending' if self.left_pending else ''}"
 
 
-Event = Write | Load | Run | Restate
+@dataclass(frozen=True)
+class ByHand:
+    """Someone changes what the project has built, or builds on it. A build from scratch knows nothing of that."""
+
+    label: str
+    sql: str
+
+    def __str__(self) -> str:
+        return f"by hand ({self.label}) {self.sql}"
+
+
+@dataclass(frozen=True)
+class Declare:
+    """A source gets a table in sqb.toml."""
+
+    source: str
+    keys: str
+
+    def __str__(self) -> str:
+        return f"declare {self.source}: {self.keys}"
+
+
+Event = Write | Load | Run | Restate | ByHand | Declare

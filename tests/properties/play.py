@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -17,10 +18,12 @@ from airflow_provider_sqb import Plan, Request, SqbError, Workspace
 from airflow_provider_sqb.execution.results import Listener
 from airflow_provider_sqb.plan.plan import Step
 from airflow_provider_sqb.warehouses.connector import Connector
-from properties.events import Event, Load, Run, Write
+from properties.databases import Databases
+from properties.events import Declare, Event, Load, Run, Write
 from properties.project import Model, downstream, upstream
-from properties.scratch import SETTINGS, Contents, Scratch, read
+from properties.scratch import DRIVER_ERRORS, SETTINGS, Connection, Contents, PostgresScratch, Scratch, read
 
+CONFIG = '[targets.default]\nconn_id = "warehouse"\nschema = "analytics"\n'
 EXCUSES = {
     "which is not built and not selected": "an upstream model was never built",
     "Binder Error": "an upstream model that was left out has other columns than it will have",
@@ -38,11 +41,24 @@ def play(events: Sequence[Event], folder: Path, kind: "type[Player] | None" = No
     """Returns counts of what happened. Raises DuckDB's error if the history is invalid."""
     root = folder / f"project-{os.getpid()}"
     with closing(Scratch()) as scratch, _new_project(root) as db:
-        player = (kind or Player)(root, db, scratch)
-        for event in events:
-            player.play(event)
-        player.check_idle()
-    return player.counts
+        player = (kind or Player)(root, Connector("duckdb", _engine(root)), db, scratch)
+        return player.play_all(events)
+
+
+def play_on_postgres(databases: Databases, events: Sequence[Event], folder: Path, kind: "type[Player]") -> Counter:
+    """Returns counts of what happened. Raises psycopg's error if the history is invalid."""
+    databases.empty()
+    with tempfile.TemporaryDirectory(dir=folder) as name:
+        root = Path(name)
+        (root / "models").mkdir()
+        (root / "sqb.toml").write_text(CONFIG)
+        player = kind(root, databases.connector, databases.warehouse, PostgresScratch(databases.scratch))
+        return player.play_all(events)
+
+
+def declare(root: Path, event: Declare) -> None:
+    with (root / "sqb.toml").open("a") as file:
+        file.write(f'[sources."{event.source}"]\n{event.keys}\n')
 
 
 @cache
@@ -55,7 +71,7 @@ def _engine(root: Path) -> Engine:
 def _new_project(root: Path) -> Iterator[duckdb.DuckDBPyConnection]:
     """Its warehouse stays loaded for as long as the connection given is open."""
     (root / "models").mkdir(parents=True)
-    (root / "sqb.toml").write_text('[targets.default]\nconn_id = "warehouse"\nschema = "analytics"\n')
+    (root / "sqb.toml").write_text(CONFIG)
     try:
         with closing(_engine(root).raw_connection()) as connection:
             db = connection.driver_connection.duplicate()
@@ -84,7 +100,8 @@ class _Stopper(Listener):
 
 
 class Player:
-    def __init__(self, root: Path, db: duckdb.DuckDBPyConnection, scratch: Scratch) -> None:
+    def __init__(self, root: Path, connector: Connector, db: Connection, scratch: Scratch) -> None:
+        self.connector = connector
         self.root, self.db, self.scratch = root, db, scratch
         self.models: dict[str, Model] = {}
         self.expected: dict[str, Contents] = {}
@@ -97,7 +114,13 @@ class Player:
         """That of the latest run."""
 
     def workspace(self) -> Workspace:
-        return Workspace(self.root, connect=lambda _: Connector("duckdb", _engine(self.root)))
+        return Workspace(self.root, connect=lambda _: self.connector)
+
+    def play_all(self, events: Sequence[Event]) -> Counter:
+        for event in events:
+            self.play(event)
+        self.check_idle()
+        return self.counts
 
     def play(self, event: Event) -> None:
         match event:
@@ -105,6 +128,8 @@ class Player:
                 self._write(event)
             case Load():
                 self._load(event)
+            case Declare():
+                declare(self.root, event)
             case Run(is_whole=True):
                 self._run_whole()
             case Run():
@@ -167,7 +192,7 @@ class Player:
                 plan = self.plan = workspace.prepare(Request(**run.request))
                 if run.meanwhile:
                     self._load(run.meanwhile)
-                for part in _parts(plan, run):
+                for part in split_plan(plan, run):
                     errors += workspace.run(part, threads=1, listener=stopper).errors
         except _Interruption:
             self.counts["run: stopped between batches"] += 1
@@ -180,11 +205,11 @@ class Player:
         return [step.name for step in plan.models]
 
     def _compare(self, names: Iterable[str], built: list[str]) -> None:
-        kinds = dict(self.db.execute(_KINDS).fetchall())
+        kinds = dict(self.db.execute(_KINDS[self.connector.kind]).fetchall())
         for name in names:
             try:
                 found = read(self.db, f"analytics.{name}")
-            except duckdb.Error as error:
+            except DRIVER_ERRORS as error:
                 raise MissError("unreadable", f"{name}, after a run of {built}: {error}") from None
             if found != self.expected[name] or (kinds[name] == "view") != (self.models[name].materialized == "view"):
                 detail = f"{name}, after a run of {built}\n  holds  {found}\n  wanted {self.expected[name]}"
@@ -205,9 +230,14 @@ class Player:
         self.counts[f"{cause}: needed"] += len(tables & (differing | edited))
 
 
-_KINDS = """
-select table_name, 'table' from duckdb_tables() where schema_name = 'analytics'
-union all select view_name, 'view' from duckdb_views() where schema_name = 'analytics'"""
+_KINDS = {
+    "duckdb": """
+        select table_name, 'table' from duckdb_tables() where schema_name = 'analytics'
+        union all select view_name, 'view' from duckdb_views() where schema_name = 'analytics'""",
+    "postgres": """
+        select tablename, 'table' from pg_tables where schemaname = 'analytics'
+        union all select viewname, 'view' from pg_views where schemaname = 'analytics'""",
+}
 
 
 def _complete_under(run: Run) -> str | None:
@@ -216,7 +246,7 @@ def _complete_under(run: Run) -> str | None:
     return selector[1:] if selector.startswith("+") else None
 
 
-def _parts(plan: Plan, run: Run) -> list[Plan]:
+def split_plan(plan: Plan, run: Run) -> list[Plan]:
     if run.stop_after is None and not run.stop_after_batch:
         return [plan]
     plan = Plan.from_dict(json.loads(json.dumps(plan.to_dict())))

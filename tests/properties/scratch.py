@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 import duckdb
+import psycopg
 
 from properties.project import Model, Models
 
 SETTINGS = {"threads": "1", "autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
 REJECTIONS = (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError)
 """How DuckDB refuses a query."""
+DRIVER_ERRORS = (duckdb.Error, psycopg.Error)
+Connection = duckdb.DuckDBPyConnection | psycopg.Connection
 
 
 class Contents(NamedTuple):
@@ -28,9 +31,9 @@ class Contents(NamedTuple):
         return f"({heading}) {sorted(self.rows.elements(), key=repr)}"
 
 
-def read(db: duckdb.DuckDBPyConnection, relation: str) -> Contents:
+def read(db: Connection, relation: str) -> Contents:
     """Names are folded, as DuckDB ignores their case."""
-    cursor = db.execute(f"from {relation}")
+    cursor = db.execute(f"select * from {relation}")
     columns = tuple((column[0].lower(), str(column[1])) for column in cursor.description)
     return Contents(columns, Counter(cursor.fetchall()))
 
@@ -70,3 +73,13 @@ class Scratch:
             self._kinds = kinds
             raise
         self.db.commit()
+
+
+class PostgresScratch(Scratch):
+    def __init__(self, db: psycopg.Connection) -> None:
+        self.db = db
+
+    def build(self, name: str, model: Model) -> Contents:
+        """Views become tables, so that none depends on what is dropped."""
+        self.db.execute(f"drop table if exists {name}; create table {name} as {model.query.sql}")
+        return read(self.db, name)

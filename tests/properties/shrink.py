@@ -7,12 +7,11 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import duckdb
-
-from properties.events import Event, Restate, Run, Write
+from properties.events import ByHand, Event, Restate, Run, Write
 from properties.play import MissError
 from properties.play import play as play_plain
 from properties.project import Model, Models
+from properties.scratch import DRIVER_ERRORS
 from properties.tree import Node
 
 History = list[Event]
@@ -61,7 +60,7 @@ def _miss(events: History, folder: Path, play: Play) -> MissError | None:
         play(events, folder)
     except MissError as miss:
         return miss
-    except duckdb.Error:  # The cut made the project invalid.
+    except DRIVER_ERRORS:  # The cut made the project invalid.
         pass
     return None
 
@@ -83,7 +82,8 @@ def _model_cuts(events: History) -> Iterator[Cut]:
 
 
 def _clause_cuts(events: History) -> Iterator[Cut]:
-    parts = ((name, part) for name, model in _versions(events) for part in model.query.find(*_OPTIONAL) if part.sql)
+    trees = [(name, model) for name, model in _versions(events) if isinstance(model, Model)]
+    parts = ((name, part) for name, model in trees for part in model.query.find(*_OPTIONAL) if part.sql)
     for name, label in dict.fromkeys((name, _label(part)) for name, part in parts):
         yield partial(_without_clause, name, label)
 
@@ -100,7 +100,7 @@ def _without_model(name: str, events: History) -> History:
     """Events that name it go too. A model that is read stays, though DuckDB would not miss it in an unused CTE."""
     if any(name in model.inputs for _, model in _versions(events)):
         return events
-    kept = [event for event in events if not (isinstance(event, Run | Restate) and name in str(event))]
+    kept = [event for event in events if not (isinstance(event, Run | Restate | ByHand) and name in str(event))]
     return _rewritten(kept, lambda models: {other: model for other, model in models.items() if other != name})
 
 

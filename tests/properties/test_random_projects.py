@@ -7,7 +7,7 @@ from properties.play import MissError, play
 from properties.seeds import split_seeds
 from properties.shrink import report
 
-SEEDS = split_seeds(12, quick=6)
+SEEDS = split_seeds(12, quick=4)
 
 
 @pytest.mark.parametrize("seed", SEEDS)

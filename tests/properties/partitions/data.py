@@ -1,7 +1,7 @@
 """Two sources with a date, one without, and their random changes.
 
-A row whose `id` is 0 or less is never moved or deleted, and the oldest day always has one: readers keep a source's
-oldest partitions when those vanish, so they would rightly differ from a build from scratch.
+A row whose `id` is 0 or less is never moved or deleted, and the oldest day always has one: unless a source's
+`retention` is `forever`, its readers keep its oldest partitions when those vanish. Only `lose_oldest` takes them.
 """
 
 from datetime import date, timedelta
@@ -51,6 +51,17 @@ def change(dice: Dice, serial: int) -> Load:
         f"delete from {source} where {one}": 1.5,
         f"delete from {source} where {whole_day}": 1,
         f"delete from {source} where id > 0 and day = (select max(day) from {source})": 0.5,
+    }
+    return Load(source, dice.weighted(forms))
+
+
+def lose_oldest(dice: Dice, source: str) -> Load:
+    """Returns a change that removes the oldest day, or all days."""
+    oldest = f"day = (select min(day) from {source})"
+    forms = {
+        f"delete from {source} where {oldest}": 3,
+        f"update {source} set day = {literal(day(dice))} where {oldest}": 2,
+        f"delete from {source}": 1,
     }
     return Load(source, dice.weighted(forms))
 

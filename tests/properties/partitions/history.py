@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from itertools import count
 
 from properties.dice import Dice
-from properties.events import Event, Load, Restate, Run, Write
+from properties.events import Declare, Event, Load, Restate, Run, Write
 from properties.partitions import data, recipes
 from properties.partitions.recipes import Recipe
 from properties.partitions.tally import key
@@ -15,11 +15,23 @@ from properties.scratch import Scratch
 
 ROUNDS = 3
 MOST_ROWS = 200
+DUCKDB_ONLY = (" qualify ", " anti join ")
 
 
-def history(seed: int) -> list[Event]:
+def history(seed: int, engine: str = "duckdb") -> list[Event]:
     drawn = (list(_Author(Dice(f"partitions/{seed}/{attempt}")).events()) for attempt in count())
-    return next(filter(_is_lively, drawn))
+    if engine == "postgres":
+        drawn = filter(_is_portable, drawn)
+    events = next(filter(_is_lively, drawn))
+    dice = Dice(f"partitions/{seed}/retention")
+    if dice.chance(0.3):
+        source = dice.choice(data.DATED)
+        return [Declare(source, 'retention = "forever"'), *events, data.lose_oldest(dice, source), Run()]
+    return events
+
+
+def _is_portable(events: list[Event]) -> bool:
+    return not any(words in str(event) for event in events for words in DUCKDB_ONLY)
 
 
 def _is_lively(events: list[Event]) -> bool:

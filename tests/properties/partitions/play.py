@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
+import psycopg
 
 from airflow_provider_sqb.plan.request import Restatement
 from properties import play as plain
+from properties.databases import Databases
 from properties.events import Event, Restate, Run
 from properties.partitions.tally import tally
 from properties.scratch import Contents, read
@@ -15,6 +17,10 @@ from properties.scratch import Contents, read
 
 def play(events: Sequence[Event], folder: Path) -> Counter:
     return plain.play(events, folder, _Player)
+
+
+def play_on_postgres(databases: Databases, events: Sequence[Event], folder: Path) -> Counter:
+    return plain.play_on_postgres(databases, events, folder, _Player)
 
 
 class _Player(plain.Player):
@@ -49,5 +55,5 @@ class _Player(plain.Player):
     def _holds(self, name: str) -> Contents | None:
         try:
             return read(self.db, f"analytics.{name}")
-        except (duckdb.CatalogException, duckdb.BinderException):
+        except (duckdb.CatalogException, duckdb.BinderException, psycopg.errors.UndefinedTable):
             return None

@@ -89,7 +89,7 @@ WINDOWS = (
     _windowed(1, "sum({v}) over (order by t.day)"),
     _windowed(1, "max({v}) over (partition by t.k)"),
     _windowed(
-        2, "sum({v}) over (order by t.day range between interval 2 days preceding and current row)", looks_back=2
+        2, "sum({v}) over (order by t.day range between interval '2 days' preceding and current row)", looks_back=2
     ),
     Shape(1, _rows(v="lag(sum({v})) over (order by t.day)", day="t.day", k="0", rest="group by t.day"), "day"),
     Shape(1, _rows(rest="qualify rank() over (partition by t.k order by t.day desc) <= 2")),
