@@ -160,6 +160,12 @@ class Warehouse(Database):
         """Run the statement that creates a function, in place of any that has its name."""
         tx.write(create)
 
+    def hashing_rows(
+        self, tx: Transaction, relation: Relation, columns: Sequence[Column], stored: bool
+    ) -> AbstractContextManager[str]:
+        """Give the `row_hash` of a relation, for a scan inside the block. An engine may consult its catalog for it."""
+        return nullcontext(self.row_hash(columns, stored))
+
     def observe_metadata(
         self, tx: Transaction, entry: Entry, axis: Axis | None, last: Snapshot | None
     ) -> MetadataSnapshot | None:

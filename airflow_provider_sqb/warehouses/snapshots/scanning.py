@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from msgspec import structs
@@ -35,16 +36,19 @@ class Observer:
         if version:
             table = self.sql.pinned(table, version)
         self._source = f"{table} AS sqb_row"
-        self._aggregates = ("count(*)", f"sum({warehouse.row_hash(self.columns, stored)})")
+        self._hashing_rows = partial(warehouse.hashing_rows, tx, relation, self.columns, stored)
 
     def scan(self, axis: Axis | None = None, spans: Spans = EVERYTHING) -> Snapshot:
         """Count and hash the rows in one scan. With an axis, do so by partition, and only within `spans`."""
         if axis is None:
-            count, hashes = self.tx.rows(f"SELECT {', '.join(self._aggregates)} FROM {self._source}")[0]
+            with self._hashing_rows() as row_hash:
+                count, hashes = self.tx.rows(f"SELECT count(*), sum({row_hash}) FROM {self._source}")[0]
             return Snapshot(make_token([(count, int(hashes or 0))]), self.columns)
 
         test = None if spans == EVERYTHING else ranges.within(self.sql, axis, spans)
-        rows = self.tx.rows(ranges.group_by_partition(self.sql, axis, self._source, test, *self._aggregates))
+        with self._hashing_rows() as row_hash:
+            query = ranges.group_by_partition(self.sql, axis, self._source, test, "count(*)", f"sum({row_hash})")
+            rows = self.tx.rows(query)
         buckets = [(bucket, (count, int(hashes))) for bucket, count, hashes in rows]
         token = make_token([tally for _, tally in buckets])
         tallies = _tally_partitions(buckets, axis)

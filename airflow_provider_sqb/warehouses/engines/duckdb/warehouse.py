@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 
 import duckdb
@@ -15,6 +15,7 @@ from airflow_provider_sqb.warehouses.base import Rows, Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry, Function
 from airflow_provider_sqb.warehouses.engines.duckdb.catalog import read_entries, read_macros, read_schemas
 from airflow_provider_sqb.warehouses.engines.duckdb.functions import read_functions
+from airflow_provider_sqb.warehouses.engines.duckdb.hashing import read_collations, write_row_hash
 from airflow_provider_sqb.warehouses.engines.duckdb.search_path import name_without_comma
 from airflow_provider_sqb.warehouses.engines.duckdb.shared_settings import Turns, read_settings, restore_settings
 from airflow_provider_sqb.warehouses.engines.duckdb.statements import DuckDBStatements
@@ -196,8 +197,14 @@ class DuckDB(Warehouse):
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         """Returns SQL for an integer over the row `sqb_row`."""
-        # One hash of a row combines its columns by XOR, which a sum does not mix well enough.
-        return "hash(hash(sqb_row))"
+        return write_row_hash(self.sql, columns, {})
+
+    def hashing_rows(
+        self, tx: Transaction, relation: Relation, columns: Sequence[Column], stored: bool
+    ) -> AbstractContextManager[str]:
+        """Gives a hash of a relation's row that also moves with its columns' collations."""
+        collations = read_collations(tx, self.sql, self.sql.relation(relation), columns)
+        return nullcontext(write_row_hash(self.sql, columns, collations))
 
 
 def _describe(tx: Transaction, source: str) -> tuple[Column, ...]:

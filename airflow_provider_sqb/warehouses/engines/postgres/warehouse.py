@@ -13,7 +13,7 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import OwnViews, Rows, Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
-from airflow_provider_sqb.warehouses.engines.postgres import callees, catalog, hidden, loading
+from airflow_provider_sqb.warehouses.engines.postgres import callees, catalog, hashing, hidden, loading
 from airflow_provider_sqb.warehouses.engines.postgres.functions import replace_function
 from airflow_provider_sqb.warehouses.engines.postgres.reshape import Reshaper
 from airflow_provider_sqb.warehouses.engines.postgres.statements import PostgresStatements
@@ -141,9 +141,13 @@ class Postgres(Warehouse):
 
     def row_hash(self, columns: Sequence[Column], stored: bool) -> str:
         """Return a hash of a stored row's transaction id, which every write changes, or else of the row's text."""
-        if stored:
-            return "hashint8extended(sqb_row.xmin::text::bigint, sqb_row.tableoid::bigint)"
-        return "hashtextextended((sqb_row.*)::text, 0)"
+        return hashing.write_plain_hash(stored=stored)
+
+    def hashing_rows(
+        self, tx: Transaction, relation: Relation, columns: Sequence[Column], stored: bool
+    ) -> AbstractContextManager[str]:
+        """Give a hash of a relation's row that also moves with what the catalog decides of it."""
+        return hashing.hashing_rows(tx, self.sql, relation, stored=stored)
 
     def replace(
         self,
