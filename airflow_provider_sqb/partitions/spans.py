@@ -45,7 +45,8 @@ class Spans(Struct, frozen=True, array_like=True, forbid_unknown_fields=True):
 
     def __invert__(self) -> "Spans":
         edges = [-OPEN, *(edge for each in self.ranges for edge in each), OPEN]
-        return Spans.of(zip(edges[::2], edges[1::2], strict=True), not self.null)
+        gaps = zip(edges[::2], edges[1::2], strict=True)
+        return Spans(tuple([(start, end) for start, end in gaps if start < end]), not self.null)
 
     def __and__(self, other: "Spans") -> "Spans":
         return ~(~self | ~other)

@@ -2,8 +2,10 @@
 
 import struct
 import zlib
+from bisect import bisect_left
 from collections.abc import Collection, Mapping
 from datetime import datetime
+from functools import lru_cache
 from itertools import accumulate, pairwise
 
 from msgspec import Struct, structs
@@ -101,18 +103,31 @@ def pack(tallies: Mapping[int, Tally]) -> bytes:
     return zlib.compress(struct.pack(f"<{len(words)}Q", *words))
 
 
-def unpack(packed: bytes | None) -> dict[int, Tally]:
-    """Read back the tallies that `pack` wrote."""
+def unpack(packed: bytes | None, spans: Spans = EVERYTHING) -> dict[int, Tally]:
+    """Read back the tallies that `pack` wrote, of the partitions that start within `spans`."""
     if not packed:
         return {}
+    starts, tallies = _decompress(packed)
+    found: dict[int, Tally] = {}
+    for start, end in spans.ranges:
+        chosen = slice(bisect_left(starts, start), bisect_left(starts, end))
+        found.update(zip(starts[chosen], tallies[chosen], strict=True))
+    if spans.null and starts[-1:] == (NULL_PARTITION,):
+        found[NULL_PARTITION] = tallies[-1]
+    return found
+
+
+@lru_cache(maxsize=16)
+def _decompress(packed: bytes) -> tuple[tuple[int, ...], tuple[Tally, ...]]:
+    """Return the partitions' starts in order, and their tallies. Each batch of a step asks for the same ones."""
     data = zlib.decompress(packed)
     words = struct.unpack(f"<{len(data) // 8}Q", data)
     size = len(words) // 3
     distances = words[:size]
     counts = words[size : 2 * size]
     hashes = words[2 * size :]
-    starts = (offset % _WORD - OPEN for offset in accumulate(distances))
-    return dict(zip(starts, zip(counts, hashes, strict=True), strict=True))
+    starts = tuple(offset % _WORD - OPEN for offset in accumulate(distances))
+    return starts, tuple(zip(counts, hashes, strict=True))
 
 
 def make_token(tallies: Collection[Tally]) -> str:

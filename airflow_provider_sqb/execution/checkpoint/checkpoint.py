@@ -1,7 +1,7 @@
 """A step's dealings with state: its lock, the check that it may run, and its records."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -12,7 +12,7 @@ from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import SqbError, StateMovedError, UnforeseenError
 from airflow_provider_sqb.execution.audits.audit_step import collect_verdicts, read_identities, summarize_results
 from airflow_provider_sqb.execution.checkpoint.findings import Findings
-from airflow_provider_sqb.execution.checkpoint.progress import Progress
+from airflow_provider_sqb.execution.checkpoint.progress import Progress, skip_finished_batches
 from airflow_provider_sqb.execution.checkpoint.summary import Summary
 from airflow_provider_sqb.execution.checkpoint.versioning import apply_versioning, check_version, hand_back
 from airflow_provider_sqb.execution.writing.job import Written
@@ -49,7 +49,8 @@ class Checkpoint:
         self.inputs = store.open_step(step.name, upstream_models, work.sources, pure=pure)
         self.node_state = self.inputs.pop(step.name)
         node_states = self.inputs | {step.name: self.node_state}
-        self.progress = Progress(store, plan.plan_id, node_states, positions | {step.name: work.position})
+        own_position = skip_finished_batches(store, plan.plan_id, self.node_state, work.position)
+        self.progress = Progress(store, plan.plan_id, node_states, positions | {step.name: own_position})
         self._identities = read_identities(store, work.audits)
         self.continues = self.node_state.version == self.key
         """Whether earlier batches of this work have committed."""
@@ -217,7 +218,7 @@ class Checkpoint:
         """
         work = self.work
         summary = Summary(work, self.node_state, written, findings, self._seconds)
-        built = summary.describe_build(self.input_positions, self.inputs, self.progress.list_records(self.step.name))
+        built = summary.describe_build(self.input_positions, self.inputs, self._read_earlier_records())
         if not self._saw_planned_inputs():
             built = structs.replace(built, identity="")
         changes = work.changes if written.changes is None else written.changes
@@ -237,6 +238,14 @@ class Checkpoint:
             self.store.save(self._former.vacate())
         self.store.append(node_state, *records)
         hand_back(self.store, structs.replace(node_state, seq=records[-1].seq), work)
+
+    def _read_earlier_records(self) -> Sequence[Record]:
+        """Return the model's records since the plan, by which a full build is timed. A partial write needs none."""
+        if self.node_state.built and not isinstance(self.work.write_scope, AllRows):
+            return ()
+        name = self.step.name
+        progress = Progress(self.store, self.plan.plan_id, {name: self.node_state}, {name: self.work.position})
+        return progress.list_records(name)
 
     def _saw_planned_inputs(self) -> bool:
         """Whether each input was whole, and just as the plan had it."""

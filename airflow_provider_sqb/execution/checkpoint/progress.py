@@ -69,6 +69,22 @@ class Progress:
         return seq
 
 
+def skip_finished_batches(store: Store, plan_id: str, node_state: NodeState, position: LogPosition) -> LogPosition:
+    """Return a step's own position, moved to the end of its log if the last record is a batch that left more to do.
+
+    That batch found the step not done, so the next one need not read the records of all the batches before it.
+    """
+    if node_state.seq <= position.seq + 1:
+        return position
+    key = (node_state.name, node_state.seq)
+    last = store.records([key]).get(key)
+    if last is None or last.done or last.kind not in ("batch", "build"):
+        return position
+    if last.plan_id != plan_id or last.work != position.work:
+        return position
+    return LogPosition(last.seq, position.work)
+
+
 def find_unfinished(store: Store, plan: Plan) -> list[str]:
     """Return the names of a plan's steps that are not done, then of its audits that have failed or not run."""
     positions = {step.name: step.work.position for step in plan.models}

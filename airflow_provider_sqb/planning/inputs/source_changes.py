@@ -14,7 +14,7 @@ from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, NULL, OPE
 from airflow_provider_sqb.planning.inputs.retention import apply_retention, find_past_retention
 from airflow_provider_sqb.project.sources import FOREVER, SourceSettings
 from airflow_provider_sqb.state.changes import Cause, Change, Extent, merge_changes
-from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot
+from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot, unpack
 
 Fold = Callable[[str], str]
 """Spells a column's name as the engine compares it."""
@@ -130,8 +130,9 @@ def _find_grown(old: Snapshot, new: Snapshot) -> Spans:
 def find_differing_spans(old: Snapshot, new: Snapshot) -> Spans:
     """Returns where the rows of two snapshots differ, as far as the new one scanned."""
     if old.token and new.axis and old.axis == new.axis and old.packed and new.packed:
-        before = old.tallies
-        after = new.tallies
+        scanned = new.axis.cover(new.scanned)
+        before = unpack(old.packed, scanned)
+        after = unpack(new.packed, scanned)
         starts = (start for start in before.keys() | after.keys() if before.get(start) != after.get(start))
         return span_partitions(starts, new.axis) & new.scanned
     if old.token == new.token and old.scanned == new.scanned:

@@ -1,16 +1,20 @@
 """SQL for places on an axis. A predicate compares the bare column with constants, so an index can serve it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from heapq import nlargest
+from itertools import pairwise
 
 from msgspec import structs
 
 from airflow_provider_sqb.partitions.axis import Axis, Kind
-from airflow_provider_sqb.partitions.spans import NULL, OPEN, Spans
+from airflow_provider_sqb.partitions.spans import NULL, OPEN, Range, Spans
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 _TEXT_FORMS = {"hour": "____-__-__T__", "day": "____-__-__", "week": "____-W__", "month": "____-__"}
 _MOST_FLAT_TERMS = 8
+_MOST_RANGES = 64
+_MOST_BUCKETS_A_RANGE = 100
 _DAY_IN_SECONDS = 86400
 
 
@@ -53,21 +57,68 @@ def _read_utc_clock(place: int, axis: Axis) -> datetime:
 
 def within(sql: Statements, axis: Axis, spans: Spans) -> str:
     """Return a test that the axis's column lies in these spans."""
-    column = sql.name(axis.column)
-    terms = []
-    for start, end in spans.ranges:
-        limits = []
-        if abs(start) != OPEN:
-            limits.append(f"{column} >= {value(sql, start, axis)}")
-        if abs(end) != OPEN:
-            limits.append(f"{column} < {value(sql, end, axis)}")
-        if limits:
-            terms.append(" AND ".join(limits))
-        else:
-            terms.append(f"{column} IS NOT NULL")
+    listed = _choose_listed(sql, axis, spans.ranges)
+    terms = [_write_range(sql, axis, each) for each in spans.ranges if each not in listed]
+    if listed:
+        terms.append(_write_list(sql, axis, listed))
     if spans.null:
-        terms.append(f"{column} IS NULL")
+        terms.append(f"{sql.name(axis.column)} IS NULL")
     return any_of(terms)
+
+
+def _write_range(sql: Statements, axis: Axis, ends: Range) -> str:
+    column = sql.name(axis.column)
+    start, end = ends
+    limits = []
+    if abs(start) != OPEN:
+        limits.append(f"{column} >= {value(sql, start, axis)}")
+    if abs(end) != OPEN:
+        limits.append(f"{column} < {value(sql, end, axis)}")
+    return " AND ".join(limits) or f"{column} IS NOT NULL"
+
+
+def _choose_listed(sql: Statements, axis: Axis, all_ranges: Sequence[Range]) -> dict[Range, range]:
+    """Return the ranges to test by a list, each with the numbers of its buckets.
+
+    An engine tries each range on each row, but finds a row's bucket in a list by one look-up. So ranges of a few whole
+    buckets are listed, if there are many of them.
+    """
+    is_numbered_date = axis.kind == "number" and axis.line == "time"
+    if len(all_ranges) <= _MOST_RANGES or not sql.hashes_lists or is_numbered_date:
+        return {}
+    buckets = _make_bucket_axis(axis)
+    listed = {}
+    for start, end in all_ranges:
+        if OPEN in (abs(start), abs(end)):
+            continue
+        first = buckets.number(start)
+        after = buckets.number(end)
+        if after - first <= _MOST_BUCKETS_A_RANGE and (buckets.start(first), buckets.start(after)) == (start, end):
+            listed[start, end] = range(first, after)
+    return listed if len(listed) > _MOST_RANGES else {}
+
+
+def _make_bucket_axis(axis: Axis) -> Axis:
+    """Return an axis whose partitions are single buckets, on a clock that never repeats an hour."""
+    if axis.timezone != "UTC":
+        return structs.replace(axis, grain="hour", timezone="UTC")
+    if axis.kind == "date":
+        return structs.replace(axis, grain="day")
+    return axis
+
+
+def _write_list(sql: Statements, axis: Axis, listed: Mapping[Range, range]) -> str:
+    """Return a test that a row's bucket is in one of these ranges. A few ranges around them serve an index."""
+    buckets = _make_bucket_axis(axis)
+    constants = []
+    for numbers in listed.values():
+        constants += [value(sql, buckets.start(number), buckets) for number in numbers]
+
+    gaps = [(before[1], after[0]) for before, after in pairwise(listed)]
+    widest_gaps = nlargest(_MOST_RANGES // 2, gaps, key=lambda gap: gap[1] - gap[0])
+    around = Spans.between(min(listed)[0], max(listed)[1]) - Spans.of(widest_gaps)
+    bucket, _ = _write_bucket(sql, buckets)
+    return f"({within(sql, axis, around)}) AND {bucket} IN ({', '.join(constants)})"
 
 
 def any_of(terms: list[str]) -> str:

@@ -30,6 +30,8 @@ class Statements(Expressions):
     """If not, a function's body takes the place of each call."""
     spares_full_schemas: ClassVar[bool] = False
     """Whether DROP SCHEMA is known to refuse one that holds anything."""
+    hashes_lists: ClassVar[bool] = False
+    """Whether a long IN list of partitions is known to be quicker than their ranges."""
     lays_out: ClassVar[bool] = False
     """Whether it has a use for the `axis`."""
     rigid_partitions: ClassVar[bool] = False

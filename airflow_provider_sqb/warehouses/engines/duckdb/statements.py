@@ -13,6 +13,7 @@ class DuckDBStatements(Statements):
     """Writes SQL for the DuckDB file whose catalog is named `database`."""
 
     dialect = "duckdb"
+    hashes_lists = True
     spares_full_schemas = True
     traits = Traits(using_first=False, quotes_keep_case=False)
 

@@ -16,6 +16,7 @@ class PostgresStatements(Statements):
 
     dialect = "postgres"
     binds_views = True
+    hashes_lists = True
     spares_full_schemas = True
     traits = Traits(longest_name=63)
 
