@@ -61,7 +61,7 @@ def _write_rows(job: Job, checkpoint: Checkpoint) -> Written:
 
     before = _read_contents(job, work.placement.old_relation) if _is_compared(job, checkpoint) else None
     if seed := work.definition.seed:
-        written = _write_seed(job, table, seed)
+        written = _write_seed(job, table, seed, checkpoint)
     else:
         written = _write(job, table, work.query)
     if before is None:
@@ -71,14 +71,14 @@ def _write_rows(job: Job, checkpoint: Checkpoint) -> Written:
     return written if work.changes else replace(written, unforeseen=(Change("data"),))
 
 
-def _write_seed(job: Job, table: TableFacts, seed: SeedProfile) -> Written:
+def _write_seed(job: Job, table: TableFacts, seed: SeedProfile, checkpoint: Checkpoint) -> Written:
     from airflow_provider_sqb.execution.writing.seed_types import keep_types
     from airflow_provider_sqb.project.seeds.read import read_rows
 
     columns = [Column(column.name, column.type) for column in seed.columns]
     rows = read_rows(job.warehouse.root, job.work.path, seed)
     with job.warehouse.staged(job.tx, columns, rows, job.work.relation) as query:
-        return _write(job, table, keep_types(job, seed, query))
+        return _write(job, table, keep_types(job, seed, checkpoint.node_state.built, query))
 
 
 def _write(job: Job, table: TableFacts, query: str) -> Written:

@@ -82,3 +82,6 @@ def test_a_seed_that_loses_its_values_keeps_its_types(sqb, shop):
         sqb("run")
         assert shop.sql("select n from analytics.kept") == [(count,)]
         assert sqb("plan", "--json").names == set()
+    save(shop.root, "blocked", "id,why\n")
+    sqb("run", "--env", "dev")
+    assert shop.sql("select n from analytics__dev.kept") == [(2,)]

@@ -3,14 +3,15 @@
 from airflow_provider_sqb.execution.writing.job import Job
 from airflow_provider_sqb.project.seeds.model import SeedProfile, SeedSettings
 from airflow_provider_sqb.project.seeds.read import find_untyped_columns
+from airflow_provider_sqb.state.records import Built
 
 
-def keep_types(job: Job, seed: SeedProfile, query: str) -> str:
+def keep_types(job: Job, seed: SeedProfile, built: Built | None, query: str) -> str:
     """Return the query of a seed's rows, in which a column that shows no type has the one that it had."""
-    untyped = find_untyped_columns(seed, job.work.definition.loading or SeedSettings())
-    if not untyped:
+    if built is None:
         return query
-    old_types = _read_old_types(job)
+    untyped = find_untyped_columns(seed, job.work.definition.loading or SeedSettings())
+    old_types = {column.name: column.type for column in built.columns if column.type}
     if untyped.isdisjoint(old_types):
         return query
     selected = []
@@ -21,12 +22,3 @@ def keep_types(job: Job, seed: SeedProfile, query: str) -> str:
         else:
             selected.append(name)
     return f"SELECT {', '.join(selected)} FROM (\n{query}\n) AS sqb_seed"
-
-
-def _read_old_types(job: Job) -> dict[str, str]:
-    """Return the types of the table, or else of the view that shows its last version."""
-    placement = job.work.placement
-    for relation in (placement.old_relation, placement.pointer):
-        if relation and job.warehouse.has_table(job.tx, relation):
-            return {column.name: column.type for column in job.warehouse.columns(job.tx, relation)}
-    return {}
