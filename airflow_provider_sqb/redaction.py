@@ -12,10 +12,10 @@ _SECRET = re.compile(
     # scheme://user:SECRET, with the host forgotten.
     | ( :// [\w.-]{{1,200}} : ) (?! \d+(?![\w!#$%^&*+=~-]) | \$\{{ | [\s/`<] ) [^\s`]+
     # user:SECRET@host, which is neither a selector nor a port.
-    | ( (?<=\w) (?<!\btag) (?<!\bpath) (?<!\bsource) : ) (?! [\s/\\] | \d+[/?] | {_VARIABLE}@ )
-      (?: .{{1,200}} (?=@[\w.-]+[:/]) | \S{{1,2000}} (?=@\w) )
-    # password=SECRET in a query or a libpq string, and a table's key as Python prints it.
-    | ( (?:{_SECRET_KEY}) (?:=|':\ ) | password\ *=\ *+ ) (?! '?{_VARIABLE} | [\s`&] ) .+
+    | ( (?<=\w) (?<!\btag) (?<!\bpath) (?<!\bsource) : ) (?! [\s/\\:] | \d+[/?] | {_VARIABLE}@ )
+      (?: .{{1,200}} (?=@[\w.-]+[:/]) | \S{{1,200}} (?=@\w) )
+    # password=SECRET in a query or a libpq string, and a key of JSON or of a printed table.
+    | ( (?:{_SECRET_KEY}) (?:=|['"]:\ ?+) | password\ *=\ *+ ) (?! ['"]?{_VARIABLE} | [\s`&] ) .+
     """,
     re.IGNORECASE | re.VERBOSE,
 )

@@ -20,6 +20,7 @@ STRINGS = [
     "postgersql://me:hunter2@127.0.0.1:1/shop",
     "me:hunter2@127.0.0.1:1/shop",
     "postgresql://me:hunter2",
+    '{"conn_type": "postgres", "password": "hunter2"}',
     "postgresql://me:a #?:,hunter2@127.0.0.1:1/shop",
     "postgresql://me:a@hunter2/hunter2@127.0.0.1:1/shop",
     "postgresql://me:a@hunter2?hunter2@127.0.0.1:1/shop",
@@ -85,12 +86,24 @@ def test_a_connection_string_from_python_or_the_environment(refuse, tmp_path, mo
     refuse("run")
 
 
+@pytest.mark.airflow
+def test_a_template_that_gives_a_url_is_hidden_before_airflow_stores_it(tmp_path):
+    from airflow_provider_sqb.operators.run import SqbRunOperator
+
+    task = SqbRunOperator(task_id="run", project_dir=tmp_path, conn_id="{{ url }}", environment="x{{ url }}")
+    task.render_template_fields({"url": URL})
+    assert "hunter2" not in task.conn_id + task.environment
+    with pytest.raises(UsageError, match="`conn_id` holds"):
+        load_config(tmp_path).resolve_target(conn_id=task.conn_id)
+
+
 @pytest.mark.parametrize(
     "text",
     [
         "postgresql://me:${PW}@db:5432/shop?user=a@b&sslpassword=${KEY}",
         "duckdb:///:memory:",
         "tag:team@corp",
+        "select a::text||'@x'",
         "models/a.sql:4: `token = 5` at 12:30, says me@example.com",
         "scheme://host:5432/shop",
     ],
