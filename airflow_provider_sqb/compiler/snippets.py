@@ -13,10 +13,12 @@ def snippet(text: str, dialect: str, sql: Statements, place: tuple[str, int], th
     import sqlglot
 
     from airflow_provider_sqb.analysis.syntax import parse_all, written
+    from airflow_provider_sqb.compiler.meaning.rules import keep_meaning
 
     try:
         if dialect != sql.dialect:
-            text = ";\n".join(written(tree, sql.dialect) if tree else "" for tree in parse_all(text, dialect))
+            trees = (tree and keep_meaning(tree, dialect, sql.dialect) for tree in parse_all(text, dialect))
+            text = ";\n".join(written(tree, sql.dialect) if tree else "" for tree in trees)
         # A statement that sqlglot takes for a command is one token after its first word, but not inside brackets.
         tokens = sqlglot.tokenize(f"({text.replace(';', ',')}\n)", sql.dialect)
     except sqlglot.errors.SqlglotError as error:

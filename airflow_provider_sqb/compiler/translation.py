@@ -13,6 +13,9 @@ from airflow_provider_sqb.analysis.facts import Reference
 from airflow_provider_sqb.analysis.syntax import written
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.compiler.inlining import BadCall, inline, mark_arguments
+from airflow_provider_sqb.compiler.meaning.casts import keep_type, make_decimal
+from airflow_provider_sqb.compiler.meaning.pair import Pair, UntranslatableError
+from airflow_provider_sqb.compiler.meaning.rules import keep_meaning
 from airflow_provider_sqb.errors import ProjectError
 from airflow_provider_sqb.limits import MOST_INLINED_CALLS
 from airflow_provider_sqb.project.models.functions import Signature
@@ -57,6 +60,7 @@ class Translation:
             return name
 
         tree = exp.Paren(this=sqlglot.parse_one(self._spliced(node, stand_in), node.definition.dialect))
+        self._keep_meaning(tree, node)
         self._respell(tree, node.definition.dialect)
         if inlines and node.definition.signature:
             mark_arguments(tree, node.definition.signature)
@@ -66,6 +70,13 @@ class Translation:
             self._inline(call, calls[call.name], node)
         found: exp.Expr = tree.this.pop()
         return found
+
+    def _keep_meaning(self, tree: exp.Expr, node: Node) -> None:
+        try:
+            keep_meaning(tree, node.definition.dialect, self._sql.dialect)
+        except UntranslatableError as error:
+            offset = sum(len(line) + 1 for line in node.sql.split("\n")[: error.line - 1])
+            raise self._refusal(node, offset, str(error), error.remedy) from None
 
     def _inline(self, call: exp.Anonymous, function: Node, caller: Node) -> None:
         self._inlined += 1
@@ -108,8 +119,10 @@ def translated(signature: Signature, dialect: str, sql: Statements) -> Signature
             kind = exp.DataType.build(declared, dialect=dialect, udt=True)
         except sqlglot.errors.SqlglotError:
             return declared
+        if dialect != sql.dialect:
+            kind = keep_type(kind, Pair(dialect, sql.dialect))
         unbounded = kind.is_type("decimal") and not kind.expressions  # several engines would give it no places
-        return (exp.DataType.build("decimal(38, 9)") if unbounded else kind).sql(sql.dialect)
+        return (make_decimal(38, 9) if unbounded else kind).sql(sql.dialect)
 
     def pairs(typed: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
         return tuple((name, spelt(kind)) for name, kind in typed)
