@@ -7,6 +7,7 @@ from airflow_provider_sqb.compiler.python import FILLS
 from airflow_provider_sqb.errors import Diagnostic, did_you_mean, option
 from airflow_provider_sqb.planning.draft import Draft
 from airflow_provider_sqb.planning.inputs.columns import Shape
+from airflow_provider_sqb.planning.validation.end_dates import check_end_dates
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import ModelMismatchError, check_names, find_column
 from airflow_provider_sqb.warehouses.sql.statements import Statements
@@ -36,6 +37,7 @@ def list_diagnostics(draft: Draft, sql: Statements) -> Iterator[Diagnostic]:
         yield from _check_ownership(node, draft)
         yield from _check_protection(node, draft)
         yield from _check_named_columns(node, draft)
+        yield from check_end_dates(node, draft)
 
 
 def _find_unbuilt(draft: Draft) -> set[str]:
