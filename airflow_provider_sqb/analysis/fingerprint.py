@@ -17,22 +17,36 @@ def fingerprint(sql: str, tokens: Sequence[Token], references: Iterable[Referenc
         for reference in references
         if reference.end and reference.kind not in ("opaque", "file", "call")
     }
-    fields = _field_names(tree) if tree else set()
-    words, skip_to, word = [], 0, ""
-    for at, token in enumerate(tokens):
-        before, word = word, word_at(tokens, at)
+    words = []
+    skip_to = 0
+    for token, word in zip(tokens, spell_tokens(sql, tokens, tree), strict=True):
         if token.start in ends:
             skip_to = ends[token.start]
             words.append("")
         elif token.start >= skip_to:
-            exact = not word or token.start in fields or before == ":"
-            words += [sql[token.start : token.end + 1]] if exact else word.split()
+            words += word.split() if word == token.text.upper() else [word]
     return digest(words)
+
+
+def spell_tokens(sql: str, tokens: Sequence[Token], tree: exp.Expr | None) -> list[str]:
+    """Returns each token in capitals, or as it was written where its case may matter."""
+    fields = _field_names(tree) if tree else set()
+    words = []
+    in_path = False  # as in `payload:user.homeTown`
+    for at, token in enumerate(tokens):
+        word = word_at(tokens, at)
+        before = word_at(tokens, at - 1)
+        in_path = before == ":" or (in_path and (before in (".", "[") or word in (".", "[", "]")))
+        if word and token.text.isascii() and token.start not in fields and not in_path:
+            words.append(word)
+        else:
+            words.append(sql[token.start : token.end + 1])
+    return words
 
 
 def _field_names(tree: exp.Expr) -> set[int]:
     """The offsets of names that reach into a value, as in `payload.userId`. In JSON their case matters."""
-    nodes = list(tree.find_all(exp.Table, exp.TableAlias, exp.Column, exp.Dot))
+    nodes = list(tree.find_all(exp.Table, exp.TableAlias, exp.Column, exp.Dot, exp.PropertyEQ, exp.ColumnDef))
     tables = {part.name.lower() for table in nodes if isinstance(table, exp.Table) for part in table.parts}
     tables |= {alias.name.lower() for alias in nodes if isinstance(alias, exp.TableAlias)}
     fields: list[exp.Expr] = []
@@ -43,4 +57,6 @@ def _field_names(tree: exp.Expr) -> set[int]:
             fields += parts[column + 1 :]
         elif isinstance(node, exp.Dot) and isinstance(node.expression, exp.Identifier):
             fields.append(node.expression)
+        elif isinstance(node, exp.PropertyEQ | exp.ColumnDef):  # The name of a struct's field becomes a JSON key.
+            fields += node.this.find_all(exp.Identifier)
     return {field.meta["start"] for field in fields if "start" in field.meta}

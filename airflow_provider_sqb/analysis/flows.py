@@ -12,8 +12,29 @@ ROWS = ""
 """As the column of a read: which rows the input has."""
 ALL = "*"
 """As the column of a read: any column of the input."""
+UNMATCHED_JOIN = "a join that does not match partitions"
+"""Why a tie is lost in an ordinary join, as with a table of customers."""
 
-Behaviour = Literal["scalar", "volatile", "aggregate", "set"]
+Behaviour = Literal["scalar", "volatile", "aggregate", "window", "set", "unknown"]
+"""What a call does. `window` may aggregate, or read any other row of its query. `unknown` may do all of these."""
+_STRENGTH: tuple[Behaviour, ...] = ("scalar", "volatile", "aggregate", "window", "set", "unknown")
+
+
+def join_behaviours(one: Behaviour, other: Behaviour) -> Behaviour:
+    """Returns a behaviour that allows for both."""
+    weaker, stronger = sorted((one, other), key=_STRENGTH.index)
+    if stronger == "set" and weaker not in ("scalar", "set"):
+        return "unknown"
+    return stronger
+
+
+def doubt_behaviour(behaviour: Behaviour, *, user_defined: bool) -> Behaviour:
+    """Returns what to allow for in a function of the warehouse. A user's macro that aggregates may hide a window."""
+    if user_defined and behaviour == "aggregate":
+        return "window"
+    if user_defined and behaviour == "set":
+        return "unknown"
+    return behaviour
 
 
 class Traits(Struct, frozen=True, omit_defaults=True):
@@ -25,6 +46,8 @@ class Traits(Struct, frozen=True, omit_defaults=True):
     longest_name: int | None = None
     """In bytes."""
     functions: dict[str, Behaviour] = {}
+    own_functions: dict[str, Behaviour] | None = None
+    """Those of the project that a query calls. None takes them all as scalar, which will not do for a plan."""
     capitalises: bool = False
     """Whether unquoted names become capitals. `capitals` says how names are then spelt here."""
 
@@ -68,6 +91,8 @@ class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     widened: tuple[tuple[str, str, str], ...] = ()
     """Input, column and construct, wherever a tie was lost."""
     spelling: dict[str, str] = {}
+    behaviour: Behaviour = "scalar"
+    """Of a scalar function's body: what a call of it does."""
     unresolved: tuple[tuple[str, str, int], ...] = ()
     """Input, column and offset of each name that the input could have had, but has not."""
 

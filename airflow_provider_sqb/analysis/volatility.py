@@ -63,6 +63,11 @@ def _sorts_by_its_value(order: exp.Order) -> bool:
     return {key.this for key in order.expressions}.issuperset(values)
 
 
+def picks_a_spelling(collate: exp.Collate) -> bool:
+    """Whether a collation may take different texts as equal. A group or a `min` then shows any one of them."""
+    return collate.expression.name.lower() not in ("c", "posix", "default", "binary", "ucs_basic", "utf8_binary")
+
+
 def depends_on_ties(window: exp.Window, spec: exp.Expr | None) -> bool:
     function = window.this.find(exp.Func)
     return isinstance(function, _BY_POSITION) or (spec is not None and spec.text("kind").upper() == "ROWS")

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from airflow_provider_sqb import clock
+from airflow_provider_sqb.analysis.flows import doubt_behaviour
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.observation.hidden_reads import add_hidden_reads
@@ -229,7 +230,9 @@ def _read_catalog(
         plan_inputs,
         observations=observations,
         routines=warehouse.routines(tx, own_functions) if own_functions else (),
-        behaviours={name: function.behaviour for name, function in functions.items()},
+        behaviours={
+            name: doubt_behaviour(each.behaviour, user_defined=each.defined) for name, each in functions.items()
+        },
     )
 
 

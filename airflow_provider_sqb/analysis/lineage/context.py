@@ -10,6 +10,7 @@ from airflow_provider_sqb.analysis.ctes import Ctes
 from airflow_provider_sqb.analysis.flows import Traits
 from airflow_provider_sqb.analysis.lineage.scope import Scope
 from airflow_provider_sqb.analysis.lineage.traces import NotUnderstood, Table
+from airflow_provider_sqb.analysis.lineage.wording import Wording
 from airflow_provider_sqb.analysis.syntax import Names
 from airflow_provider_sqb.limits import MOST_QUERY_COLUMNS, MOST_TRACED_COLUMNS
 
@@ -17,6 +18,7 @@ from airflow_provider_sqb.limits import MOST_QUERY_COLUMNS, MOST_TRACED_COLUMNS
 @dataclass
 class Context:
     sql: str
+    wording: Wording
     names: Names
     traits: Traits
     inputs_at: Mapping[int, str]
@@ -63,7 +65,7 @@ class Context:
         if isinstance(function, exp.Anonymous):
             return function.name.lower()
         meta = function.meta
-        return self.sql[meta["start"] : meta["end"] + 1].lower() if "start" in meta else ""
+        return self.sql[meta["start"] : meta["end"] + 1].strip('"`').lower() if "start" in meta else ""
 
 
 def require_only(node: exp.Expr, understood: set[str]) -> None:

@@ -7,12 +7,12 @@ from typing import Any
 from sqlglot import exp
 
 from airflow_provider_sqb.analysis.flows import ROWS
+from airflow_provider_sqb.analysis.lineage.allowed import classify_call, is_read_as_table, require_known
 from airflow_provider_sqb.analysis.lineage.context import Context
 from airflow_provider_sqb.analysis.lineage.scope import Scope
 from airflow_provider_sqb.analysis.lineage.traces import NotUnderstood, Trace, mix, whole_row
-from airflow_provider_sqb.analysis.volatility import Keys, depends_on_ties, is_volatile
+from airflow_provider_sqb.analysis.volatility import Keys, depends_on_ties, is_volatile, picks_a_spelling
 
-_SETS = (exp.Explode, exp.ExplodingGenerateSeries, exp.Unnest, exp.Inline)
 _QUERIES = (exp.Query, exp.Values)
 _UNITS = ("YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND", "DOW", "EPOCH")
 
@@ -28,6 +28,8 @@ class Expression:
     aggregates: bool = False
     multiplies: bool = False
     """It returns a set, or calls something that may."""
+    may_aggregate: list[str] = field(default_factory=list)
+    """The functions that it calls which may be aggregates or windows."""
     ungrouped: list[Trace] = field(default_factory=list)
     """The columns that it reads outside any aggregate."""
     _words: list[object] = field(default_factory=list)
@@ -61,6 +63,8 @@ class Expression:
         if isinstance(node, exp.Column):
             return self._column(node)
         if isinstance(node, _QUERIES):
+            if _aggregates_outer_rows(node):
+                raise NotUnderstood("an aggregate in a subquery with no FROM")
             table = self.context.query(node, self.scope)
             values = () if isinstance(node.parent, exp.Exists) else [whole_row(table.fields)]
             return mix("subquery", [table.rows, *values])
@@ -87,7 +91,10 @@ class Expression:
 
     def _enter(self, node: exp.Expr) -> bool:
         """Notes what an inner node means beyond its shape. Tells whether it is an aggregate."""
-        if isinstance(node, exp.Identifier | exp.Var):
+        require_known(node)
+        if isinstance(node, exp.Collate):
+            self._volatile |= picks_a_spelling(node)
+        elif isinstance(node, exp.Identifier | exp.Var):
             self._stray_name(node)
         elif isinstance(node, exp.Window):
             self._window(node)
@@ -109,26 +116,29 @@ class Expression:
             self._parts.append(found)
 
     def _call(self, call: exp.Func) -> bool:
-        self._volatile |= is_volatile(call)
-        if isinstance(call, exp.Anonymous) and (function := self.context.input_of(call)):
-            self._parts.append(Trace(function, frozenset({(function, ROWS)})))
+        behaviour = classify_call(self.context, call)
+        self._volatile |= is_volatile(call) or behaviour in ("volatile", "window")
+        self._volatile |= behaviour == "aggregate" and isinstance(call, exp.Anonymous)
+        self._volatile |= behaviour == "unknown" and not is_read_as_table(call)
+        self.multiplies |= behaviour in ("set", "unknown")
+        if isinstance(call, exp.Anonymous) and (name := self.context.input_of(call)):
+            self._parts.append(Trace(name, frozenset({(name, ROWS)})))
+        else:
+            name = self.context.written(call)
+            self._words.append(name)
+        if _is_windowed(call):
             return False
-        name = self.context.written(call)
-        self._words.append(name)
-        behaviour = self.context.traits.functions.get(name)
-        unknown = isinstance(call, exp.Anonymous) and behaviour is None
-        aggregate = isinstance(call, exp.AggFunc) or behaviour == "aggregate"
-        self._volatile |= behaviour == "volatile" or (aggregate and isinstance(call, exp.Anonymous))
-        self.multiplies |= unknown or behaviour == "set" or isinstance(call, _SETS)
-        aggregate &= not _is_windowed(call)
-        self.aggregates |= aggregate
-        return aggregate
+        if behaviour == "window":
+            self.may_aggregate.append(name)
+        self.aggregates |= behaviour == "aggregate"
+        return behaviour == "aggregate"
 
     def _window(self, window: exp.Window) -> None:
         clauses = window_clauses(window, self.select)
         for named in clauses[1:]:
             parts = [*named.args.get("partition_by", ()), named.args.get("order"), named.args.get("spec")]
             self._parts += traces(self.context, self.scope, filter(None, parts), alias_too=self.alias_too)
+            self._parts.append(self.context.wording.add_section(mix("named"), self.select, "windows"))
         spec = next((clause.args["spec"] for clause in clauses if clause.args.get("spec")), None)
         keys = [key for clause in clauses for key in clause.args.get("partition_by") or ()]
         keys += [key for clause in clauses if (order := clause.args.get("order")) for key in order.expressions]
@@ -142,6 +152,15 @@ def window_clauses(window: exp.Window, select: exp.Expr | None) -> list[exp.Wind
     while (base := clauses[-1].args.get("alias")) is not None and base.name.lower() in named:
         clauses.append(named.pop(base.name.lower()))
     return clauses
+
+
+def _aggregates_outer_rows(query: exp.Expr) -> bool:
+    """Whether a subquery is like `(select sum(n))`, whose aggregate belongs to the query around it."""
+    select = query.unnest()
+    if not isinstance(select, exp.Select) or select.args.get("from_"):
+        return False
+    inside = select.walk(prune=lambda node: node is not select and isinstance(node, exp.Query))
+    return any(isinstance(node, exp.AggFunc) and not _is_windowed(node) for node in inside)
 
 
 def _is_windowed(call: exp.Expr) -> bool:

@@ -6,7 +6,7 @@ from itertools import count
 
 from sqlglot import exp
 
-from airflow_provider_sqb.analysis.flows import ALL, ROWS, Tie
+from airflow_provider_sqb.analysis.flows import ALL, ROWS, UNMATCHED_JOIN, Tie
 from airflow_provider_sqb.analysis.lineage import ties
 from airflow_provider_sqb.analysis.lineage.context import Context, require_only
 from airflow_provider_sqb.analysis.lineage.expressions import Expression, traces
@@ -15,6 +15,8 @@ from airflow_provider_sqb.analysis.lineage.traces import Field, NotUnderstood, T
 
 _TABLE = {"this", "db", "catalog", "alias", "joins", "only", "ordinality", "sample", "hints"}
 _JOIN = {"this", "on", "side", "kind", "using", "method"}
+_BY_ORDER = ("POSITIONAL", "ASOF")
+_JOIN_WORDS = {"", "LEFT", "RIGHT", "FULL", "INNER", "OUTER", "CROSS", "SEMI", "ANTI", "NATURAL", *_BY_ORDER}
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,8 @@ class From:
         before, current = NOTHING, self._item(first, siblings)
         for join in (*(first.args.get("joins") or ()), *joins):
             require_only(join, _JOIN)
+            for word in sorted({join.method, join.side, join.kind} - _JOIN_WORDS):
+                raise NotUnderstood(f"{word} JOIN")
             right = self.joined(join.this, (), _beside(siblings, _beside(before, current)))
             width = sum(len(each.table.fields) for each in (before, current, right))
             self.context.count(width, width)
@@ -58,11 +62,15 @@ class From:
 
     def _ties(self, left: Joined, right: Joined, join: exp.Join, merged: Mapping[str | None, Field]) -> Ties:
         """A change on one side stays in place on the other only where the join makes their columns equal."""
+        if join.method in _BY_ORDER:
+            return self._ties_by_order(left, right.table, join, merged)
         scopes, sides = (left.scope(None), right.scope(None)), (left.table, right.table)
+        equal = list(ties.equalities(join.args.get("on"), null_safe=True))
+        if join.kind not in ("SEMI", "ANTI"):  # WHERE cannot see their right side.
+            equal += ties.equalities(self._where, null_safe=not join.side)
         found = [
             (ties.chain(self.context, scopes[0], one), ties.chain(self.context, scopes[1], other))
-            for condition in (join.args.get("on"), self._where)
-            for one, other in ties.equalities(condition)
+            for one, other in equal
         ]
         shared = {name: [scope.field([name or ""]) for scope in scopes] for name in merged}
         found += [((one, ()), (other, ())) for one, other in shared.values() if one and other]
@@ -72,15 +80,23 @@ class From:
         kept = {merged[name]: on_left.get(one, frozenset()) for name, (one, _) in shared.items() if one}
         kept |= on_left if join.side not in ("RIGHT", "FULL") else {}
         kept |= on_right if join.side not in ("LEFT", "FULL") and join.kind not in ("SEMI", "ANTI") else {}
-        still = (
-            {(tie.input, tie.column) for held in kept.values() for tie in held}
-            if join.method != "POSITIONAL"
-            else set()
-        )
+        still = {(tie.input, tie.column) for held in kept.values() for tie in held}
         for tie in {tie for side in sides for held in side.ties.values() for tie in held}:
             if (tie.input, tie.column) not in still:
-                self.context.widened.add((tie.input, tie.column, "a join that does not match partitions"))
-        return {field: held for field, held in kept.items() if held and still}
+                self.context.widened.add((tie.input, tie.column, UNMATCHED_JOIN))
+        return {field: held for field, held in kept.items() if held}
+
+    def _ties_by_order(self, left: Joined, right: Table, join: exp.Join, merged: Mapping[str | None, Field]) -> Ties:
+        """A row on the right of an ASOF join reaches any later row. Under POSITIONAL, any row moves all others."""
+        why = f"the {join.method} join"
+        ties.loosened(right.ties, self.context, why)
+        if join.method == "POSITIONAL" or join.side in ("RIGHT", "FULL"):
+            return ties.loosened(left.table.ties, self.context, why)
+        kept = dict(ties.loosened(left.table.ties, self.context, why, ties.inputs_of(right)))
+        for name, field in merged.items():
+            if (own := left.scope(None).field([name or ""])) and own in kept:
+                kept[field] = kept[own]
+        return kept
 
     def _join(self, left: Joined, right: Joined, join: exp.Join, siblings: Joined) -> Joined:
         both, kind = _beside(left, right), join.kind if join.kind not in ("INNER", "OUTER") else ""
@@ -88,7 +104,7 @@ class From:
         scope = both.scope(siblings.scope(self.outer, soft=True))
         conditions = traces(self.context, scope, filter(None, [join.args.get("on")]))
         conditions += (field.trace for field in merged.values())
-        by_order = join.method in ("POSITIONAL", "ASOF")
+        by_order = join.method in _BY_ORDER
         rows = mix((join.side, kind, join.method), [both.table.rows, *conditions], volatile=by_order)
         tied = ties.loosened(
             self._ties(left, right, join, merged), self.context, "a subquery", ties.depends(conditions)
@@ -168,6 +184,10 @@ class From:
         """Its arguments decide its rows, and so all of its columns."""
         if isinstance(node, exp.Table):
             require_only(node, _TABLE - {"sample"})
+        elif isinstance(node, exp.Lateral):
+            require_only(node, {"this", "alias", "view", "outer", "ordinality"})
+        else:
+            require_only(node, {"expressions", "alias", "offset", "explode_array", "joins"})
         call = node if isinstance(node, exp.Unnest) else node.this
         arguments = call.expressions if isinstance(call, exp.Unnest) else [call]
         numbered = node.args.get("ordinality") or call.args.get("offset")

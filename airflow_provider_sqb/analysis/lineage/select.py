@@ -1,11 +1,13 @@
 """Traces one SELECT: its columns, and every clause that decides its rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
 from airflow_provider_sqb.analysis.lineage import ties
+from airflow_provider_sqb.analysis.lineage.allowed import classify_call, may_hide_window
 from airflow_provider_sqb.analysis.lineage.context import Context, require_only
 from airflow_provider_sqb.analysis.lineage.expressions import Expression, traces, window_clauses
 from airflow_provider_sqb.analysis.lineage.joins import NOTHING, From
@@ -34,6 +36,7 @@ class Select:
         self.multipliers: list[Trace] = []
         self.chains: dict[Field, ties.Chain] = {}
         self.aggregates = False
+        self.may_aggregate: set[str] = set()
         self.inputs: frozenset[str] = frozenset()
 
     def table(self) -> Table:
@@ -44,7 +47,9 @@ class Select:
             self.fields, self.source.table.rows, self.source.table.exact and not self.multipliers, self.inputs
         )
         clauses = [mix(name, found) for name, found in self._clauses(table) if found]
-        rows = mix(self.aggregates and not self.node.args.get("group"), [table.rows, *clauses], volatile=self._picks())
+        collapses = None if self.node.args.get("group") else (self.aggregates, sorted(self.may_aggregate))
+        rows = mix(collapses, [table.rows, *clauses], volatile=self._picks())
+        rows = self.context.wording.add_section(rows, self.node, "rows")
         tied = self._ties([*clauses, *(field.trace for field in self.fields if field not in self.chains)])
         return limited(replace(table, rows=rows, ties=tied), self.node, self.scope, self.context)
 
@@ -58,7 +63,10 @@ class Select:
         group, distinct = node.args.get("group"), node.args.get("distinct")
         if node.args.get("sample") or (group and group.find(exp.Rollup, exp.Cube, exp.GroupingSets)):
             return ties.loosened(tied, context, "a sample or a grand total")
-        inside = node.walk(prune=lambda each: each is not node and isinstance(each, exp.Query | exp.With))
+        inside = list(node.walk(prune=lambda each: each is not node and isinstance(each, exp.Query | exp.With)))
+        for each in inside:
+            if may_hide_window(context, each):
+                return ties.loosened(tied, context, f"a call of `{context.written(each)}`")
         groups = [
             (
                 "a window function",
@@ -93,7 +101,7 @@ class Select:
 
     def _field(self, projection: exp.Expr) -> Field:
         value = projection.unalias()
-        trace = self._value(value)
+        trace = self._value(value, partial(self.context.wording.add_item, projection=projection))
         if isinstance(projection, exp.Alias):
             return self._aliased(projection.args["alias"], trace)
         if isinstance(value, exp.Column):
@@ -102,12 +110,15 @@ class Select:
             spelt = next((field.spelt for field in self.scope.star.named(name)), self.context.names.spelt(value.this))
             return Field(name, trace, name if is_row else spelt)
         # The warehouse names it after its text, so the text is part of it.
-        return Field(None, mix(value.sql(), [trace]), many=value.is_star or isinstance(value, exp.Explode))
+        return Field(
+            None, mix(value.sql(comments=False), [trace]), many=value.is_star or isinstance(value, exp.Explode)
+        )
 
-    def _value(self, value: exp.Expr) -> Trace:
+    def _value(self, value: exp.Expr, add_words: Callable[[Trace], Trace]) -> Trace:
         walk = Expression(self.context, self.scope, self.node)
-        trace = walk.trace(value)
+        trace = add_words(walk.trace(value))
         self.aggregates |= walk.aggregates
+        self.may_aggregate.update(walk.may_aggregate)
         self.ungrouped += walk.ungrouped if walk.aggregates else [trace]
         self.multipliers += [trace] if walk.multiplies else []
         return trace
@@ -122,7 +133,13 @@ class Select:
         if isinstance(projection, exp.Column):
             table = self.scope.table(names.of(projection.args["table"]))
             if table is None:
-                return [Field(None, self._value(projection), many=True)]
+                return [
+                    Field(
+                        None,
+                        self._value(projection, partial(self.context.wording.add_item, projection=projection)),
+                        many=True,
+                    )
+                ]
             source = table
         star = projection.this if isinstance(projection, exp.Column) else projection
         require_only(star, {"except_", "replace", "rename"})
@@ -132,7 +149,10 @@ class Select:
             changed |= dict.fromkeys(self._starred(source, column))
         for item in star.args.get("replace") or ():
             for field in self._starred(source, item.args["alias"]):
-                changed[field] = self._aliased(item.args["alias"], self._value(item.this))
+                trace = self._value(
+                    item.this, partial(self.context.wording.add_replacement, star=projection, item=item)
+                )
+                changed[field] = self._aliased(item.args["alias"], trace)
         for item in star.args.get("rename") or ():
             for field in self._starred(source, item.this, required=False):
                 changed[field] = renamed = self._aliased(item.args["alias"], field.trace)
@@ -156,6 +176,7 @@ class Select:
             nodes = filter(None, [args.get(name)])
             yield name, traces(self.context, self.scope, nodes, self.node, alias_too=name in ("having", "qualify"))
         if group := args.get("group"):
+            require_only(group, {"expressions", "rollup", "cube", "grouping_sets", "all"})
             yield "group", [mix("all", self.ungrouped)] if _is_all(group) else self._group(group, table)
         if distinct := args.get("distinct"):
             on = distinct.args.get("on")
@@ -217,7 +238,7 @@ def limited(table: Table, node: exp.Expr, scope: Scope, context: Context) -> Tab
     keys = sort_keys(order.expressions, table, node, scope, context) if order else []
     limits = traces(context, scope, filter(None, [node.args.get("limit"), node.args.get("offset")]))
     picks = isinstance(distinct, exp.Distinct) and distinct.args.get("on")
-    if not limits and not (order and (picks or node is not context.root or order.find(exp.AggFunc, exp.Explode))):
+    if not limits and not (order and (picks or node is not context.root or _changes_rows(order, context))):
         return table
     total = order is not None and (Keys(node).without_ties(order.expressions) or _covers(order, table, context))
     tied = (
@@ -225,9 +246,13 @@ def limited(table: Table, node: exp.Expr, scope: Scope, context: Context) -> Tab
         if limits
         else ties.loosened(table.ties, context, "a subquery", ties.depends(keys))
     )
-    return replace(
-        table, rows=mix("order", [table.rows, *keys, *limits], volatile=bool(limits) and not total), ties=tied
-    )
+    rows = mix("order", [table.rows, *keys, *limits], volatile=bool(limits) and not total)
+    return replace(table, rows=context.wording.add_section(rows, node, "order"), ties=tied)
+
+
+def _changes_rows(order: exp.Expr, context: Context) -> bool:
+    """Whether an ORDER BY calls something that may collapse or multiply the rows."""
+    return any(classify_call(context, call) not in ("scalar", "volatile") for call in order.find_all(exp.Func))
 
 
 def _covers(order: exp.Expr, table: Table, context: Context) -> bool:

@@ -91,14 +91,14 @@ def together(own: frozenset[Tie], other: frozenset[Tie], here: set[str], there: 
     return (own & other) | {t for t in own if t.input not in there} | {t for t in other if t.input not in here}
 
 
-def equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Expr, exp.Expr]]:
-    """Both ways round, those that a condition requires."""
+def equalities(condition: exp.Expr | None, *, null_safe: bool) -> Iterator[tuple[exp.Expr, exp.Expr]]:
+    """Both ways round, those that a condition requires. With `null_safe`, IS NOT DISTINCT FROM is one too."""
     stack = [condition] if condition else []
     while stack:
         node = stack.pop()
         if isinstance(node, exp.And | exp.Paren | exp.Where):
             stack += node.iter_expressions()
-        elif isinstance(node, exp.EQ | exp.NullSafeEQ):
+        elif isinstance(node, exp.EQ) or (null_safe and isinstance(node, exp.NullSafeEQ)):
             yield from ((node.left, node.right), (node.right, node.left))
 
 

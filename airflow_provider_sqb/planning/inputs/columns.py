@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from airflow_provider_sqb.analysis.flows import Lineage
+from airflow_provider_sqb.analysis.flows import Behaviour, Lineage, join_behaviours
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
@@ -30,6 +30,7 @@ class Columns:
         self._foreseen: dict[str, Shape] = {}
         self._retyped: set[str] = set()
         self._lineages: dict[str, Lineage] = {}
+        self._behaviours: dict[str, Behaviour] = {}
 
     def get_current(self, name: str) -> Shape:
         """Returns the columns that a model or source has before the plan runs."""
@@ -111,7 +112,27 @@ class Columns:
 
     def lineage_of(self, definition: Definition, columns: dict[str, Shape]) -> Lineage:
         """Returns the lineage of any definition, over inputs with the given columns."""
-        return self._graph.analyst.lineage(definition, columns, self._traits)
+        called = {}
+        for name in definition.names.values():
+            node = self._graph.nodes.get(name)
+            if node and node.kind == "function":
+                called[name] = self._classify_function(node)
+        return self._graph.analyst.lineage(definition, columns, structs.replace(self._traits, own_functions=called))
+
+    def _classify_function(self, node: Node) -> Behaviour:
+        """Returns what a call of one of the project's functions may do, as it is written now or as it was built."""
+        if node.name not in self._behaviours:
+            self._behaviours[node.name] = "unknown"  # An old body may call a function that now calls this one.
+            built = self._plan_inputs.built_definition(node) or node.definition
+            behaviours = [self._classify_definition(each, node) for each in (node.definition, built)]
+            self._behaviours[node.name] = join_behaviours(*behaviours)
+        return self._behaviours[node.name]
+
+    def _classify_definition(self, definition: Definition, node: Node) -> Behaviour:
+        if not (definition.signature and definition.signature.returns):
+            return "set"
+        lineage = self.lineage_of(definition, self.get_input_columns(node))
+        return "unknown" if lineage.opaque else lineage.behaviour
 
     def _is_retyped_since(self, name: str, built: Built) -> bool:
         if name in self._retyped:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from airflow_provider_sqb.analysis.flows import ALL, ROWS, Lineage
+from airflow_provider_sqb.analysis.flows import ALL, ROWS, UNMATCHED_JOIN, Lineage
 from airflow_provider_sqb.compiler.graph import Graph, Node
 from airflow_provider_sqb.partitions.axis import Axis, kind_of
 from airflow_provider_sqb.partitions.paths import follow
@@ -279,6 +279,16 @@ def _find_fed_columns(lineage: Lineage, name: str, change: Change) -> tuple[str,
     if not fed or len(fed) == len(lineage.columns):
         return None
     return fed
+
+
+def explain_untied(lineage: Lineage, arrival: ArrivingChange) -> str:
+    """Explains why no change of an input's rows can be confined, if a construct is to blame."""
+    name = arrival.through
+    is_tied = any(tie.input == name for ties in lineage.ties.values() for tie in ties)
+    causes = sorted({why for source, _, why in lineage.widened if source == name} - {UNMATCHED_JOIN})
+    if is_tied or not causes or arrival.change.cause != "data":
+        return ""
+    return f"{' and '.join(causes)} may carry it to other partitions"
 
 
 def explain_widening(lineage: Lineage, name: str, change: Change) -> str:

@@ -14,7 +14,12 @@ from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, OPEN, Spa
 from airflow_provider_sqb.plan.request import Request
 from airflow_provider_sqb.plan.write_scope import CursorRows, NoRows, PartitionRows, WriteScope
 from airflow_provider_sqb.planning.staleness.assessment import PendingChange, Staleness
-from airflow_provider_sqb.planning.staleness.propagation import ArrivingChange, Propagation, explain_widening
+from airflow_provider_sqb.planning.staleness.propagation import (
+    ArrivingChange,
+    Propagation,
+    explain_untied,
+    explain_widening,
+)
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import Built, Outdated
 
@@ -267,7 +272,7 @@ class Replay:
         if arrival.before and arrival.before.within:
             why = explain_widening(self.propagation.columns.lineage(self.node), arrival.through, arrival.before)
             return f"{why}. If it reads a fixed span, declare it: `window ({arrival.through} N)`"
-        return arrival.widened
+        return arrival.widened or explain_untied(self.propagation.columns.lineage(self.node), arrival)
 
 
 def measure_bound(policy: str) -> int:
