@@ -209,3 +209,17 @@ def test_too_many_batches_are_refused_by_the_plan_of_a_first_build(site, monkeyp
         site.plan()
     site.write(daily=partitioned("select day, pages from copied", extra="batch_size 2"))
     site.settle()
+
+
+@pytest.mark.parametrize("strategy", ["append", "merge"])
+def test_a_cursor_model_keeps_its_history_though_its_source_has_no_partitions(site, strategy):
+    site.build(log=cursored("select pages as id, pages, seen_at as changed from raw.visits", strategy))
+    site.sql(VANISH)
+    for limits in ({"start": "2026-02-01", "end": "2026-03-04"}, {}):
+        assert restate(site, "log", **limits) == []
+        assert pages(site, "log") == ALL_PAGES
+    site.config('[sources."raw.visits"]\nretention = "2d"')
+    site.run(full_refresh=True)
+    assert pages(site, "log") == ALL_PAGES
+    site.run(recreate=("log",))
+    assert site.wrong() == {}

@@ -40,6 +40,23 @@ def find_kept_history(
     return _locate_history(node, built, axis, propagation, arrivals)
 
 
+def list_unwatched_sources(node: Node, stale: Staleness, propagation: Propagation) -> list[str]:
+    """Return the sources that may have lost a model's oldest rows unseen, since they have no partitions.
+
+    They are those with a duration as their retention. When a cursor model is restated, those with none count too.
+    """
+    graph = propagation.graph
+    restated = any(work.reason == "restated" for work in stale.own_pending_work)
+    names = []
+    for name, source in graph.sources.items():
+        undeclared = restated and not node.settings.partitioned and not source.settings.retention
+        snapshot = propagation.ledger.snapshot(name)
+        if (source.settings.expires_after or undeclared) and snapshot and not snapshot.axis:
+            names.append(name)
+    arrivals = propagation.trace_expiry(node, dict.fromkeys(names, EVERYTHING))
+    return sorted({arrival.origin for arrival in arrivals if not propagation.follows(node, arrival)})
+
+
 def explain_loss(node: Node, stale: Staleness, built: Built, axis: Axis | None, propagation: Propagation) -> str | None:
     """Return why an edit leaves no way to keep a model's expired history. None if it can, or holds none.
 
@@ -71,6 +88,14 @@ def describe_held_back(kept: Kept, spans: Spans, axis: Axis, stale: Staleness) -
         f"{change} is held back from {axis.column} {keys}, which was built from rows that {_quote(kept.sources)}"
         " no longer has. To compute it from the rows that are left, name the source's expired partitions in"
         f" `sqb restate {option('--model', kept.sources[0])} --partitions ...`."
+    )
+
+
+def describe_older(node: Node, kept: Kept) -> str:
+    """Return the note on expired history that has no known place in a model."""
+    return (
+        f"It keeps the rows that are older than all that its query gives, which may have expired in"
+        f" {_quote(kept.sources)}. `{option('--recreate', node.name)}` deletes them."
     )
 
 

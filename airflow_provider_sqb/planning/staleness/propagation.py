@@ -73,6 +73,8 @@ class Propagation:
             snapshot = self.ledger.snapshot(name)
             if snapshot and snapshot.axis and spans:
                 changes[name] = [self._make_change("expiry", snapshot.axis, spans)]
+            elif spans:
+                changes[name] = [Change("expiry")]
         if not changes:
             return []
         upstream = self.graph.upstream(node.parents)

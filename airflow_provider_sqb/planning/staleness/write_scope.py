@@ -17,9 +17,11 @@ from airflow_provider_sqb.planning.staleness.assessment import Staleness
 from airflow_provider_sqb.planning.staleness.expiry import (
     Kept,
     describe_held_back,
+    describe_older,
     explain_loss,
     find_kept_history,
     list_missing_rows,
+    list_unwatched_sources,
 )
 from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.replay import EXPIRED, Replay, describe_kept
@@ -135,6 +137,8 @@ class WriteScopeDecider:
             built = structs.replace(replay.built, axis=None) if node_state.intent else replay.built
             missing = list_missing_rows(built, self._propagation)
             kept = find_kept_history(node, built, replay.axis, self._propagation, missing)
+            if unwatched := list_unwatched_sources(node, stale, self._propagation):
+                kept = Kept(kept.spans, older=True, sources=(*kept.sources, *unwatched))
 
         if stale.resumed and node_state.shadow:
             decision = self._resume_rebuild(node, stale, node_state.shadow)
@@ -150,6 +154,8 @@ class WriteScopeDecider:
         if replay is None:
             return decision
         reached = EVERYTHING if isinstance(decision.write_scope, AllRows) else replay.spans
+        if kept.older and decision.write_scope.writes_rows:
+            decision = replace(decision, notes=[*decision.notes, describe_older(node, kept)])
         return _report_held_back(decision, kept, (reached & kept.spans) - NULL, stale)
 
     def _rebuild(self, node: Node, stale: Staleness, axis: Axis | None, cause: str) -> Decision:
@@ -265,7 +271,8 @@ def _keep_expired_history(decision: Decision, kept: Kept) -> Decision:
         return decision
     leaves = (Outdated(EXPIRED, kept.spans),)
     write_scope = structs.replace(decision.write_scope, keeps=kept.spans, keeps_older=kept.older, leaves=leaves)
-    return replace(decision, write_scope=write_scope, notes=[*decision.notes, describe_kept(kept.spans, decision.axis)])
+    notes = [describe_kept(kept.spans, decision.axis)] if kept.spans else []
+    return replace(decision, write_scope=write_scope, notes=[*decision.notes, *notes])
 
 
 def _report_held_back(decision: Decision, kept: Kept, held: Spans, stale: Staleness) -> Decision:

@@ -52,7 +52,8 @@ def _warn_of_partitions(name: str, observation: Observation, settings: SourceSet
     if not axis:
         if observation.snapshot and (settings.expires_after or settings.snapshot_window):
             remedy = "Set `partition_column`."
-            yield f"`{name}` has no partitions, so `retention` and `snapshot_window` do nothing. {remedy}"
+            effect = "nothing shows what expires" if settings.expires_after else "`snapshot_window` does nothing"
+            yield f"`{name}` has no partitions, so {effect}. {remedy}"
         return
     if source_change.passed_over:
         keys = some(list(key_ranges(source_change.passed_over, axis)))
