@@ -11,6 +11,7 @@ from airflow_provider_sqb.errors import PythonError, SqbError
 from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.checkpoint.findings import Findings, read_findings
 from airflow_provider_sqb.execution.checkpoint.intents import Intents, make_takeover_error
+from airflow_provider_sqb.execution.checkpoint.seals import seal_write
 from airflow_provider_sqb.execution.sessions import may_change_session, may_change_settings
 from airflow_provider_sqb.execution.write import write_batch
 from airflow_provider_sqb.execution.writing.job import Job, Journal, Written
@@ -135,15 +136,28 @@ def _write(
     written = write_batch(job, checkpoint)
     if written.outcome == "skipped":
         return written, Findings()
-    findings = read_findings(warehouse, tx, work, written, checkpoint.sources)
+    findings = _read_sealed_findings(job, written, checkpoint)
     if not written.shadow:
-        again = unsettled is not None or placement.pointer_found != "view"
+        again = unsettled is not None or placement.repoints or placement.pointer_found != "view"
         show_table(job, findings.columns, checkpoint.node_state.shown, again=again)
     if _rests_on_comparison(work) and placement.pointer and placement.found is None:  # nothing was there to compare
         written = replace(written, unforeseen=(Change("data"),))
     if unsettled:
         written = _with_earlier_try(written, findings, unsettled, checkpoint)
     return written, findings
+
+
+def _read_sealed_findings(job: Job, written: Written, checkpoint: Checkpoint) -> Findings:
+    """Ask the warehouse what a batch has left, and seal the model's relation if the batch wrote that."""
+    warehouse = job.warehouse
+    work = job.work
+    is_measured = work.settings.keeps_rows or work.settings.profile
+    with warehouse.seeing_all_rows(job.tx, [work.relation] if is_measured else []):
+        findings = read_findings(warehouse, job.tx, work, written, checkpoint.sources)
+        if not (warehouse.watch and findings.columns):
+            return findings
+        seal = seal_write(warehouse.watch, job.tx, work, checkpoint.node_state.built, findings.columns, findings.axis)
+    return replace(findings, seal=seal)
 
 
 def _rests_on_comparison(work: Work) -> bool:

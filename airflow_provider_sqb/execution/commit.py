@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from msgspec import structs
+
 from airflow_provider_sqb.errors import SqbError, StateMovedError
 from airflow_provider_sqb.execution.checkpoint.checkpoint import Checkpoint
 from airflow_provider_sqb.execution.checkpoint.findings import Findings, read_findings
@@ -85,6 +87,8 @@ def _start_in_store(backend: Backend, store: Store, plan: Plan, version: int | N
     store.create(outside=not backend.state_in_warehouse)
     if version is not None:
         check_version(sum(node_state.seq for node_state in store.all_node_states().values()), version)
+    # Sealing needs the warehouse, so it waits for the next run.
+    plan = structs.replace(plan, start_records=structs.replace(plan.start_records, seals={}))
     return start(_OpenBackend(backend.warehouse, backend.states, store), plan)
 
 

@@ -7,6 +7,7 @@ from msgspec import structs
 from airflow_provider_sqb import clock
 from airflow_provider_sqb.errors import TransientError, WarehouseError
 from airflow_provider_sqb.execution.checkpoint.metrics import record_metrics
+from airflow_provider_sqb.execution.checkpoint.seals import seal_builds
 from airflow_provider_sqb.execution.environments.activity import record_environment
 from airflow_provider_sqb.execution.environments.pointers import apply_pointers
 from airflow_provider_sqb.plan.plan import Plan
@@ -33,6 +34,7 @@ def start(backend: Backend, plan: Plan) -> Plan:
     if records:
         backend.with_store(plan.namespace, lambda store: _record_start(store, plan))
         apply_pointers(backend, plan.namespace, records.pointers)
+        seal_builds(backend, plan.namespace, records.seals)
     return structs.replace(plan, start_records=StartRecords())
 
 

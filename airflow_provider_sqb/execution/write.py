@@ -1,6 +1,7 @@
 """Writes one batch of a step: its hooks, its rows from wherever they come, and its strategy's operations."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -27,14 +28,16 @@ def write_batch(job: Job, checkpoint: Checkpoint) -> Written:
     """Write the step's next batch. Pre-hooks run before the first batch, and post-hooks after the last."""
     work = job.work
     if not work.write_scope.writes_rows:
-        return _write(job, _read_facts(job, checkpoint), work.query)
+        with _seeing_all_rows(job):
+            return _write(job, _read_facts(job, checkpoint), work.query)
 
     context = partial(make_context, job, checkpoint.plan, checkpoint.step)
     if checkpoint.is_first_batch:
         run_hooks(job, work.hooks_before, context)
     else:
         run_hooks(job, list_session_hooks(work.hooks_before), context)
-    written = _write_rows(job, checkpoint)
+    with _seeing_all_rows(job):
+        written = _write_rows(job, checkpoint)
     if written.outcome == "skipped":
         changes = (Change("data"),) if _may_rewrite(work.pre_hooks) else ()
         return replace(written, changes=changes)
@@ -43,6 +46,17 @@ def write_batch(job: Job, checkpoint: Checkpoint) -> Written:
         if work.kind == "table" and _may_rewrite(work.post_hooks) and not work.is_precomputed:
             replace(job, audited=[]).audit(job.sql.relation(work.relation))
     return replace(written, audits=tuple(job.audited))
+
+
+def _seeing_all_rows(job: Job) -> AbstractContextManager[None]:
+    """Return a context in which no row policy hides rows of the tables that the step writes or copies."""
+    work = job.work
+    placement = work.placement
+    written = [work.relation, placement.moves_from] if placement.found == "table" else []
+    copied = [placement.copies_from]
+    if isinstance(work, ReuseWork) and work.built.relation != work.relation:
+        copied.append(work.built.relation)
+    return job.warehouse.seeing_all_rows(job.tx, list(filter(None, written)), list(filter(None, copied)))
 
 
 def _may_rewrite(hooks: Sequence[Hook]) -> bool:

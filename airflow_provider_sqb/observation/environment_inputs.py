@@ -15,6 +15,7 @@ from airflow_provider_sqb.observation.inputs import (
     read_node_states,
 )
 from airflow_provider_sqb.observation.sources import observe_source
+from airflow_provider_sqb.observation.tampering import find_tampering
 from airflow_provider_sqb.partitions.spans import NOTHING
 from airflow_provider_sqb.plan.start_records import Branch
 from airflow_provider_sqb.planning.environments.mirrors import list_unseen_in_prod, share_with_branch
@@ -149,7 +150,8 @@ def _read_catalog(warehouse: Warehouse, graph: Graph, tx: Transaction, inputs: E
     routines = set(inputs.prod.routines)
     if functions:
         routines.update(warehouse.routines(tx, functions))
-    return replace(inputs, ours=replace(inputs.ours, catalog=catalog, routines=routines))
+    ours = replace(inputs.ours, catalog=catalog, routines=routines)
+    return replace(inputs, ours=find_tampering(warehouse, tx, ours, graph.nodes))
 
 
 def _pin_sources(sources: list[Source], inputs: EnvironmentInputs) -> dict[str, Observation]:

@@ -16,6 +16,7 @@ from airflow_provider_sqb.observation.offline_builds import (
     mark_unknown_inputs,
 )
 from airflow_provider_sqb.observation.sources import needs_warehouse, observe_source
+from airflow_provider_sqb.observation.tampering import find_tampering
 from airflow_provider_sqb.partitions.axis import Axis, Kind
 from airflow_provider_sqb.planning.inputs.plan_inputs import Observation, PlanInputs, list_wanted_records
 from airflow_provider_sqb.planning.inputs.renames import apply_renames, find_pending_renames
@@ -226,6 +227,7 @@ def _read_catalog(
     catalog = warehouse.catalog(tx, relations)
     _add_unrecorded_moves(catalog, graph, plan_inputs)
     plan_inputs = fill_in_real_tables(replace(plan_inputs, catalog=catalog), graph, tx, warehouse.sql)
+    plan_inputs = find_tampering(warehouse, tx, plan_inputs, [node.name for node in scope.nodes])
     return replace(
         plan_inputs,
         observations=observations,

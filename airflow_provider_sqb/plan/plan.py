@@ -20,6 +20,7 @@ Reason = Literal[
     "checksum_changed",
     "function_changed",
     "schema_changed",
+    "relation_changed",
     "config_changed",
     "renamed",
     "upstream_changed",

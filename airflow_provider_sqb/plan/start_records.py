@@ -77,6 +77,8 @@ class StartRecords(Struct, frozen=True):
     metrics: dict[str, Metric | None] = {}
     """The metrics to record. None forgets one."""
     advances: tuple[Advance, ...] = ()
+    seals: dict[str, int] = {}
+    """The models whose relations are to be watched from now on, each with the build that made it."""
 
     @property
     def records(self) -> int:
@@ -84,4 +86,4 @@ class StartRecords(Struct, frozen=True):
         return len(self.new_snapshots) + len(self.restatements) + len(self.amendments)
 
     def __bool__(self) -> bool:
-        return bool(self.records or self.versioned or self.metrics or self.advances)
+        return bool(self.records or self.versioned or self.metrics or self.advances or self.seals)

@@ -39,6 +39,8 @@ class Placement(Struct, frozen=True, kw_only=True, omit_defaults=True):
     pointer: Relation | None = None
     """The view that shows `relation` under the model's name, if `relation` is a versioned table."""
     pointer_found: Kind | None = None
+    repoints: bool = False
+    """Whether the view was replaced by hand, and must be made again."""
     identity: str = ""
     """For a versioned table, a digest of its code and its inputs' rows."""
     origin: Origin | None = None

@@ -60,6 +60,7 @@ def make_plan(draft: Draft, sql: Statements, prod_states: Mapping[str, NodeState
             pointers=pointers,
             versioned=plan_inputs.versioned,
             advances=tuple(plan_advances(draft)),
+            seals=dict(_plan_seals(draft)),
         ),
     )
 
@@ -122,6 +123,14 @@ def _plan_amendments(draft: Draft) -> Iterator[Amendment]:
         # Until it is built, a reader of a renamed model keeps the old text, to which its input positions belong.
         if built.input_positions.keys() >= set(node.parents).difference(*node.behind.values()):
             yield Amendment(node.name, built.seq, node.definition)
+
+
+def _plan_seals(draft: Draft) -> Iterator[tuple[str, int]]:
+    """Yield the name and the build of each model whose relation needs a seal."""
+    for name, node_state in draft.plan_inputs.node_states.items():
+        built = node_state.built
+        if built and not node_state.borrowed and built.relation in draft.plan_inputs.unsealed:
+            yield draft.plan_inputs.renames.get(name, name), built.seq
 
 
 def _changes_settings(amendment: Amendment, draft: Draft) -> bool:

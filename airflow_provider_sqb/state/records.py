@@ -83,6 +83,17 @@ class Outdated(Struct, frozen=True, forbid_unknown_fields=True):
     spans: Spans
 
 
+class Seal(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """How a build left its relation, as far as a plan can check that without a scan."""
+
+    identity: str
+    """It differs for another table or view of the same name."""
+    filled: bool = False
+    """Whether the table had a row."""
+    sample: str = ""
+    """A digest of an incremental model's newest rows, which tells a restored copy from another table."""
+
+
 class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A model's latest build."""
 
@@ -128,6 +139,8 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     """Another environment may use that table too, so a write goes to a copy."""
     identity: str = ""
     """A digest of its definition and its inputs' contents, for a versioned table. Empty if those are in doubt."""
+    seal: Seal | None = None
+    """None if the relation is not watched yet, or the engine gives no signals."""
 
     def estimate(self, partitions: int | None, mode: str) -> float:
         """Returns the seconds that a write of this mode is likely to take."""

@@ -12,6 +12,7 @@ from airflow_provider_sqb.warehouses.snapshot import MetadataSnapshot, Snapshot
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 from airflow_provider_sqb.warehouses.transaction import Transaction
+from airflow_provider_sqb.warehouses.watch import Watch
 
 Rows = Iterable[tuple[str | None, ...]]
 OwnViews = Callable[[Relation], str | None]
@@ -37,6 +38,21 @@ class Warehouse(Database):
         url = self.engine.url
         database = (url.database or "").partition("/")[0]
         return tuple(str(part) for part in (url.host, url.port, database) if part)
+
+    @property
+    def watch(self) -> Watch | None:
+        """What tells that a relation was changed by hand, or None if the engine has no cheap signals of that."""
+        return None
+
+    def seeing_all_rows(
+        self, tx: Transaction, written: Collection[Relation], copied: Collection[Relation] = ()
+    ) -> AbstractContextManager[None]:
+        """Return a context in which no row policy hides rows of these tables. It raises if that cannot be arranged."""
+        return nullcontext()
+
+    def find_readers(self, tx: Transaction, relations: Collection[Relation]) -> Mapping[Relation, Sequence[Relation]]:
+        """Return the views and functions that read each relation, on an engine that would drop it all the same."""
+        return {}
 
     def opening(self) -> AbstractContextManager[None]:
         """Return a context for other work while connected, during which an engine may open itself."""

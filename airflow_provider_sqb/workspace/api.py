@@ -6,6 +6,7 @@ Imports are late, so that reading a project's graph loads no database or SQL lib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -233,6 +234,8 @@ class Workspace:
         """
         from airflow_provider_sqb.execution.environments.gc import Collector
         from airflow_provider_sqb.execution.environments.log_trimming import trim_log
+        from airflow_provider_sqb.execution.environments.rebuilds import drop_leftover_rebuilds
+        from airflow_provider_sqb.workspace.rebuilds import fits_files
 
         if removed and self.environment != PROD:
             raise UsageError(f"These files are those of `{self.environment}`, so they cannot say what prod may drop.")
@@ -246,6 +249,8 @@ class Workspace:
         backend = self.connections.backend
         with self.connected():
             collected = Collector(backend, prod, ttl, drop, models, sources).collect(dry_run=dry_run)
+            fits = partial(fits_files, self.connections, self.environment)
+            collected = drop_leftover_rebuilds(backend, prod, fits, collected, dry_run=dry_run)
             backend = backend.for_reading() if dry_run else backend
             records = backend.with_store(prod, lambda store: trim_log(store, ttl, dry_run=dry_run))
         return structs.replace(collected, records=records)

@@ -14,7 +14,7 @@ from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.state.axes import derive_axis
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.quality import Profile
-from airflow_provider_sqb.state.records import NodeState
+from airflow_provider_sqb.state.records import NodeState, Seal
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, read_extent
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -36,6 +36,7 @@ class Findings:
     profile: Profile | None = None
     seen: tuple[tuple[str, str], ...] = ()
     """A digest of each source view over a model, if the whole table was built from it."""
+    seal: Seal | None = None
 
 
 def read_findings(

@@ -66,6 +66,7 @@ class Summary:
             versioned=work.placement.pointer is not None,
             shared=bool(work.placement.pointer and reused and reused.shared),
             identity=work.placement.identity,
+            seal=self.findings.seal,
         )
         if reused:
             return structs.replace(

@@ -44,13 +44,14 @@ class Collector:
         garbage, doomed = backend.with_store(self.namespace, partial(self._doom, dry_run=dry_run))
         kept = list(garbage.explain_kept())
         droppable = self._find_droppable(doomed, kept, dry_run=dry_run)
-        refusals: dict[Relation, WarehouseError] = {}
+        refusals = self._refuse_what_is_read(droppable)
         if not dry_run:
-            refusals = self._drop(droppable)
+            unread = {relation: entry for relation, entry in droppable.items() if relation not in refusals}
+            refusals |= self._drop(unread)
             self._settle(garbage, doomed, refusals)
-        for relation, error in refusals.items():
-            kept.append(f"{relation} stays until the next `gc`: {error}")
-        dropped = tuple(entry for relation, entry in droppable.items() if relation not in refusals)
+        for relation in sorted(refusals, key=str):
+            kept.append(f"{relation} stays until the next `gc`: {refusals[relation]}")
+        dropped = tuple(sorted(entry for relation, entry in droppable.items() if relation not in refusals))
         return Collected(environments=tuple(garbage.ending), relations=dropped, kept=tuple(kept))
 
     def _doom(self, store: Store, *, dry_run: bool) -> tuple[Garbage, Doomed]:
@@ -107,6 +108,7 @@ class Collector:
         """
         warehouse = self.backend.warehouse
         listed = [(environment, retired) for environment, entries in doomed.items() for retired in entries]
+        listed.sort(key=lambda pair: (pair[0], str(pair[1].relation)))
         if not listed:
             return {}
         relations = [retired.relation for _, retired in listed]
@@ -125,6 +127,21 @@ class Collector:
             else:
                 droppable.setdefault(relation, Dropped(environment, kind, str(relation)))
         return droppable
+
+    def _refuse_what_is_read(self, droppable: Collection[Relation]) -> dict[Relation, WarehouseError]:
+        """Return an error for each relation that a view or function which stays reads, where the engine gives none."""
+        warehouse = self.backend.warehouse
+        readers = warehouse.atomically(lambda tx: warehouse.find_readers(tx, droppable)) if droppable else {}
+        refusals: dict[Relation, WarehouseError] = {}
+        while True:
+            going = {str(relation).lower() for relation in droppable if relation not in refusals}
+            found = {}
+            for relation in readers.keys() - refusals.keys():
+                if staying := [str(reader) for reader in readers[relation] if str(reader).lower() not in going]:
+                    found[relation] = WarehouseError(f"it is read by {', '.join(staying)}. Change or drop that first.")
+            if not found:
+                return refusals
+            refusals |= found
 
     def _drop(self, droppable: dict[Relation, Dropped]) -> dict[Relation, WarehouseError]:
         """Drop the relations, views first, and return the error for each that had to stay.

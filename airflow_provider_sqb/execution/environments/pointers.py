@@ -6,12 +6,13 @@ from functools import partial
 
 from msgspec import structs
 
+from airflow_provider_sqb import clock
 from airflow_provider_sqb.execution.writing.own_views import OwnViews
 from airflow_provider_sqb.plan.start_records import Pointer
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.lease import Lease
-from airflow_provider_sqb.state.records import Namespace
+from airflow_provider_sqb.state.records import Namespace, Retired
 from airflow_provider_sqb.state.store import Store
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.transaction import Transaction
@@ -20,6 +21,8 @@ _POINTERS_PER_TRANSACTION = 100
 
 _Claimed = dict[Pointer, Relation | None]
 """The pointers to apply, each with the view that its model has had so far."""
+_Done = dict[Pointer, Relation | None]
+"""The pointers that were applied, each with its model's former view if that could not be dropped."""
 
 
 def apply_pointers(backend: Backend, namespace: Namespace, pointers: Sequence[Pointer]) -> None:
@@ -68,27 +71,35 @@ def _claim(pointers: Sequence[Pointer], store: Store) -> _Claimed:
     return claimed
 
 
-def _write_views(warehouse: Warehouse, claimed: _Claimed, own_views: OwnViews, tx: Transaction) -> list[Pointer]:
+def _write_views(warehouse: Warehouse, claimed: _Claimed, own_views: OwnViews, tx: Transaction) -> _Done:
     """Make the new views, drop the old, and return the pointers that are done.
 
     A view that others still read may have to wait for a later run.
     """
     present = warehouse.catalog(tx, [pointer.shown.view for pointer in claimed if pointer.shown])
-    done = []
+    done: _Done = {}
     for pointer, old_view in claimed.items():
         shown = pointer.shown
         if shown:
             kind = present[shown.view].kind if shown.view in present else None
+            done[pointer] = None
+            if old_view and old_view != shown.view and not warehouse.drop_view(tx, old_view):
+                if kind is None:  # its readers go to the new name with it, as they would with a table
+                    warehouse.move(tx, "view", old_view, shown.view)
+                    kind = "view"
+                else:
+                    done[pointer] = old_view
             warehouse.replace(tx, "view", shown.view, warehouse.sql.all_of(shown.table), kind, own_views.query_of)
-            if old_view is not None and old_view != shown.view:
-                warehouse.drop_view(tx, old_view)
-            done.append(pointer)
         elif old_view is None or warehouse.drop_view(tx, old_view):
-            done.append(pointer)
+            done[pointer] = None
     return done
 
 
-def _record(done: Sequence[Pointer], store: Store) -> None:
-    for pointer in done:
+def _record(done: _Done, store: Store) -> None:
+    """Record each model's view. A former one that had to stay is retired, so that `gc` tries again."""
+    for pointer, left in done.items():
         node_state = store.lock(pointer.name)
-        store.save(structs.replace(node_state, shown=pointer.shown))
+        retired = node_state.retired
+        if left:
+            retired = (*retired, Retired(left, clock.now(), "view"))
+        store.save(structs.replace(node_state, shown=pointer.shown, retired=retired))

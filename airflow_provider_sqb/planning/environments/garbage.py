@@ -17,7 +17,7 @@ NodeStates = Mapping[str, Mapping[str, NodeState]]
 """By environment, then by name."""
 
 
-class Dropped(Struct, frozen=True):
+class Dropped(Struct, frozen=True, order=True):
     """A relation that `gc` dropped, or in a dry run would."""
 
     environment: str
@@ -101,7 +101,7 @@ class Garbage:
         for name in self.expired:
             if name in self.busy:
                 yield f"`{name}` stays, since a run in it has not ended. A day after its start, it counts as ended."
-        for name in self.removed:
+        for name in sorted(self.removed):
             node_state = self.node_states[PROD][name]
             if node_state.built and self._prune(PROD, node_state).built:
                 yield f"The removed model `{name}` stays, since a run goes on or an environment still shows it."

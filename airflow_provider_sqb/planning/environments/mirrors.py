@@ -30,6 +30,9 @@ def plan_mirrors(
                 apart = merge_changes(_list_differences(fork, prod_state, prod))
                 moved_fork = Fork(prod_state.seq, prod_state.version, fork.origin, apart)
                 yield Mirror(name=name, base=node_state.seq, fork=moved_fork)
+        elif own_inputs.is_pointer_replaced(name):
+            mirror = _mirror_prod(name, node_state, prod)
+            yield structs.replace(mirror, changes=merge_changes([*mirror.changes, Change("data")]))
         elif not is_level or not node_state.borrowed or node_state.intent:
             yield _mirror_prod(name, node_state, prod)
     for name, node_state in own_inputs.node_states.items():

@@ -53,6 +53,10 @@ class PlanInputs:
     """Whether tables are built as versions, behind views."""
     timeless: bool = False
     """Whether to pass over what only a `rebuild` policy calls for."""
+    tampered: Mapping[Relation, str] = field(default_factory=dict)
+    """What became of each of the project's relations that was emptied or replaced by hand."""
+    unsealed: Collection[Relation] = ()
+    """The relations that count as intact, though their builds have no seal or an outdated one."""
 
     def node_state(self, name: str) -> NodeState:
         """Returns the state of a model or source, which is empty if nothing was ever recorded."""
@@ -124,6 +128,11 @@ class PlanInputs:
         if entry and (entry.kind == "table" or built.relation.schema == node.relation.schema):
             return entry
         return None
+
+    def is_pointer_replaced(self, name: str) -> bool:
+        """Whether the view that shows a model's table under the model's name was replaced by hand."""
+        shown = self.node_state(name).shown
+        return shown is not None and shown.view in self.tampered
 
     def axis(self, node: Node) -> Axis | None:
         """Returns the axis of an incremental model, if its table has the columns that its settings name."""

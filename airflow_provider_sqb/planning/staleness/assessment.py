@@ -61,6 +61,10 @@ class Staleness:
     """A change reaches its rows, even one that it lets pass."""
     due: bool = False
     """Its `rebuild` policy calls for it."""
+    tampered: str | None = None
+    """What was done to its relation by hand, if that calls for a full build."""
+    repointed: bool = False
+    """The view that shows its table was replaced by hand, so its readers may have read anything."""
     resumed: Reason | None = None
     """Why an unfinished rebuild was begun."""
     notes: list[str] = field(default_factory=list)
@@ -123,6 +127,7 @@ class StalenessAssessor:
         self._check_query(node, stale, old, built, renamed_inputs=bool(new_names))
         self._check_name_and_settings(node, stale, old)
         self._check_relation(node, stale, old, built, unsettled=node_state.intent is not None)
+        self._check_tampering(node, stale, built)
         self._check_input_relations(node, stale, built)
         self._check_input_columns(node, stale, old, built)
         self._check_input_changes(node, stale, built, renamed=frozenset(new_names.values()))
@@ -180,11 +185,26 @@ class StalenessAssessor:
         if entry is None:
             stale.own = stale.own or "first_run"
             stale.notes.append(f"{built.relation} is missing from the warehouse.")
-            stale.add("whole", "code", None if node.holds_rows else ())
+            in_its_place = self.plan_inputs.catalog.get(built.relation)
+            was_readable = in_its_place is not None and in_its_place.kind == "table"
+            stale.add("whole", "code", None if node.holds_rows or was_readable else ())
         elif node.holds_rows and entry.columns != built.columns and not unsettled:
             stale.own = stale.own or "schema_changed"
             stale.notes.append(f"The columns of {built.relation} were changed outside the project.")
             stale.add("schema", "code")
+
+    def _check_tampering(self, node: Node, stale: Staleness, built: Built) -> None:
+        """Checks whether the model's relation, or the view that shows it, was emptied or replaced by hand."""
+        if what := self.plan_inputs.tampered.get(built.relation):
+            stale.tampered = f"{built.relation} {what}"
+            stale.notes.append(f"{stale.tampered}.")
+            stale.add("whole", "data")
+        if self.plan_inputs.is_pointer_replaced(node.name):
+            stale.repointed = True
+            stale.notes.append(f"The view {node.relation} was replaced outside the project.")
+        if stale.tampered or stale.repointed:
+            stale.own = stale.own or "relation_changed"
+            stale.causes |= {"code", "data"}
 
     def _check_input_relations(self, node: Node, stale: Staleness, built: Built) -> None:
         """Checks whether a view or function is bound to an input that has moved, or whose types have changed."""

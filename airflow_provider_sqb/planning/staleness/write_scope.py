@@ -68,6 +68,8 @@ class WriteScopeDecider:
         else:
             decision = self._decide_plain(node, stale)
         decision = self._guard_history(node, stale, decision)
+        if stale.repointed:
+            decision = replace(decision, changes=merge_changes([*decision.changes, Change("data")]))
         rewritten = list_rewriting_hooks(node, node.settings) or (
             stale.old and list_rewriting_hooks(node, stale.old.settings)
         )
@@ -144,6 +146,8 @@ class WriteScopeDecider:
             decision = self._resume_rebuild(node, stale, node_state.shadow)
         elif recreated:
             decision = self._rebuild(node, stale, axis, "--recreate names it")
+        elif replay and stale.tampered:
+            decision = self._rebuild_tampered_table(replay, stale, kept.spans)
         elif replay is None:
             decision = self._rebuild_unusable_table(node, stale, axis)
         elif self._request.full_refresh and node.name in self._scope.forced:
@@ -160,6 +164,13 @@ class WriteScopeDecider:
 
     def _rebuild(self, node: Node, stale: Staleness, axis: Axis | None, cause: str) -> Decision:
         return Decision(AllRows(), _any_change(stale), axis, forbidden=self._forbid(node, stale, cause))
+
+    def _rebuild_tampered_table(self, replay: Replay, stale: Staleness, kept: Spans) -> Decision:
+        """Decide for a table that was emptied or replaced. Readers keep the history that cannot come back."""
+        decision = self._rebuild(replay.node, stale, replay.axis, stale.tampered or "")
+        if not kept:
+            return decision
+        return replace(decision, changes=merge_changes(replay.confine(change, ~kept) for change in decision.changes))
 
     def _rebuild_unusable_table(self, node: Node, stale: Staleness, axis: Axis | None) -> Decision:
         """Decide for a model with no table to go on from. A full build may cost history that it means to keep."""

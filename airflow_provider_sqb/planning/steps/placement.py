@@ -11,7 +11,7 @@ from airflow_provider_sqb.planning.staleness.assessment import Staleness, is_due
 from airflow_provider_sqb.project.environments import versions_schema
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.environments import ACTIVITY, Activity, Origin
-from airflow_provider_sqb.state.records import Built, NodeState, Retired
+from airflow_provider_sqb.state.records import Built, Namespace, NodeState, Retired
 
 _NAME_BYTES = 40
 """How much of a model's name goes into the name of a version, which then fits every engine."""
@@ -48,9 +48,14 @@ def find_earlier_version(node: Node, plan_inputs: PlanInputs, identity: str) -> 
         entry = plan_inputs.catalog.get(retired.relation)
         if not (built and entry and built.identity == identity and entry.columns == built.columns):
             continue
-        if not is_due(node.rebuild, built.at, plan_inputs.now):
+        if retired.relation not in plan_inputs.tampered and not is_due(node.rebuild, built.at, plan_inputs.now):
             return retired
     return None
+
+
+def name_rebuild_table(namespace: Namespace, model: str) -> str:
+    """Return the name of the table that a model is rebuilt in, beside its own."""
+    return f"sqb_rebuild_{digest(namespace, model)}"
 
 
 def _place_plainly(node: Node, scope: WriteScope, plan_inputs: PlanInputs, last_build: Built | None) -> Placement:
@@ -80,7 +85,12 @@ def _place_version(
 
 def _behind_view(node: Node, plan_inputs: PlanInputs, placement: Placement) -> Placement:
     entry = plan_inputs.entry(node)
-    return structs.replace(placement, pointer=node.relation, pointer_found=entry.kind if entry else None)
+    return structs.replace(
+        placement,
+        pointer=node.relation,
+        pointer_found=entry.kind if entry else None,
+        repoints=plan_inputs.is_pointer_replaced(node.name),
+    )
 
 
 def _name_new_version(node: Node, plan_inputs: PlanInputs) -> Relation:

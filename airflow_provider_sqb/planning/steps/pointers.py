@@ -23,7 +23,9 @@ def plan_pointers(draft: Draft, prod_states: Mapping[str, NodeState]) -> Iterato
             wanted = choose_shown(node_state, node.relation, prod_states.get(name))
         if wanted:
             entry = plan_inputs.entry(node)
-            if wanted != node_state.shown or not (entry and entry.usable):
+            # A mirror tells the readers of a borrowed model. Any other waits for its step, which does.
+            is_replaced = node_state.borrowed and plan_inputs.is_pointer_replaced(name)
+            if wanted != node_state.shown or not (entry and entry.usable) or is_replaced:
                 yield _make_pointer(name, node_state, wanted)
         elif node_state.borrowed and node_state.shown:
             yield _make_pointer(name, node_state, None)

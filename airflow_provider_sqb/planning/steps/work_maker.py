@@ -28,7 +28,7 @@ from airflow_provider_sqb.planning.staleness.propagation import Propagation
 from airflow_provider_sqb.planning.staleness.write_scope import Decision
 from airflow_provider_sqb.planning.steps.audits import make_audit_work
 from airflow_provider_sqb.planning.steps.pins import Pinned, Pins
-from airflow_provider_sqb.planning.steps.placement import find_earlier_version, place
+from airflow_provider_sqb.planning.steps.placement import find_earlier_version, name_rebuild_table, place
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import make_axis
 from airflow_provider_sqb.state.changes import Change, merge_changes
@@ -155,7 +155,7 @@ class WorkMaker:
         settings = node.settings
         shadow_table = None
         if settings.keeps_rows:
-            name = f"sqb_rebuild_{digest(self._plan_inputs.namespace, node.name)}"
+            name = name_rebuild_table(self._plan_inputs.namespace, node.name)
             shadow_table = Relation(fields["placement"].relation.schema, name)
         return TableWork(
             **fields,

@@ -145,7 +145,13 @@ def _check_ownership(node: Node, draft: Draft) -> Iterator[Diagnostic]:
 def _check_protection(node: Node, draft: Draft) -> Iterator[Diagnostic]:
     """Yield an error if the model would be rebuilt in full without leave."""
     decision = draft.decisions[node.name]
-    if cause := decision.forbidden:
+    if decision.forbidden and (what := draft.stale[node.name].tampered):
+        message = (
+            f"S203: `{node.name}` is protected by `full_refresh false`, and would be rebuilt in full because {what}."
+            " Put its rows back from a backup, or remove the protection for one run."
+        )
+        yield Diagnostic(node.path, 1, message)
+    elif cause := decision.forbidden:
         message = (
             f"S203: `{node.name}` is protected by `full_refresh false`, and would be rebuilt in full because {cause}."
             " Keep its history with `--forward-only` or a narrower replay key, or remove the protection."

@@ -1,5 +1,7 @@
 """Plans for prod, with its warehouse or offline."""
 
+from dataclasses import replace
+
 from airflow_provider_sqb.errors import UsageError
 from airflow_provider_sqb.observation.inputs import (
     add_observations,
@@ -42,6 +44,8 @@ class ProdPlans:
                 overwrite=overwrite or target.overwrite,
                 virtual=target.virtual,
             )
+            if overwrite:  # a commit follows printed statements, which have replaced relations by hand
+                stored = replace(stored, tampered={})
             return add_observations(backend, self._graph, stored, list_observed_sources(self._scope))
         if target.virtual:
             raise UsageError("A virtual target needs its warehouse. Leave out --state, or `virtual`.")

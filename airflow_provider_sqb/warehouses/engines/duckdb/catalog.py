@@ -1,5 +1,6 @@
 """Reads DuckDB's catalog, in which the case of a name never counts."""
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ FROM duckdb_columns() WHERE NOT internal GROUP BY database_name, schema_name, ta
 _MACROS = """
 SELECT lower(schema_name), lower(function_name) FROM duckdb_functions()
 WHERE NOT internal AND database_name = current_database()"""
+
+_VIEW_HEAD = re.compile(r'CREATE (?:"[^"]*"|[^"])*? AS ')
 
 
 class _Listing(NamedTuple):
@@ -56,6 +59,11 @@ def read_macros(tx: Transaction, relations: Collection[Relation]) -> set[Relatio
     """Returns those of the relations that are users' macros in the current database."""
     macros = {(schema, name) for schema, name in tx.rows(_MACROS)}
     return {relation for relation in relations if (relation.schema.lower(), relation.name.lower()) in macros}
+
+
+def strip_view_head(statement: str) -> str:
+    """Returns the query of a CREATE VIEW statement as the catalog writes it."""
+    return _VIEW_HEAD.sub("", statement, count=1).strip()
 
 
 def _fold(database: str, schema: str, name: str) -> tuple[str, str, str]:

@@ -20,6 +20,7 @@ from airflow_provider_sqb.warehouses.engines.duckdb.search_path import name_with
 from airflow_provider_sqb.warehouses.engines.duckdb.shared_settings import Turns, read_settings, restore_settings
 from airflow_provider_sqb.warehouses.engines.duckdb.statements import DuckDBStatements
 from airflow_provider_sqb.warehouses.engines.duckdb.transaction import DuckDBTransaction, quote_text
+from airflow_provider_sqb.warehouses.engines.duckdb.watch import DuckDBWatch
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _TRANSIENT = (duckdb.IOException, duckdb.OutOfMemoryException, duckdb.InterruptException, duckdb.ConnectionException)
@@ -57,6 +58,17 @@ class DuckDB(Warehouse):
             if "?" in str(url.database):
                 raise UsageError(f"DuckDB cannot write {url.database}, since its path has a `?`. Rename or move it.")
         return _make_pooled_engine(url)
+
+    @property
+    def watch(self) -> DuckDBWatch:
+        """What tells that a relation was changed by hand."""
+        return DuckDBWatch(self.sql)
+
+    def find_readers(self, tx: Transaction, relations: Collection[Relation]) -> Mapping[Relation, Sequence[Relation]]:
+        """Returns the views and macros that name each relation."""
+        from airflow_provider_sqb.warehouses.engines.duckdb.readers import find_readers
+
+        return find_readers(tx, relations)
 
     @contextmanager
     def opening(self) -> Iterator[None]:

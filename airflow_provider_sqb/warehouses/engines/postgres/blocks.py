@@ -41,9 +41,13 @@ _SET_ASIDE = """
 DECLARE
   target regclass := {view};
 BEGIN
-  EXECUTE format('CREATE OR REPLACE VIEW %s AS SELECT %s WHERE %L::text::boolean', target, (
+  EXECUTE format('CREATE OR REPLACE VIEW %s %s AS SELECT %s WHERE %L::text::boolean', target, (
+    SELECT 'WITH (' || string_agg(setting, ', ') || ')' FROM pg_class c, unnest(c.reloptions) setting
+    WHERE c.oid = target AND NOT starts_with(setting, 'check_option')), (
     SELECT string_agg(format('NULL::%s AS %I', {column_type}, a.attname), ', ' ORDER BY a.attnum)
-    FROM pg_attribute a WHERE a.attrelid = target AND a.attnum > 0), {marker});
+    FROM pg_attribute a WHERE a.attrelid = target AND a.attnum > 0), concat_ws(' ', {marker}, (
+    SELECT setting FROM pg_class c, unnest(c.reloptions) setting
+    WHERE c.oid = target AND starts_with(setting, 'check_option'))));
 END
 """
 _SAVE_GRANTS = """CREATE TEMPORARY TABLE sqb_grants ON COMMIT DROP AS
@@ -51,6 +55,15 @@ SELECT format('GRANT %s ON %s TO %s %s', g.privilege_type, c.oid::regclass,
   CASE WHEN g.grantee = 0 THEN 'PUBLIC' ELSE g.grantee::regrole::text END,
   CASE WHEN g.is_grantable THEN 'WITH GRANT OPTION' END) AS statement
 FROM pg_class c, aclexplode(c.relacl) g WHERE c.oid = to_regclass({relation}) AND g.grantee <> c.relowner"""
+_SAVE_VIEW = """
+UNION ALL
+SELECT saved FROM pg_class c, unnest(ARRAY[
+  format('ALTER VIEW %s OWNER TO %s', c.oid::regclass, c.relowner::regrole),
+  format('COMMENT ON VIEW %s IS %L', c.oid::regclass, obj_description(c.oid, 'pg_class')),
+  'ALTER VIEW ' || c.oid::regclass || ' SET (' || array_to_string(c.reloptions, ', ') || ')',
+  'ALTER VIEW ' || c.oid::regclass || ' SET ('
+    || substring(pg_get_viewdef(c.oid) FROM 'awaits its rebuild (check_option=[a-z]+)') || ')']) saved
+WHERE c.oid = to_regclass({relation}) AND saved IS NOT NULL"""
 _GRANT_AGAIN = """
 DECLARE
   saved record;
@@ -78,9 +91,13 @@ def set_aside(sql: Expressions, view: Relation) -> str:
     return _do(sql, _SET_ASIDE.format(view=sql.literal(sql.relation(view)), column_type=COLUMN_TYPE, marker=marker))
 
 
-def keep_grants(sql: Expressions, relation: Relation, statements: Sequence[str]) -> list[str]:
-    """Return statements that drop a relation and make it again, between those that save and restore its grants."""
-    save = _SAVE_GRANTS.format(relation=sql.literal(sql.relation(relation)))
+def keep_grants(sql: Expressions, relation: Relation, statements: Sequence[str], *, stays_view: bool) -> list[str]:
+    """Return statements that drop a relation and make it again, between those that save and restore its grants.
+
+    A view that stays a view also keeps its owner, comment and options.
+    """
+    template = _SAVE_GRANTS + _SAVE_VIEW if stays_view else _SAVE_GRANTS
+    save = template.format(relation=sql.literal(sql.relation(relation)))
     return [save, *statements, _do(sql, _GRANT_AGAIN), "DROP TABLE pg_temp.sqb_grants"]
 
 

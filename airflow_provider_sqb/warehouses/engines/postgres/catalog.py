@@ -50,10 +50,11 @@ LEFT JOIN pg_attribute a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
 WHERE d.refclassid = '{catalog}'::regclass AND d.refobjid = CAST(:name AS {kind})
 GROUP BY v.oid, n.nspname, v.relname, v.relkind, v.relowner, v.reloptions ORDER BY 1, 2"""
 
-# A statement for each grant, for each constraint, and for each index that no constraint made.
+# A statement for the owner, and for each grant, comment, constraint, and index that no constraint made.
 _TRIMMINGS = f"""
-WITH t AS (SELECT oid, CAST(CAST(oid AS regclass) AS text) AS name, relacl, relowner FROM pg_class
-           WHERE oid = CAST(:name AS regclass)),
+WITH t AS (SELECT oid, CAST(CAST(oid AS regclass) AS text) AS name, relacl, relowner,
+             CASE WHEN relkind = 'v' THEN 'VIEW' ELSE 'TABLE' END AS kind
+           FROM pg_class WHERE oid = CAST(:name AS regclass)),
 grants AS (
   SELECT NULL AS attname, g.* FROM t, aclexplode(t.relacl) g WHERE g.grantee <> t.relowner
   UNION ALL
@@ -62,6 +63,13 @@ SELECT 'GRANT ' || privilege_type || coalesce(' (' || quote_ident(attname) || ')
   || CASE WHEN grantee = 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END
   || CASE WHEN is_grantable THEN ' WITH GRANT OPTION' ELSE '' END
 FROM grants, t
+UNION ALL
+SELECT 'ALTER TABLE ' || t.name || ' OWNER TO ' || CAST(CAST(t.relowner AS regrole) AS text) FROM t
+UNION ALL
+SELECT 'COMMENT ON ' || coalesce('COLUMN ' || t.name || '.' || quote_ident(a.attname), t.kind || ' ' || t.name)
+  || ' IS ' || quote_literal(d.description)
+FROM t JOIN pg_description d ON d.objoid = t.oid AND d.classoid = 'pg_class'::regclass
+LEFT JOIN pg_attribute a ON a.attrelid = t.oid AND a.attnum = d.objsubid
 UNION ALL
 SELECT 'ALTER TABLE ' || t.name || ' ADD CONSTRAINT ' || quote_ident(conname) || ' ' || pg_get_constraintdef(c.oid)
 FROM t JOIN pg_constraint c ON c.conrelid = t.oid AND c.contype IN ('p', 'u', 'c', 'f', 'x')
@@ -75,7 +83,19 @@ WHERE n.nspname = CAST(:schema AS name) AND p.proname = CAST(:name AS name) ORDE
 _ROUTINES = """
 SELECT DISTINCT n.nspname, p.proname FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
 WHERE p.proname = ANY(CAST(:names AS name[]))"""
-_VIEW_OPTIONS = "SELECT array_to_string(reloptions, ', ') FROM pg_class WHERE oid = CAST(:name AS regclass)"
+# A placeholder can have no check option, so its text holds the one of the view that it stands for.
+_VIEW_OPTIONS = """
+SELECT concat_ws(', ', array_to_string(reloptions, ', '),
+  substring(pg_get_viewdef(oid) FROM 'awaits its rebuild (check_option=[a-z]+)'))
+FROM pg_class WHERE oid = CAST(:name AS regclass)"""
+_HAS_POLICIES = "SELECT relrowsecurity FROM pg_class WHERE oid = CAST(:name AS regclass)"
+
+# The views on a relation, as the transaction's snapshot has them, and whether each has since been dropped.
+_VIEWS_ON = """
+SELECT v.relname, pg_table_is_visible(v.oid) IS NULL FROM pg_depend d
+JOIN pg_rewrite r ON r.oid = d.objid AND d.classid = 'pg_rewrite'::regclass
+JOIN pg_class v ON v.oid = r.ev_class
+WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = CAST(:name AS regclass) AND v.oid <> d.refobjid"""
 _INDEXES = """
     SELECT array_agg(coalesce(a.attname::text, '') ORDER BY k.position)
     FROM pg_index i CROSS JOIN unnest(i.indkey) WITH ORDINALITY k(attnum, position)
@@ -161,8 +181,18 @@ def find_remade_tables(tx: Transaction) -> list[str]:
     return [name for (name,) in tx.rows(_REMADE)]
 
 
+def list_views_on(tx: Transaction, quoted: str) -> list[tuple[str, bool]]:
+    """Return each view on a relation, and whether it was dropped since the transaction's snapshot. It takes no lock."""
+    return [(name, dropped) for name, dropped in _fetch(tx, _VIEWS_ON, name=quoted)]
+
+
+def has_row_security(tx: Transaction, quoted: str) -> bool:
+    """Return whether row security is enabled on a table."""
+    return any(enabled for (enabled,) in _fetch(tx, _HAS_POLICIES, name=quoted))
+
+
 def read_grants_and_indexes(tx: Transaction, quoted: str) -> list[str]:
-    """Return the statements that give a relation its present grants, constraints and indexes."""
+    """Return the statements that give a relation its present owner, grants, comments, constraints and indexes."""
     return [statement for (statement,) in _fetch(tx, _TRIMMINGS, name=quoted)]
 
 

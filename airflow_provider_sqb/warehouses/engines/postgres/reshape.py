@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from sqlalchemy.exc import DBAPIError
 
-from airflow_provider_sqb.errors import WarehouseError
+from airflow_provider_sqb.errors import ConflictError, WarehouseError
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import OwnViews
 from airflow_provider_sqb.warehouses.catalog import Kind
@@ -20,6 +20,7 @@ from airflow_provider_sqb.warehouses.engines.postgres.statements import Postgres
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _TRIAL = Relation("pg_temp", "sqb_trial")
+_TAKE_TURNS = "SELECT pg_advisory_xact_lock(hashtext('sqb'), hashtext('views set aside'))"
 
 
 class Reshaper:
@@ -52,11 +53,19 @@ class Reshaper:
         """Make a relation anew from a query. A view that keeps all of its columns is replaced in place."""
         wanted = self.describe(query)
         present = self._read_columns(relation)
+        quoted = self.sql.relation(relation)
+        options = catalog.read_view_options(self.tx, quoted) if kind == found == "view" else ""
         if kind == found == "view" and wanted[: len(present)] == present:
-            options = catalog.read_view_options(self.tx, self.sql.relation(relation))
             return self._replace_view(relation, query, options)
+        if found == "table" and catalog.has_row_security(self.tx, quoted):
+            raise WarehouseError(
+                f"{relation} has row policies, which the view that is to take its place cannot keep."
+                " Keep it a table, or disable its row level security, then run again."
+            )
         with self.preserving(relation, wanted, affected=None):
             self.tx.write(self.sql.drop(found, relation))
+            if options:
+                return self._replace_view(relation, query, options)
             return self.tx.write(self.sql.create(kind, relation, query))
 
     @contextmanager
@@ -68,7 +77,7 @@ class Reshaper:
         `affected` names the columns that are dropped or retyped. None stands for the whole relation.
         """
         quoted = self.sql.relation(relation)
-        views = catalog.read_dependents(self.tx, quoted)
+        views = self._claim_dependents(quoted)
         if affected is not None:
             views = [view for view in views if set(view.uses) & set(affected)]
         lost = {column.name for column in set(self._read_columns(relation)) - set(wanted)}
@@ -83,11 +92,21 @@ class Reshaper:
                 with self.skipping_invalid():
                     self.tx.write(statement)
 
+    def _claim_dependents(self, quoted: str) -> list[Dependent]:
+        """Return the views on a relation. Steps take turns at this, since two may have to set the same view aside."""
+        if not catalog.list_views_on(self.tx, quoted):
+            return []
+        self.tx.execute(_TAKE_TURNS)
+        for name, dropped in catalog.list_views_on(self.tx, quoted):
+            if dropped:
+                raise ConflictError(f"The view {name} was made anew while this step ran.")
+        return catalog.read_dependents(self.tx, quoted)
+
     @contextmanager
     def setting_aside(self, views: Sequence[Dependent]) -> Iterator[None]:
         """Replace views by placeholders meanwhile, and then give them their queries back."""
         for view in views:
-            self._replace_view(view.relation, self._make_placeholder(view.relation), view.options)
+            self._set_aside(view)
         yield
         for view in views:
             self._restore(view, self.own(view.relation))
@@ -115,9 +134,15 @@ class Reshaper:
         clause = f" WITH ({options})" if options else ""
         return self.tx.write(f"CREATE OR REPLACE VIEW {self.sql.relation(view)}{clause} AS\n{query}")
 
-    def _make_placeholder(self, view: Relation) -> str:
-        nulls = ", ".join(f"NULL::{column.type} AS {self.sql.name(column.name)}" for column in self._read_columns(view))
-        return f"SELECT {nulls} WHERE '{AWAITS_REBUILD}'::text::boolean"
+    def _set_aside(self, view: Dependent) -> None:
+        """Replace a view by a placeholder. That can have no check option, which waits in its text."""
+        options = view.options.split(", ")
+        checks = [option for option in options if option.startswith("check_option=")]
+        others = [option for option in options if option not in checks]
+        marker = self.sql.literal(" ".join([AWAITS_REBUILD, *checks]).lower())
+        columns = self._read_columns(view.relation)
+        nulls = ", ".join(f"NULL::{column.type} AS {self.sql.name(column.name)}" for column in columns)
+        self._replace_view(view.relation, f"SELECT {nulls} WHERE {marker}::text::boolean", ", ".join(others))
 
     def _read_columns(self, relation: Relation) -> tuple[Column, ...]:
         return catalog.read_columns(self.tx, self.sql.relation(relation))

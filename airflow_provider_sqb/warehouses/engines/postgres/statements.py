@@ -81,7 +81,8 @@ class PostgresStatements(Statements):
             stage = self.stage_for(relation)
             return [self.stage(stage, query), *self._refill(relation, stage, reshaped)]
         if found and (reshaped or found != kind):
-            return blocks.keep_grants(self, relation, [self.drop(found, relation), self.create(kind, relation, query)])
+            statements = [self.drop(found, relation), self.create(kind, relation, query)]
+            return blocks.keep_grants(self, relation, statements, stays_view=found == kind)
         return super().replace(kind, relation, query, found, reshaped)
 
     def swap_in(

@@ -13,10 +13,12 @@ from airflow_provider_sqb.partitions.axis import Axis
 from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import OwnViews, Rows, Warehouse
 from airflow_provider_sqb.warehouses.catalog import Entry, Function, Kind
-from airflow_provider_sqb.warehouses.engines.postgres import callees, catalog, hashing, hidden, loading
+from airflow_provider_sqb.warehouses.engines.postgres import callees, catalog, hashing, hidden, loading, protection
 from airflow_provider_sqb.warehouses.engines.postgres.functions import replace_function
 from airflow_provider_sqb.warehouses.engines.postgres.reshape import Reshaper
 from airflow_provider_sqb.warehouses.engines.postgres.statements import PostgresStatements
+from airflow_provider_sqb.warehouses.engines.postgres.watch import PostgresWatch
+from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
 _CONFLICTS = ("40001", "40P01")
@@ -46,6 +48,17 @@ class Postgres(Warehouse):
             return create_engine(url.set(drivername="postgresql+psycopg"), pool_size=0, connect_args=connect_args)
         except ImportError:
             raise UsageError("PostgreSQL needs psycopg 3. Install this package with its `postgres` extra.") from None
+
+    @property
+    def watch(self) -> PostgresWatch:
+        """What tells that a relation was changed by hand."""
+        return PostgresWatch(self.sql)
+
+    def seeing_all_rows(
+        self, tx: Transaction, written: Collection[Relation], copied: Collection[Relation] = ()
+    ) -> AbstractContextManager[None]:
+        """Return a context in which no row policy hides rows of these tables."""
+        return protection.seeing_all_rows(tx, self.sql, written, copied)
 
     def begin(self, tx: Transaction) -> None:
         """Set up a transaction. Settings are local to it, which suits a pooler in front of the server."""
@@ -192,6 +205,10 @@ class Postgres(Warehouse):
             super().swap_in(tx, relation, built, None, own)
         tx.execute(f"ANALYZE {self.sql.relation(relation)}")
 
+    def upsert(self, tx: Transaction, upsert: Upsert) -> None:
+        """Write staged rows into a table, and raise if a rule or a trigger keeps the rows that they replace."""
+        protection.write_every_row(tx, self.sql, upsert.table, self.sql.upsert(upsert))
+
     def drop_view(self, tx: Transaction, view: Relation) -> bool:
         """Drop a view unless another reads it. Return whether it is gone."""
         if self.has_table(tx, view) and catalog.read_dependents(tx, self.sql.relation(view)):
@@ -201,9 +218,9 @@ class Postgres(Warehouse):
     def _refill(self, reshaper: Reshaper, table: Relation, staged: Relation) -> int | None:
         """Give a table the columns and rows of `staged`, and drop that one. Return the row count."""
         tx = reshaper.tx
-        tx.write(self.sql.empty(table))
+        protection.write_every_row(tx, self.sql, table, [self.sql.empty(table)])
         reshaper.alter(table, self.columns(tx, staged))
-        rows = tx.write(self.sql.fill(table, staged))
+        rows = protection.write_every_row(tx, self.sql, table, [self.sql.fill(table, staged)])
         tx.execute(self.sql.drop("table", staged))
         return rows
 
