@@ -125,3 +125,37 @@ def test_a_session_ends_with_its_step(site, threads):
     for n in range(3):
         assert site.rows(f"select * from analytics.plain{n}") == [(n, usual)]
         assert site.value(f"select setting from analytics.hooked{n}") != usual
+
+
+def test_a_python_nodes_session_ends_with_it(site):
+    setting = "search_path" if site.is_postgres else "default_order"
+    value = "raw" if site.is_postgres else "desc"
+    site.file(
+        "python/first.py",
+        f"""from airflow_provider_sqb.nodes import model
+
+@model
+def first(ctx):
+    ctx.connection.exec_driver_sql("create temp table own as select 1 as n")
+    ctx.connection.exec_driver_sql("set {setting} = '{value}'")
+    return [{{"n": 1}}]
+""",
+    )
+    header = hooks("pre", "create temp table own as select 2 as n")
+    site.build(second=f"MODEL ({header}); select own.n, current_setting('{setting}') as setting from own, first")
+    assert site.rows("select * from analytics.second") == [(2, site.value(f"select current_setting('{setting}')"))]
+
+
+def test_a_virtual_prods_hook_writes_to_the_new_table(site):
+    site.config("virtual = true")
+    for level, left in ((1, 2), (2, 1)):
+        site.build(kept=after(f"delete from analytics.kept where level <= {level}"), counted=COUNTED)
+        assert site.value("select n from analytics.counted") == left
+
+
+def test_a_file_that_a_hook_reads_is_an_input(duck):
+    duck.write(kept=after("delete from __this where shopper in (select id from read_csv('gone.csv'))"))
+    for text, left in (("id\n1\n", 2), ("id\n1\n2\n", 1)):
+        duck.file("gone.csv", text)
+        duck.run()
+        assert duck.value("select count(*) from analytics.kept") == left
