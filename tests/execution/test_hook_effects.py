@@ -30,6 +30,7 @@ def after(*statements, query=SHOPPERS):
         ("do $$ begin execute format('delete from %I', 'x'); end $$", False, "", ""),
         ("set local work_mem = '1GB'", True, "", ""),
         ("set timezone = 'Asia/Tokyo'", False, "", ""),
+        ("do $$ declare n int; begin select count(*) into n from u; end $$", False, "u", ""),
         ("call purge()", False, "", ""),
         ("select purge()", False, "", ""),
         ("alter table t add column x int", False, "", "t"),

@@ -16,9 +16,8 @@ Effect = Literal["harmless", "setting", "writes", "unknown"]
 
 _HARMLESS = re.compile(
     r"(grant|revoke|analy[sz]e|vacuum|comment|reindex|cluster|checkpoint|optimize|lock|notify|null|end|return$"
-    r"|(create|drop|alter) (unique )?(index|statistics|schema(?!.* cascade))|alter default privileges"
-    r"|alter (table|view) (if exists )?\S+ (owner to \S+|set \( [^()]* \)|cluster on \S+"
-    r"|add (constraint \S+ )?(primary key|unique) \( [^()]* \))$"
+    r"|(create|drop|alter) (unique )?(index|statistics|policy|schema(?!.* cascade))|alter default privileges"
+    r"|alter (table|view) (if exists )?\S+ (owner to \S+|set \( [^()]* \)|cluster on \S+)$"
     r"|(set|reset|pragma) (local |session |global )?"
     r"(\w*_mem|\w+_timeout|threads|\w*memory\w*|enable_\w+|max_parallel\w+|jit|application_name|query_tag)"
     r")( |$)"
@@ -121,7 +120,7 @@ def _describe(tokens: Sequence[Token]) -> Statement:
     targets = []
     for at, is_target in _find_tables(words, harmless):
         token = tokens[at]
-        if token.kind != "name":
+        if token.kind != "name" or _is_variable(tokens, at):
             continue
         if is_target:
             targets.append(token)
@@ -130,6 +129,13 @@ def _describe(tokens: Sequence[Token]) -> Statement:
     temporary = words[0] == "create" and not {"temp", "temporary"}.isdisjoint(words[1:4])
     effect = "harmless" if harmless else _judge(tokens, targets)
     return Statement(tuple(tokens), effect, tuple(reads), tuple(targets), temporary, words[0] in _CONDITIONS)
+
+
+def _is_variable(tokens: Sequence[Token], at: int) -> bool:
+    """Whether a name is that of a block's variable, as in `SELECT count(*) INTO total`."""
+    if at < 2 or tokens[at - 1].word != "into" or len(tokens[at].key) > 1 or tokens[at].word == THIS:
+        return False
+    return tokens[at - 2].word not in ("insert", "merge", "copy", "replace", "ignore")
 
 
 def _judge(tokens: Sequence[Token], targets: Sequence[Token]) -> Effect:
