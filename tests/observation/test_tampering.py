@@ -114,3 +114,25 @@ def test_views_follow_names_and_not_the_objects_that_had_them(pg):
     pg.sql("""alter table raw.visits rename pages to x; alter table raw.visits rename shopper to pages;
         alter table raw.visits rename x to shopper""")
     pg.settle()
+
+
+def test_a_large_indexed_table_is_watched_too(site):
+    site.sql("create table raw.many as select n from generate_series(1, 40000) as s(n)")
+    keys = "materialized incremental, incremental_strategy append, cursor n"
+    hook = 'post_hooks ["create index if not exists by_n on __this (n)"]'
+    site.build(many=f"MODEL ({keys}, {hook}); select n, n % 7 as m from raw.many")
+    site.sql("delete from analytics.many where n between 100 and 200")
+    swap(site, "many")
+    assert site.run() == set()
+    site.sql("delete from analytics.many")
+    assert site.run() == {"many"}
+    assert site.value("select count(*) from analytics.many") == 40000
+
+
+def test_an_exported_and_imported_database_plans_nothing(duck, tmp_path):
+    duck.build(log=LOG, a="select * from raw.visits", v=VIEW.format("a where pages < 1e3"), total=TOTAL)
+    duck.sql(f"export database '{tmp_path / 'dump'}' (format parquet)")
+    (tmp_path / "warehouse.duckdb").unlink()
+    duck.sql(f"import database '{tmp_path / 'dump'}'")
+    assert duck.run() == set()
+    duck.settle()
