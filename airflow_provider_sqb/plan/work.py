@@ -177,6 +177,8 @@ class TableWork(BaseWork, frozen=True, kw_only=True, tag="table"):
     recipe: str = ""
     """A digest that is equal as long as an unfinished rebuild can be resumed."""
     cursor_inputs: tuple[CursorInput, ...] = ()
+    code: str = ""
+    """For a cursor model with a key, a digest of its query and of all queries upstream."""
     compare: bool = False
     """Nothing known calls for this build, so it records a change only if the rows turn out to differ."""
     new_key: bool = False

@@ -81,6 +81,10 @@ class CursorRows(_Scope, frozen=True, kw_only=True, tag="cursor"):
     """The ranges of the cursor to write again."""
     back: int | None = None
     """How far before the highest value to start again."""
+    horizon: int | None = None
+    """From where values were in the future, or outliers, at the last build. None if that is not known."""
+    strays: bool = False
+    """Whether the table may have rows with such a value, or with none."""
 
     @property
     def in_place(self) -> bool:

@@ -122,6 +122,8 @@ class Built(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     axis: Axis | None = None
     extent: tuple[int, int] | None = None
     """Its lowest and highest places on the axis."""
+    strays: bool | None = None
+    """Whether some row's cursor is NULL, in the future or an outlier. None if that was not measured."""
     outdated: tuple[Outdated, ...] = ()
     never_read: dict[str, Spans] = {}
     """By source, the partitions that were gone before the table was built. It has no history of them to keep."""
@@ -212,6 +214,15 @@ class Intent(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     by_cursor: bool = False
     high: str | None = None
     """The highest value of the cursor before the write."""
+    code: str = ""
+    """A digest of the queries behind a keyed cursor model's write. Empty if it stands for writes of several."""
+    separable: bool = False
+    """Whether the keys that the write adds are just the rows past `high`."""
+
+    @property
+    def came_of_edit(self) -> bool:
+        """Whether the write carries a change of code."""
+        return any(change.cause == "code" for change in self.pending_work.changes)
 
     @property
     def places(self) -> tuple[Relation, ...]:

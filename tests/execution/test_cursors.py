@@ -30,7 +30,7 @@ def amounts(site, name="kept"):
         ("delete_insert", "", [1, 2, 3, 4, 5, 8]),
         ("delete_insert", "unique_key [id]", [1, 2, 3, 4, 5, 8]),
         ("delete_insert", "lookback 2d", [1, 2, 3, 4, 5, 6, 8]),
-        ("append", "", [1, 2, 3, 4, 8]),
+        ("append", "", [1, 2, 3, 4, 5, 8]),
         ("append", "lookback 2d", [1, 2, 3, 4, 5, 8]),
     ],
 )

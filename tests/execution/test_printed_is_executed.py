@@ -18,7 +18,7 @@ insert into raw.t values (1, '2026-03-01', 1, 10), (2, '2026-03-02', 2, 20), (3,
 """
 ROWS = "select id, day, changed, n from raw.t"
 LATE_ROW = "insert into raw.t values (4, '2026-03-02', 4, 40)"
-HIGHEST = '(SELECT max("changed") FROM "analytics"."m")'
+HIGHEST = '(SELECT max("changed") FROM "analytics"."m" WHERE NOT ("changed" >= 34))'
 WRITES = re.compile(
     r"(CREATE|INSERT|UPDATE|DELETE|MERGE|ALTER|DROP) (?!TEMPORARY VIEW|VIEW IF EXISTS \"pg_temp)", re.IGNORECASE
 )

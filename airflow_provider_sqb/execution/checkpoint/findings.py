@@ -16,6 +16,7 @@ from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.quality import Profile
 from airflow_provider_sqb.state.records import NodeState, Seal
 from airflow_provider_sqb.warehouses.base import Warehouse
+from airflow_provider_sqb.warehouses.snapshots.cursor_extent import read_cursor_extent
 from airflow_provider_sqb.warehouses.snapshots.scanning import Observer, read_extent
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -31,6 +32,7 @@ class Findings:
     columns: tuple[Column, ...] = ()
     axis: Axis | None = None
     extent: tuple[int, int] | None = None
+    strays: bool | None = None
     drift: tuple[tuple[str, Change], ...] = ()
     """Each source that the write may have seen otherwise than state has it."""
     profile: Profile | None = None
@@ -57,8 +59,13 @@ def read_findings(
     if settings.profile and not written.remaining:
         profile = profile_table(tx, warehouse.sql, work.relation, columns)
     seen = tuple(_digest_views_over_models(warehouse, tx, work, sources or {}))
-    bounds = read_extent(tx, warehouse.sql, work.relation, axis) if axis else None
-    return Findings(columns=columns, axis=axis, extent=bounds, drift=drift, profile=profile, seen=seen)
+    bounds = None
+    strays = None
+    if axis and settings.partitioned:
+        bounds = read_extent(tx, warehouse.sql, work.relation, axis)
+    elif axis:
+        bounds, strays = read_cursor_extent(tx, warehouse.sql, work.relation, axis)
+    return Findings(columns=columns, axis=axis, extent=bounds, strays=strays, drift=drift, profile=profile, seen=seen)
 
 
 def _digest_views_over_models(

@@ -10,6 +10,7 @@ from airflow_provider_sqb.errors import TransientError
 from airflow_provider_sqb.execution.writing.job import Journal
 from airflow_provider_sqb.partitions.spans import NOTHING, Spans
 from airflow_provider_sqb.plan.plan import Plan, Step
+from airflow_provider_sqb.plan.work import TableWork
 from airflow_provider_sqb.planning.strategies.operations import Announcement
 from airflow_provider_sqb.state.backend import Backend
 from airflow_provider_sqb.state.changes import Change, merge_changes
@@ -132,6 +133,8 @@ def _make_intent(step: Step, announcement: Announcement) -> Intent:
         unforeseen=announcement.unforeseen,
         by_cursor=announcement.by_cursor,
         high=announcement.high,
+        code=work.code if isinstance(work, TableWork) else "",
+        separable=announcement.separable,
     )
 
 
@@ -155,6 +158,8 @@ def _merge_intents(earlier: Intent | None, new: Intent) -> Intent:
         unforeseen=merge_changes(unforeseen),
         by_cursor=cursor_intent.by_cursor,
         high=cursor_intent.high,
+        code="" if earlier.came_of_edit and earlier.code != new.code else new.code,
+        separable=earlier.separable and new.separable,
     )
 
 

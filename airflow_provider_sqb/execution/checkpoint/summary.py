@@ -57,6 +57,7 @@ class Summary:
             former=self._list_former_relations(),
             axis=axis,
             extent=self.findings.extent,
+            strays=self.findings.strays,
             outdated=tuple(self._find_outdated(axis)) if axis else (),
             never_read=work.write_scope.never_read,
             rows=self._count_rows(),

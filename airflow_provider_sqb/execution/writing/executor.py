@@ -47,6 +47,10 @@ class _Executor:
                     self.rows = rows
             case op.Stage():
                 self.rows = warehouse.stage(tx, operation.table, operation.query)
+            case op.Unstage():
+                discarded = tx.write(operation.statement)
+                if self.rows and discarded:
+                    self.rows -= discarded
             case op.Replace():
                 rows = warehouse.replace(
                     tx, operation.kind, operation.relation, operation.query, operation.found, job.own, operation.layout

@@ -1,4 +1,4 @@
-"""How each source is partitioned: as declared, or as the partitioned models that read it imply."""
+"""How each source is partitioned: as declared, or as the incremental models that read it imply."""
 
 import math
 from collections import Counter
@@ -30,7 +30,8 @@ def infer_source_axes(graph: Graph, plan_inputs: PlanInputs, sql: Statements) ->
     They are worked out from the whole project, so that every selection sees a source in the same way.
     """
     partitioned = [node for node in graph.nodes.values() if node.settings.partitioned]
-    upstream = graph.upstream(node.name for node in partitioned)
+    cursored = [node for node in graph.nodes.values() if _takes_late_rows(node)]
+    upstream = graph.upstream(node.name for node in partitioned + cursored)
     columns = Columns(graph, plan_inputs, sql)
     for node in graph.nodes.values():
         if node.name in upstream and (columns.get_current(node.name) is None or columns.lineage(node).complete):
@@ -41,11 +42,23 @@ def infer_source_axes(graph: Graph, plan_inputs: PlanInputs, sql: Statements) ->
         for use in _trace_to_sources(node, graph, columns):
             uses[use.name].append(use)
 
+    cursor_uses: dict[str, list[_Use]] = {name: [] for name in graph.sources}
+    for node in cursored:
+        for use in _trace_to_sources(node, graph, columns):
+            if kind_of(columns.get_type(use.name, use.column)) in ("date", "timestamp", "zoned"):
+                cursor_uses[use.name].append(use)
+
     axes = {}
     for name, source in graph.sources.items():
-        if axis := _choose_axis(source, uses[name], plan_inputs, columns):
+        if axis := _choose_axis(source, uses[name] or cursor_uses[name], plan_inputs, columns):
             axes[name] = axis
     return axes
+
+
+def _takes_late_rows(node: Node) -> bool:
+    """Whether a cursor model asks for the rows that change behind its cursor, and so gains by knowing where."""
+    settings = node.settings
+    return settings.keeps_rows and not settings.partitioned and settings.replay_on_data_change not in (None, "forward")
 
 
 def _trace_to_sources(node: Node, graph: Graph, columns: Columns) -> Iterator[_Use]:
@@ -53,7 +66,7 @@ def _trace_to_sources(node: Node, graph: Graph, columns: Columns) -> Iterator[_U
     settings = node.settings
     own = _Use(
         name=node.name,
-        column=columns.fold(settings.partition_column or ""),
+        column=columns.fold(settings.ordered_by or ""),
         grain=settings.grain or "",
         timezone=settings.timezone or "UTC",
     )

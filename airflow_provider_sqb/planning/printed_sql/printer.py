@@ -70,7 +70,7 @@ class _Printer:
                 self.print_all(operation.then(operation.assumed))
             case op.Publish():
                 self.print_all(operation.operations)
-            case op.Execute() | op.CreateFunction():
+            case op.Execute() | op.Unstage() | op.CreateFunction():
                 self.add(operation.statement)
             case op.Stage():
                 self.add(sql.stage(operation.table, operation.query))

@@ -22,6 +22,7 @@ from airflow_provider_sqb.planning.staleness.propagation import (
 )
 from airflow_provider_sqb.state.changes import Change, Extent
 from airflow_provider_sqb.state.records import Built, Outdated
+from airflow_provider_sqb.warehouses.sql.horizon import find_number_horizon
 
 EXPIRED = "source rows that have since expired"
 _KEYS = {"own": "replay_on_change", "upstream": "replay_on_upstream_change", "data": "replay_on_data_change"}
@@ -41,6 +42,8 @@ class Replay:
     back: int | None = None
     advances: bool = False
     """Whether a cursor model takes its new rows."""
+    keeps_older: bool = False
+    """Whether a cursor model replays all that its query still has, and keeps what is older."""
     changes: list[Change] = field(default_factory=list)
     leaves: list[Outdated] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -60,7 +63,19 @@ class Replay:
     @property
     def extent(self) -> tuple[int, int] | None:
         """The table's lowest and highest values, unless they were measured along another column."""
-        return self.built.extent if self.axis.along(self.built.axis) else None
+        extent = self.built.extent if self.axis.along(self.built.axis) else None
+        if extent and not self.partitioned and self.axis.line == "time" and extent[1] > self.built.at.timestamp():
+            return None  # a cursor never starts from the future
+        return extent
+
+    @property
+    def horizon(self) -> int | None:
+        """From where a cursor's values were in the future, or outliers, at the last build. None if it is not known."""
+        if not any(column.type for column in self.built.columns):
+            return None
+        if self.axis.line == "time":
+            return int(self.built.at.timestamp()) + 1
+        return find_number_horizon(*self.extent) if self.extent else None
 
     def take(self, stale: Staleness, *, forced: bool) -> None:
         """Collect all that the model must write again: for its changes, its pending work and the request."""
@@ -108,7 +123,15 @@ class Replay:
         if not self.partitioned:
             if not self.advances:
                 return NoRows(keeps=kept, leaves=tuple(self.leaves))
-            return CursorRows(replay=spans, back=self.back, keeps=kept, leaves=tuple(self.leaves))
+            return CursorRows(
+                replay=spans,
+                back=self.back,
+                horizon=self.horizon,
+                strays=self.built.strays is not False,
+                keeps_older=self.keeps_older,
+                keeps=kept,
+                leaves=tuple(self.leaves),
+            )
         leaves = []
         for outdated in (*self.leaves, Outdated(EXPIRED, spared)):
             if left := outdated.spans - spans:
@@ -187,23 +210,48 @@ class Replay:
         return self.propagation.feeds(self.node, arrival.through) and (fed is None or self.column in fed)
 
     def _take_late_rows(self, pending_change: PendingChange, stale: Staleness) -> None:
-        """Add the rows that are known to have changed behind the cursor, as far as the replay key allows."""
-        changed = pending_change.change.extent(self.column, self.axis.line)
-        if self.partitioned or changed is None or self.extent is None:
+        """Add the rows that may have changed behind the cursor, as far as the replay key allows."""
+        if self.partitioned or pending_change.arrival is None:
             return
         key = _KEYS["data"]
         policy = self._choose_policy(key)
+        changed = pending_change.change.extent(self.column, self.axis.line)
+        if changed is None or self.extent is None:
+            self._take_unplaced_rows(pending_change, policy)
+            return
         highest = self.extent[1]
         lookback_start = highest - durations.distance(self.node.settings.lookback)
         late = Spans.of((start, end) for start, end in changed.ranges if end <= lookback_start)
-        if policy == "full":
-            spans = late
-        elif policy.startswith("bounded"):
-            spans = late & Spans.between(highest - measure_bound(policy))
-        else:
-            spans = NOTHING
+        spans = NOTHING
+        if policy != "forward":
+            spans = Spans(changed.ranges) - Spans.between(highest + 1, self.horizon or OPEN)
+        if policy.startswith("bounded"):
+            spans &= Spans.between(highest - measure_bound(policy))
         self._write(spans, pending_change.change)
         self._explain(pending_change, stale, key, policy, reached=late, left=late - spans)
+
+    def _take_unplaced_rows(self, pending_change: PendingChange, policy: str) -> None:
+        """Replay all that the policy allows, since nothing tells where along the cursor the rows changed."""
+        settings = self.node.settings
+        rule = "--forward-only" if self.request.forward_only else f"replay_on_data_change {policy}"
+        if policy == "forward":
+            note = f"It takes new rows. Any that came or changed behind its cursor are passed over (`{rule}`)."
+        elif policy != "full":
+            self.back = max(self.back or 0, measure_bound(policy))
+            note = f"Nothing tells where its inputs' rows changed, so it replays as far as `{rule}` allows."
+        elif settings.key or self.axis.line == "integer" or not settings.full_refresh:
+            self.keeps_older = True
+            self._write(Spans.between(), pending_change.change)
+            note = (
+                f"Nothing tells where its inputs' rows changed, so it takes them all again (`{rule}`)."
+                " It keeps the rows that are older than all of those."
+            )
+        else:
+            self._write(EVERYTHING, pending_change.change)
+            self.widest.append(pending_change)
+            note = f"Nothing tells where its inputs' rows changed, so it is built again (`{rule}`)."
+        if note not in self.notes:
+            self.notes.append(note)
 
     def _has_new_cursor(self, stale: Staleness) -> bool:
         """Return whether an edit changed how a cursor model finds its new rows."""

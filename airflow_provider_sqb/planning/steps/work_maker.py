@@ -162,9 +162,14 @@ class WorkMaker:
             shadow_table=shadow_table,
             recipe=self._columns.digest_recipe(node) if settings.partitioned else "",
             cursor_inputs=tuple(self._cursor_input(name, column) for name, column in node.cursor_inputs.items()),
+            code=self._digest_code(node) if settings.cursor and settings.key else "",
             compare=decision.compare,
             new_key=bool(settings.key and stale.old and stale.old.settings.key != settings.key),
         )
+
+    def _digest_code(self, node: Node) -> str:
+        nodes = self._graph.nodes
+        return digest(sorted(nodes[name].fingerprint for name in self._graph.upstream([node.name]) if name in nodes))
 
     def _cursor_input(self, name: str, column: str) -> CursorInput:
         known = self._columns.get_planned(name) or ()

@@ -8,39 +8,21 @@ from airflow_provider_sqb.partitions import durations
 from airflow_provider_sqb.partitions.spans import NULL, OPEN, Spans
 from airflow_provider_sqb.plan.work import TableWork, Work
 from airflow_provider_sqb.plan.write_scope import CursorRows
-from airflow_provider_sqb.planning.strategies.operations import (
-    Announcement,
-    Answers,
-    Finish,
-    Operation,
-    Read,
-)
+from airflow_provider_sqb.planning.strategies.operations import Announcement, Answers, Finish, Operation, Read
+from airflow_provider_sqb.planning.strategies.parts.cursor_step import CursorStep
 from airflow_provider_sqb.planning.strategies.parts.history import spare_older_rows
-from airflow_provider_sqb.planning.strategies.parts.placing import (
-    prepare_table,
-)
+from airflow_provider_sqb.planning.strategies.parts.keyless import settle_keyless
+from airflow_provider_sqb.planning.strategies.parts.placing import prepare_table
 from airflow_provider_sqb.planning.strategies.parts.queries import cursor_cap
-from airflow_provider_sqb.planning.strategies.parts.staging import (
-    StagedRows,
-    find_nulls,
-    publish_staged,
-    stage_rows,
-)
+from airflow_provider_sqb.planning.strategies.parts.redo import ask_if_separable, find_redone_write, undo_edit
+from airflow_provider_sqb.planning.strategies.parts.staging import StagedRows, publish_staged
+from airflow_provider_sqb.planning.strategies.parts.strays import stage_with_corrections
 from airflow_provider_sqb.planning.strategies.strategy import PARTITION_COST, Strategy, TableFacts
-from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.axes import ModelMismatchError
 from airflow_provider_sqb.state.changes import Change
-from airflow_provider_sqb.state.records import Intent
+from airflow_provider_sqb.warehouses.sql.horizon import write_ahead_test, write_future_test
 from airflow_provider_sqb.warehouses.sql.narrowing import CursorRange, MaybeEmptyRange
-
-
-@dataclass(frozen=True)
-class _Start:
-    """Where a step starts."""
-
-    rows: CursorRange
-    high: str | None
-    """The table's highest value as text. None if it has none, or if that is not known."""
+from airflow_provider_sqb.warehouses.sql.ranges import any_of
 
 
 @dataclass(frozen=True)
@@ -67,92 +49,117 @@ class AdvanceCursor(Strategy):
         sql = table.sql
         axis = table.known_axis
         queries = {}
-        if _redone_write(table) is None:
-            highest = sql.text(f"max({sql.name(axis.column)})", axis.kind)
-            queries["high"] = f"SELECT {highest} FROM {sql.relation(self.work.relation)}"
+        if find_redone_write(table) is None:
+            queries["high"] = self._select_highest(table, sql.text(f"max({sql.name(axis.column)})", axis.kind))
         cap = cursor_cap(sql, self.work)
         if cap and not sql.transactional:  # with no transaction to hold the inputs still, it is read once
-            queries["cap"] = f"SELECT {sql.text(sql.cast(cap, _cursor_type(table)), axis.kind)}"
+            queries["cap"] = f"SELECT {sql.text(sql.cast(cap, table.axis_type), axis.kind)}"
         return [*prepare_table(self.work, table), Read(queries, partial(self._stage, table))]
 
-    def _stage(self, table: TableFacts, answers: Answers) -> list[Operation]:
-        start = self._find_start(table, answers)
+    def _write_ahead_test(self, table: TableFacts) -> str | None:
+        """Return a test for the values that were ahead of the real ones when the table was last written."""
         axis = table.known_axis
-        if start.rows.back and axis.kind == "text":
+        if self.scope.horizon is not None and not table.axis_is_guess:
+            return write_ahead_test(table.sql, axis, self.scope.horizon)
+        if axis.kind == "number" and not table.axis_is_guess:
+            return None
+        return write_future_test(table.sql, table.sql.name(axis.column))
+
+    def _select_highest(self, table: TableFacts, maximum: str) -> str:
+        query = f"SELECT {maximum} FROM {table.sql.relation(self.work.relation)}"
+        is_ahead = self._write_ahead_test(table)
+        return f"{query} WHERE NOT ({is_ahead})" if is_ahead else query
+
+    def _stage(self, table: TableFacts, answers: Answers) -> list[Operation]:
+        step = self._find_start(table, answers)
+        axis = table.known_axis
+        if step.rows.back and axis.kind == "text":
             raise ModelMismatchError(
                 f"`{axis.column}` is text, so nothing can be counted back from it. Cast it to a date or a time."
             )
+        return stage_with_corrections(step, self._write_ahead_test(table), self._settle)
 
-        def find_null_cursors(staged: StagedRows) -> list[Operation]:
-            publish = partial(self._publish, table, start, staged)
-            columns = [] if self.work.settings.key else [axis.column]
-            return [find_nulls(table.sql, [staged.upsert.stage], columns, publish)]
-
-        return stage_rows(self.work, table, start.rows.query(self.work.query), find_null_cursors)
-
-    def _find_start(self, table: TableFacts, answers: Answers) -> _Start:
+    def _find_start(self, table: TableFacts, answers: Answers) -> CursorStep:
         """Return the rows to take. A value that was not read is left to a subquery."""
         sql = table.sql
         axis = table.known_axis
-        settings = self.work.settings
-        lookback = durations.distance(settings.lookback)
-        replays = self.scope.back is not None and self.scope.back >= lookback
         rows = CursorRange(
             sql,
             axis,
             cap=self._find_cap(table, answers),
-            back=max(lookback, self.scope.back or 0),
-            exclusive=settings.incremental_strategy == "append" and not replays,
+            back=max(durations.distance(self.work.settings.lookback), self.scope.back or 0),
             replay=self.scope.replay,
             keeps=self.scope.keeps,
         )
-        if redone := _redone_write(table):
+        high = None
+        if redone := find_redone_write(table):
             high = redone.high
         elif "high" in answers:
             high = answers["high"][0][0]
         else:
-            return _Start(self._start_at_subquery(table, rows), None)
-        if high is None:
-            return _Start(rows, None)
-        return _Start(replace(rows, high=sql.from_text(high, axis.kind, _cursor_type(table))), high)
+            rows = self._start_at_subquery(table, rows)
+        if high is not None:
+            rows = replace(rows, high=sql.from_text(high, axis.kind, table.axis_type))
+        lookback = durations.distance(self.work.settings.lookback)
+        replays = self.scope.back is not None and self.scope.back >= lookback
+        appends = self.work.settings.incremental_strategy == "append" and not replays
+        if appends and lookback:
+            rows = replace(rows, exclusive=True)
+        return CursorStep(self.work, self.scope, table, rows, high, appends)
 
     def _start_at_subquery(self, table: TableFacts, rows: CursorRange) -> CursorRange:
-        sql = table.sql
         if table.has_rows is False:
             return rows
-        rows = replace(rows, high=f"(SELECT max({sql.name(rows.axis.column)}) FROM {sql.relation(self.work.relation)})")
-        return rows if table.has_rows else MaybeEmptyRange(**vars(rows))
+        maximum = f"max({table.sql.name(rows.axis.column)})"
+        rows = replace(rows, high=f"({self._select_highest(table, maximum)})")
+        if table.has_rows and not self.scope.strays:
+            return rows
+        return MaybeEmptyRange(**vars(rows))
 
     def _find_cap(self, table: TableFacts, answers: Answers) -> str | None:
         if "cap" not in answers:
             return cursor_cap(table.sql, self.work)
         cap = answers["cap"][0][0]
         if cap is None:
-            return table.sql.cast("NULL", _cursor_type(table))
-        return table.sql.from_text(cap, table.known_axis.kind, _cursor_type(table))
+            return table.sql.cast("NULL", table.axis_type)
+        return table.sql.from_text(cap, table.known_axis.kind, table.axis_type)
 
-    def _publish(
-        self, table: TableFacts, start: _Start, staged: StagedRows, null_cursors: list[str] | None
-    ) -> list[Operation]:
+    def _settle(self, step: CursorStep, staged: StagedRows) -> list[Operation]:
+        """Find which old rows go, besides those that have a staged key, and then publish."""
+        if not self.work.settings.key:
+            return settle_keyless(step, staged, partial(self._publish, step, staged, separable=False))
+
+        tests = []
+        replays = self.scope.back is not None
+        if replays or step.rows.replay:
+            tests.append(replace(step.rows, corrected=None).test(new=replays))
+        if self.scope.strays:  # rows with no cursor are staged by every step, so the others are gone
+            tests.append(f"{step.column} IS NULL")
+
+        def publish(undone: list[str]) -> list[Operation]:
+            return [ask_if_separable(step, staged, partial(self._publish, step, staged, tests + undone))]
+
+        return undo_edit(step, staged, publish)
+
+    def _publish(self, step: CursorStep, staged: StagedRows, clears: list[str], separable: bool) -> list[Operation]:
+        table = step.table
         axis = table.known_axis
         scope = self.scope
-        high = axis.read(start.high)
-        first = -OPEN if high is None else high - start.rows.back
+        high = axis.read(step.high)
+        first = -OPEN if high is None else high - step.rows.back
         written = scope.replay | Spans.between(first) | NULL
 
         unforeseen = staged.unforeseen
-        if self._starts_before_plan(table, written):
+        if step.rows.corrected or self._starts_before_plan(table, written):
             unforeseen += (Change("data"),)
         replayed = scope.replay
         if scope.back is not None:
             replayed |= written - NULL
-        announcement = Announcement(replayed, axis, unforeseen, by_cursor=True, high=start.high)
+        announcement = Announcement(replayed, axis, unforeseen, by_cursor=True, high=step.high, separable=separable)
 
-        clear = self._clear(table, start.rows, staged.upsert.stage, null_cursors)
-        if clear:
-            clear = spare_older_rows(table.sql, self.work, axis, clear)
+        clear = spare_older_rows(table.sql, self.work, axis, any_of(clears)) if clears else None
         upsert = replace(staged.upsert, clear=clear, merge=self.work.settings.incremental_strategy == "merge")
-        if high is not None and start.rows.exclusive:
+        if high is not None and step.appends:
             written = (written - Spans.between(end=first + 1)) | scope.replay
         finish = Finish(spans=written, unforeseen=unforeseen)
         return [*publish_staged(table.sql, staged.fit, upsert, announcement), finish]
@@ -165,49 +172,3 @@ class AdvanceCursor(Strategy):
             if planned is not None and written - planned:
                 return True
         return False
-
-    def _clear(
-        self, table: TableFacts, rows: CursorRange, stage: Relation, null_cursors: list[str] | None
-    ) -> str | None:
-        """Return a test for the old rows that go, besides those that have a staged key."""
-        sql = table.sql
-        column = sql.name(rows.axis.column)
-        replays = self.scope.back is not None
-        clear: str | None
-        if self.work.settings.key:
-            clear = rows.test(new=replays) if replays or rows.replay else None
-        elif null_cursors is None:
-            any_staged = f"EXISTS (SELECT 1 FROM {sql.relation(stage)} WHERE {column} IS NULL)"
-            clear = f"({rows.test()}) OR {column} IS NULL AND {any_staged}"
-        elif null_cursors:  # rows with no cursor are staged by every step, so they replace the old ones
-            clear = f"({rows.test()}) OR {column} IS NULL"
-        else:
-            clear = rows.test()
-        if not self._undoes_earlier_write(table):
-            return clear
-        # Whatever lies past the old highest value can only be from the write that is done again.
-        past = f"{column} > {rows.high}" if rows.high else f"{column} IS NOT NULL"
-        return f"({clear}) OR {past}" if clear else past
-
-    def _undoes_earlier_write(self, table: TableFacts) -> bool:
-        """Whether to delete an unsettled write's rows.
-
-        A row with a key may have replaced an older one. So it stays, unless it came of an edit that may be gone.
-        """
-        redone = _redone_write(table)
-        if redone is None:
-            return False
-        return not self.work.settings.key or any(change.cause == "code" for change in redone.pending_work.changes)
-
-
-def _redone_write(table: TableFacts) -> Intent | None:
-    """Return the unsettled write along the same cursor, if there is one."""
-    intent = table.unsettled
-    if intent and intent.by_cursor and table.known_axis.along(intent.pending_work.axis):
-        return intent
-    return None
-
-
-def _cursor_type(table: TableFacts) -> str:
-    types = {column.name: column.type for column in table.columns}
-    return types.get(table.known_axis.column, "")

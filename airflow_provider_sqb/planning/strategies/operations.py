@@ -69,6 +69,13 @@ class Stage:
 
 
 @dataclass(frozen=True)
+class Unstage:
+    """Runs a statement that deletes some staged rows, which then leave the step's row count."""
+
+    statement: str
+
+
+@dataclass(frozen=True)
 class Replace:
     """Makes a table or a view hold a query's result."""
 
@@ -157,6 +164,8 @@ class Announcement:
     by_cursor: bool = False
     high: str | None = None
     """The cursor's highest value before the write. For a loader that appends, its source's count of rows."""
+    separable: bool = False
+    """Whether the keys that it adds will be just the rows past that value."""
     atomic: bool = True
     moves_from: Relation | None = None
 
@@ -201,6 +210,7 @@ Operation = (
     | LookUp
     | Execute
     | Stage
+    | Unstage
     | Replace
     | SwapIn
     | Move

@@ -54,6 +54,12 @@ class TableFacts:
         assert self.axis is not None, "only an incremental model has an axis"
         return self.axis
 
+    @property
+    def axis_type(self) -> str:
+        """The type of the table's partition column or cursor. Empty if it is not known."""
+        types = {column.name: column.type for column in self.columns}
+        return types.get(self.known_axis.column, "")
+
 
 class Strategy(ABC):
     """One way of writing a model, bound to one step's work. It is pure: it never reaches a warehouse."""

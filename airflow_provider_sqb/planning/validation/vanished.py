@@ -46,12 +46,19 @@ def _keeps_vanished(node: Node, source: str, spans: Spans, draft: Draft, propaga
     step = draft.steps.get(node.name)
     if not (built and axis) or (step and step.work.write_scope.from_scratch):
         return False
+    if step and node.settings.key and not node.settings.partitioned and _has_just_lost_rows(source, draft):
+        return False  # They may be updated rows, which the step moves by their keys. The next plan sees what is left.
     followed = _find_followed_history(node, built)
     if not followed:
         return False
     missing = {source: spans - built.never_read.get(source, NOTHING)}
     kept = find_kept_history(node, built, axis, propagation, missing)
     return kept.older or bool(kept.spans & followed)
+
+
+def _has_just_lost_rows(source: str, draft: Draft) -> bool:
+    source_change = draft.ledger.source_changes.get(source)
+    return source_change is not None and any(change.cause == "expiry" for change in source_change.changes)
 
 
 def _find_followed_history(node: Node, built: Built) -> Spans:

@@ -1,6 +1,7 @@
 """Takes a source's snapshot by reading it: its rows, one of its columns, a query or its files."""
 
 import hashlib
+import re
 from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from airflow_provider_sqb.relation import Column, Relation
 from airflow_provider_sqb.warehouses.base import Warehouse
 from airflow_provider_sqb.warehouses.snapshot import NULL_PARTITION, Snapshot, Tally, make_token, pack
 from airflow_provider_sqb.warehouses.sql import ranges
+from airflow_provider_sqb.warehouses.sql.horizon import write_future_test
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.transaction import Transaction
 
@@ -89,11 +91,19 @@ class Observer:
     def observe_column(self, column: Column, axis: Axis | None, last: Snapshot | None) -> tuple[Snapshot, Spans | None]:
         """Take a snapshot by a column's highest value, and find the partitions of the rows past the last snapshot.
 
+        A date after today is not the highest value. The rows that have one are counted and hashed instead.
         The partitions are None if they cannot be told.
         """
-        highest_as_text = self.sql.text(f"max({self.sql.name(column.name)})", kind_of(column.type))
-        high = self.tx.value(f"SELECT {highest_as_text} FROM {self._source}")
-        token = self._make_column_token(column, high)
+        high = self._read_highest(column, "TRUE")
+        future = ""
+        is_future = write_future_test(self.sql, self.sql.name(column.name))
+        if high and _is_future(high):
+            high = self._read_highest(column, f"NOT {is_future}")
+            with self._hashing_rows() as row_hash:
+                query = f"SELECT count(*), sum({row_hash}) FROM {self._source} WHERE {is_future}"
+                count, hashes = self.tx.rows(query)[0]
+            future = f"+{make_token([(count, int(hashes or 0))])}"
+        token = self._make_column_token(column, high) + future
         ends = self.read_ends(axis) if axis else None
         snapshot = Snapshot(token, self.columns, axis, ends=ends, high=high)
 
@@ -101,10 +111,13 @@ class Observer:
             return snapshot, None
         if last.token == token or last.columns != self.columns:
             return snapshot, None
+        last_token, _, last_future = last.token.partition("+")
+        if last_future and f"+{last_future}" != future:  # such a row may have moved anywhere
+            return snapshot, None
         has_fallen = self.tx.value(f"SELECT {self._literal(column, high)} < {self._literal(column, last.high)}")
         if has_fallen:
             return snapshot, None
-        return snapshot, self._find_partitions_past(column, axis, last.high, last.token)
+        return snapshot, self._find_partitions_past(column, axis, last.high, last_token)
 
     def read_ends(self, axis: Axis) -> tuple[int, int] | None:
         """Return where the oldest and the latest partition start, or None if no row has a place on the axis."""
@@ -113,6 +126,11 @@ class Observer:
             return None
         lowest, highest = places
         return axis.floor(lowest), axis.floor(highest)
+
+    def _read_highest(self, column: Column, test: str) -> str | None:
+        highest = self.sql.text(f"max({self.sql.name(column.name)})", kind_of(column.type))
+        high: str | None = self.tx.value(f"SELECT {highest} FROM {self._source} WHERE {test}")
+        return high
 
     def _literal(self, column: Column, text: str) -> str:
         return self.sql.from_text(text, kind_of(column.type), column.type)
@@ -135,6 +153,12 @@ class Observer:
         if not buckets or any(_find_start(bucket, axis) is None for bucket in buckets):
             return None
         return ranges.find_partitions(buckets, axis)
+
+
+def _is_future(text: str) -> bool:
+    """Return whether a value, as text, is a date or a time after today."""
+    is_date = re.match(r"\d{4}-\d\d-\d\d", text) is not None
+    return text == "infinity" or (is_date and text[:10] > clock.now().date().isoformat())
 
 
 def read_extent(tx: Transaction, sql: Statements, relation: Relation, axis: Axis) -> tuple[int, int] | None:

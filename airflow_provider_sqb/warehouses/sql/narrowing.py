@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from airflow_provider_sqb.partitions.axis import Axis, Kind
 from airflow_provider_sqb.partitions.spans import EVERYTHING, NOTHING, OPEN, Spans
 from airflow_provider_sqb.warehouses.sql import ranges
+from airflow_provider_sqb.warehouses.sql.horizon import write_future_test
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
 
@@ -60,12 +61,17 @@ def select_lowest_high(sql: Statements, inputs: Sequence[tuple[str, str]]) -> st
     """Return a subquery for the lowest of the highest values of some columns, or None if there are no columns.
 
     Each input is a FROM and a column. The subquery gives NULL while any of them is empty.
+    Dates after today do not count.
     """
     if not inputs:
         return None
-    highs = " UNION ALL ".join(f"SELECT max({sql.name(column)}) AS high FROM {source}" for source, column in inputs)
+    highs = " UNION ALL ".join(_select_high(sql, source, sql.name(column)) for source, column in inputs)
     lowest = "CASE WHEN count(high) = count(*) THEN min(high) END"
     return f"(SELECT {lowest} FROM ({highs}) AS sqb_highs)"
+
+
+def _select_high(sql: Statements, source: str, column: str) -> str:
+    return f"SELECT max({column}) AS high FROM {source} WHERE NOT {write_future_test(sql, column)}"
 
 
 @dataclass(frozen=True)
@@ -82,9 +88,12 @@ class CursorRange:
     exclusive: bool = False
     replay: Spans = NOTHING
     keeps: Spans = NOTHING
+    corrected: str | None = None
+    """Earlier values to take too, as a list or a query for after IN."""
 
     @property
-    def _start(self) -> str | None:
+    def start(self) -> str | None:
+        """An expression for the value at which the new rows begin. None if all rows are new."""
         if self.high is None or not self.back:
             return self.high
         if self.axis.line == "integer":
@@ -99,10 +108,13 @@ class CursorRange:
             alternatives.append(self._test_new(column))
         if self.replay:
             alternatives.append(ranges.within(self.sql, self.axis, self.replay))
+        if self.corrected:
+            alternatives.append(f"{column} IN ({self.corrected})")
         wanted = ranges.any_of(alternatives)
         limits = []
         if self.cap:
-            limits.append(f"{column} <= {self.cap}")
+            # Every step takes a future row again, so it need not wait for the inputs.
+            limits.append(f"{column} <= {self.cap} OR {write_future_test(self.sql, column)}")
         if self.keeps:
             limits.append(ranges.within(self.sql, self.axis, ~self.keeps))
         if not limits:
@@ -110,10 +122,10 @@ class CursorRange:
         return " AND ".join(f"({test})" for test in (wanted, *limits))
 
     def _test_new(self, column: str) -> str:
-        if not self._start:
+        if not self.start:
             return f"{column} IS NOT NULL"
         operator = ">" if self.exclusive else ">="
-        return f"{column} {operator} {self._start}"
+        return f"{column} {operator} {self.start}"
 
     def query(self, query: str) -> str:
         """Return a model's query, narrowed to the range and with its bounds filled in."""
@@ -125,7 +137,7 @@ class CursorRange:
 
     def _make_bounds(self) -> dict[str, str]:
         bounds = _make_range_bounds(self.sql, self.axis, EVERYTHING)
-        if start := self._start:
+        if (start := self.start) and not self.corrected:
             if self.replay.ranges:
                 replay_start = ranges.value(self.sql, self.replay.ranges[0][0], self.axis)
                 start = f"least({start}, {replay_start})"
