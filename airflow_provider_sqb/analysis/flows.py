@@ -11,7 +11,7 @@ from airflow_provider_sqb.analysis import capitals
 ROWS = ""
 """As the column of a read: which rows the input has."""
 ALL = "*"
-"""As the column of a read: any column of the input."""
+"""As the column of a read: any column of the input. In a function's change: its callers' rows may differ."""
 UNMATCHED_JOIN = "a join that does not match partitions"
 """Why a tie is lost in an ordinary join, as with a table of customers."""
 
@@ -106,7 +106,7 @@ class Lineage(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
 
     def reach(self, source: str, columns: Collection[str] | None) -> set[str] | None:
         """The columns that a change in these of an input's may change. None, both ways, stands for its rows."""
-        if self.opaque or source not in self.inputs:
+        if self.opaque or source not in self.inputs or ALL in (columns or ()):
             return None
         if columns is None and (source, ROWS) in self._row_reads:
             return None

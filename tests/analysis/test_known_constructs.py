@@ -94,5 +94,6 @@ def test_the_bodies_of_the_projects_functions_count(tmp_path):
     site.build(base="select day, twice(n) as x from raw.sales")
     assert site.value("select x from analytics.counted") == 6
     site.file("functions/twice.sql", header + "x * 2")
+    assert site.run(select=("twice",)) == {"twice"}
     site.run()
     assert site.value("select x from analytics.counted") == 3

@@ -124,11 +124,12 @@ class Columns:
         if node.name not in self._behaviours:
             self._behaviours[node.name] = "unknown"  # An old body may call a function that now calls this one.
             built = self._plan_inputs.built_definition(node) or node.definition
-            behaviours = [self._classify_definition(each, node) for each in (node.definition, built)]
+            behaviours = [self.classify_definition(each, node) for each in (node.definition, built)]
             self._behaviours[node.name] = join_behaviours(*behaviours)
         return self._behaviours[node.name]
 
-    def _classify_definition(self, definition: Definition, node: Node) -> Behaviour:
+    def classify_definition(self, definition: Definition, node: Node) -> Behaviour:
+        """Returns what a call of one version of a function may do."""
         if not (definition.signature and definition.signature.returns):
             return "set"
         lineage = self.lineage_of(definition, self.get_input_columns(node))

@@ -158,6 +158,8 @@ class StalenessAssessor:
             stale.causes.add("code")
         if new.kind == "function":
             stale.add("own", "code")
+            if old.kind == "function" and self.columns.classify_definition(old, node) != "scalar":
+                stale.add("own", "code", (ALL,))  # The old body may have decided its callers' rows.
         elif stale.diff:
             stale.add("own", "code", stale.diff.columns)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from difflib import unified_diff
 from typing import cast
 
+from airflow_provider_sqb.analysis.flows import ALL
 from airflow_provider_sqb.compiler.graph import Node
 from airflow_provider_sqb.errors import Diagnostic, ProjectError, SqbError
 from airflow_provider_sqb.partitions.batches import batch_count
@@ -135,7 +136,7 @@ class StepMaker:
         changed: set[str] = set()
         for change in changes:
             changed.update(change.columns or map(self._columns.fold, all_columns))
-        return tuple(sorted(lineage.spelling.get(name) or self._spell(node.name, name) for name in changed))
+        return tuple(sorted(lineage.spelling.get(name) or self._spell(node.name, name) for name in changed - {ALL}))
 
     def _spell(self, model: str, column: str) -> str:
         """Return a column of a model or a source as the warehouse spells it."""
