@@ -223,3 +223,14 @@ def test_a_cursor_model_keeps_its_history_though_its_source_has_no_partitions(si
     assert pages(site, "log") == ALL_PAGES
     site.run(recreate=("log",))
     assert site.wrong() == {}
+
+
+@pytest.mark.any_engine
+@pytest.mark.parametrize("query", [SHIFTED, "select day, pages from raw.visits order by day limit 100"])
+def test_what_vanishes_is_seen_though_no_partitions_are_tied_to_the_source(site, query):
+    site.build(daily=partitioned(query))
+    site.sql(VANISH)
+    site.run_past_vanished()
+    assert pages(site) == ALL_PAGES
+    site.config('[sources."raw.visits"]\nretention = "forever"')
+    site.settle()

@@ -9,6 +9,7 @@ from airflow_provider_sqb.compiler.graph import Graph, Node, Source
 from airflow_provider_sqb.partitions.axis import Axis, Kind, kind_of
 from airflow_provider_sqb.planning.inputs.columns import Columns
 from airflow_provider_sqb.planning.inputs.plan_inputs import PlanInputs
+from airflow_provider_sqb.planning.inputs.source_guesses import guess_source_axes
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 
@@ -52,7 +53,7 @@ def infer_source_axes(graph: Graph, plan_inputs: PlanInputs, sql: Statements) ->
     for name, source in graph.sources.items():
         if axis := _choose_axis(source, uses[name] or cursor_uses[name], plan_inputs, columns):
             axes[name] = axis
-    return axes
+    return guess_source_axes(graph, plan_inputs, columns) | axes
 
 
 def _takes_late_rows(node: Node) -> bool:
