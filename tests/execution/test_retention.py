@@ -234,3 +234,14 @@ def test_what_vanishes_is_seen_though_no_partitions_are_tied_to_the_source(site,
     assert pages(site) == ALL_PAGES
     site.config('[sources."raw.visits"]\nretention = "forever"')
     site.settle()
+
+
+@pytest.mark.any_engine
+def test_a_cursor_model_that_follows_deletions_fails_the_run_too(site):
+    log = cursored("select pages, seen_at as changed from raw.visits", "delete_insert", "replay_on_data_change full")
+    site.build(log=log)
+    site.sql(VANISH)
+    site.run_past_vanished()
+    assert pages(site, "log") == ALL_PAGES
+    site.config('[sources."raw.visits"]\nretention = "forever"')
+    site.settle()
