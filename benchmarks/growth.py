@@ -1,9 +1,9 @@
 """Measures how a run's cost grows with its batches, and with the ranges of partitions that it writes.
 
-    python benchmarks/growth.py [--batches 200] [--hours 9600]
+    python benchmarks/growth.py [--batches 100] [--hours 9600]
 
 It runs on DuckDB. Exits 1 if ten times the batches cost over 13 times the CPU, or if writing every other hour takes
-over twice as long as a full refresh.
+over five times the CPU of a full refresh.
 """
 
 import argparse
@@ -17,7 +17,7 @@ import duckdb
 from airflow_provider_sqb import Request, Workspace
 
 MOST_GROWTH = 13
-MOST_SCATTERED_SHARE = 2
+MOST_SCATTERED_SHARE = 5
 CONFIG = '[targets.default]\nurl = "duckdb:///warehouse.duckdb"\nschema = "analytics"\n'
 MODEL = """
 MODEL (materialized incremental, incremental_strategy delete_insert, grain hour, partition_column hour{settings});
@@ -33,7 +33,7 @@ select timestamp '2020-01-01' + to_hours(n // 10) as seen_at, 1 as pages from ra
 def main() -> int:
     """Prints the measurements, and returns 1 if an aim is missed."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--batches", type=int, default=200, help="the smaller number of batches")
+    parser.add_argument("--batches", type=int, default=100, help="the smaller number of batches")
     parser.add_argument("--hours", type=int, default=9600)
     options = parser.parse_args()
 

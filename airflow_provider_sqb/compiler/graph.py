@@ -121,7 +121,12 @@ class Node(Struct, frozen=True, kw_only=True):
     @property
     def foreign_calls(self) -> list[str]:
         """The functions that its query calls, other than the project's own."""
-        return [call for call in self.facts.calls if call not in map(str.lower, self.parents)]
+        own = {parent.lower() for parent in self.parents}.intersection(self.facts.calls)
+        if own:  # A model that it reads may only share its name with a function.
+            for reference in self.facts.references:
+                if reference.kind == "call" and not self.definition.input_of(reference):
+                    own.discard(reference.parts[-1].lower())
+        return [call for call in self.facts.calls if call not in own]
 
     @property
     def notes(self) -> tuple[str, ...]:

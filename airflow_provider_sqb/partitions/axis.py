@@ -73,6 +73,8 @@ class Axis(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         """Of the partition that holds a value. Neighbours have consecutive numbers."""
         if isinstance(self.grain, int):
             return value // self.grain
+        if self.timezone == "UTC" and self.grain in _LENGTHS:
+            return (min(max(value, _FIRST), _LAST) - _MONDAY) // _LENGTHS[self.grain]
         wall = self.wall(value)
         if self.grain in _MONTHS:
             return (wall.year * 12 + wall.month - 1) // _MONTHS[self.grain]
@@ -85,6 +87,8 @@ class Axis(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
             year, month = divmod(number * _MONTHS[self.grain], 12)
             return self.instant(datetime(min(max(year, 1), 9999), month + 1, 1))
         seconds = min(max(number * _LENGTHS[self.grain] + _MONDAY, _FIRST - 604800), _LAST + 604800)
+        if self.timezone == "UTC":
+            return seconds
         return self.instant(_EPOCH + timedelta(seconds=seconds))
 
     def floor(self, value: int, back: int = 0) -> int:

@@ -66,6 +66,14 @@ def test_a_function_that_the_projects_function_calls_is_followed(site):
     assert site.rows("select level from analytics.levels") == [(3,), (6,), (9,)]
 
 
+def test_a_function_with_the_name_of_a_model_is_followed(duck):
+    duck.write(scaled="select shopper, level from raw.shoppers")
+    duck.sql(f"{MACRO} scaled(x) as x * 2")
+    duck.build(levels="select shopper, scaled(level) as level from scaled")
+    duck.sql(f"{MACRO} scaled(x) as x * 3")
+    duck.settle()
+
+
 def test_an_immutable_function_that_reads_a_table_is_followed(pg):
     pg.sql(f"create function top() {IMMUTABLE} as 'select max(pages) from raw.visits'")
     pg.sql(f"{SCALED} as 'select x * top()'")

@@ -33,6 +33,7 @@ DUCKDB_ROWS = [
     ["['0'::real]", "['-0.0'::real]"],
     ["1, 2", "2, 1", "null::int, 1", "1, null::int"],
     ["'a'", "'A' collate nocase", *(f"'a' collate {name}" for name in ("nocase", "noaccent", "nfc", "de", "sv"))],
+    ["'a', 'b', 'c'", "'a', 'b' collate nocase, 'c'", "'a' collate de, 'b' collate nocase, 'c'"],
 ]
 
 ENUM = "create type mood as enum ('low', 'high')"

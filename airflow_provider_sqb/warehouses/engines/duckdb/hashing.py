@@ -8,6 +8,8 @@ import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
+import duckdb
+
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.relation import Column
 from airflow_provider_sqb.warehouses.sql.statements import Statements
@@ -81,19 +83,25 @@ def read_collations(tx: Transaction, sql: Statements, table: str, columns: Seque
 
     DuckDB's catalog does not list collations, so constants are compared under the collation of each column.
     """
-    names = [column.name for column in columns if column.type == "VARCHAR"]
-    if not names:
-        return {}
+    values = {column.name: f"sqb_row.{sql.name(column.name)}" for column in columns if column.type == "VARCHAR"}
     no_rows = f"LEFT JOIN (FROM {table} LIMIT 0) AS sqb_row ON true"
-    values = [f"sqb_row.{sql.name(name)}" for name in names]
-    tests = [f"coalesce({value}, 'a') < 'B' OR coalesce({value}, 'é') = 'e\u0301'" for value in values]
-    answers = tx.rows(f"SELECT {', '.join(tests)} FROM (SELECT 1) {no_rows}")[0]
+    if not values or not _may_be_collated(tx, ", ".join(values.values()), no_rows):
+        return {}
 
     collations = {}
     samples = f"(SELECT unnest(string_split('{_SAMPLES}', ' ')) AS sample) AS sqb_samples"
-    for name, value, is_collated in zip(names, values, answers, strict=True):
-        if is_collated:
+    for name, value in values.items():
+        if _may_be_collated(tx, value, no_rows):
             rank = f"rank() OVER (ORDER BY coalesce({value}, sqb_samples.sample))"
             ranks = tx.rows(f"SELECT sqb_samples.sample, {rank} FROM {samples} {no_rows}")
             collations[name] = digest(sorted(map(tuple, ranks)))
     return collations
+
+
+def _may_be_collated(tx: Transaction, values: str, no_rows: str) -> bool:
+    """Returns whether any of a list of columns compares otherwise than by bytes."""
+    test = f"coalesce({values}, 'a') < 'B' OR coalesce({values}, 'é') = 'e\u0301'"
+    try:
+        return bool(tx.value(f"SELECT {test} FROM (SELECT 1) {no_rows}"))
+    except duckdb.BinderException:  # Two of them have different collations.
+        return True
