@@ -33,7 +33,7 @@ def test_which_rows_each_strategy_takes(site):
         "merged": [11, 20, 30, 41, 50, 60],
         "keyed": [11, 20, 30, 41, 50, 60],
         "ranged": [10, 11, 20, 30, 40, 41, 50, 60, 70],
-        "appended": [10, 11, 20, 30, 40, 41, 50],
+        "appended": [10, 11, 20, 30, 40, 41, 50, 60],
     }
     assert (set(relations(site)), site.planned()) == (set(site.models), set())
 
@@ -75,7 +75,7 @@ def test_each_policy_for_a_change_of_columns(site):
     }
     assert set(relations(site)) == set(site.models)
 
-    site.write(added=cursored("select id, amount + 0.5 as amount, changed from raw.payments"))
+    site.write(added=cursored("select id, cast(amount + 0.5 as decimal(4, 1)) as amount, changed from raw.payments"))
     (error,) = site.attempt(select=("added",)).errors
     assert "`30.5` does not fit" in str(error)
     assert amounts(site, "added") == [10, 20, 30]
