@@ -11,8 +11,9 @@ _SECRET = re.compile(
       ( (?: ://? | // ) [^\s:/]{{0,200}} : ) (?!{_VARIABLE}@|{_PORT_AND_QUERY}) .{{1,2000}} (?=@)
     # scheme://user:SECRET, with the host forgotten.
     | ( :// [\w.-]{{1,200}} : ) (?! \d+(?![\w!#$%^&*+=~-]) | \$\{{ | [\s/`<] ) [^\s`]+
-    # user:SECRET@host, which is neither a selector nor a port.
-    | ( (?<=\w) (?<!\btag) (?<!\bpath) (?<!\bsource) : ) (?! [\s/\\:] | \d+[/?] | {_VARIABLE}@ )
+    # user:SECRET@host, which is neither a selector, a member of a grant nor a port.
+    | ( (?<=\w) (?<!\btag) (?<!\bpath) (?<!\bsource) (?<!\bgroup) (?<!\bserviceAccount) : )
+      (?! [\s/\\:] | \d+[/?] | {_VARIABLE}@ )
       (?: .{{1,200}} (?=@[\w.-]+[:/]) | \S{{1,200}} (?=@\w) )
     # password=SECRET in a query or a libpq string, and a key of JSON or of a printed table.
     | ( (?:{_SECRET_KEY}) (?:=|['"]:\ ?+) | password\ *=\ *+ ) (?! ['"]?{_VARIABLE} | [\s`&] ) .+

@@ -252,7 +252,9 @@ class Workspace:
             fits = partial(fits_files, self.connections, self.environment)
             collected = drop_leftover_rebuilds(backend, prod, fits, collected, dry_run=dry_run)
             backend = backend.for_reading() if dry_run else backend
-            records = backend.with_store(prod, lambda store: trim_log(store, ttl, dry_run=dry_run))
+            records = backend.with_store(
+                prod, lambda store: trim_log(store, ttl, collected.environments, dry_run=dry_run)
+            )
         return structs.replace(collected, records=records)
 
     def status(self, request: Request | None = None) -> list["ModelStatus"]:

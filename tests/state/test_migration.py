@@ -10,6 +10,7 @@ from airflow_provider_sqb import Request, SqbError
 from airflow_provider_sqb.state.migration import detection, migrate
 from airflow_provider_sqb.state.migration.conversion import convert_row
 from airflow_provider_sqb.state.records import Namespace, NodeState, Record
+from airflow_provider_sqb.state.tables import FORMAT
 from state.stored import LATE_ROW, in_state, migrate_copy, open_copy, read_tables, read_version
 
 RENAMED = {"marks": "input_positions", "owed": "pending_work", "portion_seconds": "partial_seconds"}
@@ -115,9 +116,10 @@ def test_commands_that_only_read_write_nothing_and_answer_the_same(copy):
 
 
 @ON_DUCKDB
-def test_a_run_with_nothing_to_record_does_not_migrate(copy):
+def test_a_run_that_builds_nothing_migrates_to_watch_its_tables(copy):
+    assert not copy.workspace().plan().models
     copy.run()
-    assert read_version(copy) == 1
+    assert read_version(copy) == FORMAT
 
 
 def run_task(copy):

@@ -75,11 +75,6 @@ class Settings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
         return self.pre_hooks + self.post_hooks
 
     @property
-    def rewritten_by_hooks(self) -> bool:
-        """Whether one of the model's hooks may change its rows."""
-        return any(hook.may_rewrite for hook in self.hooks)
-
-    @property
     def keeps_rows(self) -> bool:
         """Whether a build may write only a part of the table, and keep its other rows."""
         return self.materialized == "incremental" and self.incremental_strategy != "full_refresh"

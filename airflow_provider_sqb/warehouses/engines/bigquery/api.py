@@ -110,4 +110,5 @@ def _make_job_prefix(tag: str) -> str:
 
 def _describe_binding(binding: Resource) -> str:
     members = ", ".join(sorted(binding["members"]))
-    return f"{binding['role']} to {members}"
+    # In an error, `user:name@host` would be hidden as a password.
+    return f"{binding['role']} to {members.replace('user:', 'user ')}"
