@@ -11,6 +11,7 @@ from sqlglot.tokenizer_core import Token, TokenType
 from airflow_provider_sqb.analysis.bounds import TooLarge
 from airflow_provider_sqb.analysis.facts import Facts, Problem, Reference
 from airflow_provider_sqb.analysis.fingerprint import fingerprint
+from airflow_provider_sqb.analysis.operators import find_operators
 from airflow_provider_sqb.analysis.pasted import false_spaces, false_words
 from airflow_provider_sqb.analysis.references import references, token_references
 from airflow_provider_sqb.analysis.script import script
@@ -37,12 +38,15 @@ def inspect(text: str, dialect_name: str, *, expression: bool = False) -> Facts:
     tree = _tree(tokens, text, dialect)
     parsed = None if isinstance(tree, Problem) else tree
     read = references(Parsed(parsed, markers), tokens, names) if parsed else token_references(tokens, markers, names)
+    calls = _calls(tokens, markers)
+    if dialect_name == "postgres":
+        calls |= find_operators(text, tokens)
     return Facts(
         start=start,
         end=end,
         skeleton=fingerprint(text, tokens, read, parsed),
         references=tuple(_shifted(reference, start) for reference in read),
-        calls=tuple(sorted(_calls(tokens, markers))),
+        calls=tuple(sorted(calls)),
         reads_clock=reads_clock(parsed, tokens),
         creates=found.creates,
         creates_view=found.creates_view,

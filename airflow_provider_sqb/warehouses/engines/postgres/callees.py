@@ -15,7 +15,8 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 _IS_USERS = """{0}.oid >= 16384 AND NOT EXISTS (
   SELECT FROM pg_depend e WHERE e.classid = {0}.tableoid AND e.objid = {0}.oid AND e.deptype = 'e')"""
 
-# For each name, over all its overloads, the fields of `_Overloads`. An aggregate's definition names its functions.
+# For each name, over all its overloads, the fields of `_Overloads`. The definition of an aggregate, or of a
+# user's operator, names its functions.
 _FUNCTIONS = f"""
 SELECT lower(p.proname),
   CASE WHEN bool_or(p.proretset) THEN 'set' WHEN bool_or(p.prokind = 'a') THEN 'aggregate'
@@ -31,7 +32,11 @@ FROM pg_proc p JOIN pg_language l ON l.oid = p.prolang JOIN pg_namespace n ON n.
 LATERAL (SELECT CASE WHEN p.prokind = 'a' THEN {_IS_USERS.format("p")}
   ELSE p.prokind = 'f' AND l.lanname NOT IN ('c', 'internal') AND n.nspname NOT IN ('pg_catalog', 'information_schema')
   END) is_users(defined)
-WHERE lower(p.proname) = ANY(:names) GROUP BY 1"""
+WHERE lower(p.proname) = ANY(:names) GROUP BY 1
+UNION ALL
+SELECT o.oprname::text, 'scalar', false,
+  string_agg(concat_ws(' ', o.oid::regoperator, o.oprcode::regprocedure), ' ' ORDER BY o.oid::regoperator::text)
+FROM pg_operator o WHERE o.oprname = ANY(:names) AND {_IS_USERS.format("o")} GROUP BY 1"""
 
 # The users' operators and casts: the text that a use of one holds, and a definition that names its function.
 _INDIRECT_CALLS = f"""
