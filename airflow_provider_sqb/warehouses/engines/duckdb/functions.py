@@ -17,7 +17,7 @@ from airflow_provider_sqb.warehouses.transaction import Transaction
 _FUNCTIONS = """
 SELECT lower(function_name), bool_or(function_type IN ('aggregate', 'window')),
        bool_or(stability = 'VOLATILE') OR bool_and(stability = 'CONSISTENT_WITHIN_QUERY'),
-       string_agg(parameters::text || macro_definition, ' ' ORDER BY macro_definition),
+       list([macro_definition, parameters::text]) FILTER (macro_definition IS NOT NULL),
        list(DISTINCT [function_type, database_name, schema_name, function_name]) FILTER (NOT internal)
 FROM duckdb_functions() WHERE function_type IN ('scalar', 'aggregate', 'window', 'macro', 'table_macro') GROUP BY 1"""
 _SELECT = re.compile(r"\bselect\b", re.IGNORECASE)
@@ -31,7 +31,8 @@ class _Overloads(NamedTuple):
 
     aggregate: bool
     volatile: bool | None
-    macro_text: str | None
+    macros: list[list[str]] | None
+    """The body and the parameters of each macro among them. DuckDB is slow to sort within so many groups."""
     places: list[list[str]] | None
     """The type, database, schema and name of each of the users' macros among them."""
 
@@ -90,7 +91,7 @@ class _Catalog:
         """Returns the text of the macros of a name, with the types and defaults of their arguments."""
         if name not in self._texts:
             overloads = self.known[name]
-            parts = [overloads.macro_text or ""]
+            parts = [" ".join(parameters + body for body, parameters in sorted(overloads.macros or ()))]
             for place in sorted(overloads.places or ()):
                 parts += _read_signatures(self._tx, place)
             self._texts[name] = "\n".join(parts)
