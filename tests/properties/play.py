@@ -109,6 +109,8 @@ class Player:
         """What was written or loaded since `expected` was computed."""
         self.settled: tuple[dict[str, Model], dict[str, Contents]] | None = None
         """The project after the latest run, if that was a whole one."""
+        self.rewritten: set[str] = set()
+        """The sources written since then on PostgreSQL, where a row that is written again counts as changed."""
         self.counts: Counter = Counter()
         self.plan: Plan | None = None
         """That of the latest run."""
@@ -155,6 +157,8 @@ class Player:
         self.scratch.db.execute(event.sql)
         self.expected[event.source] = read(self.scratch.db, event.source)
         self.outdated.add(event.source)
+        if self.connector.kind == "postgres":
+            self.rewritten.add(event.source)
         self.counts[f"load: {event.sql.split()[0]}"] += 1
 
     def _expect(self) -> None:
@@ -167,6 +171,7 @@ class Player:
         if self.settled:
             self._tally(built, *self.settled)
         self.settled = dict(self.models), dict(self.expected)
+        self.rewritten.clear()
         self.counts["run: whole"] += 1
 
     def _run_part(self, run: Run) -> None:
@@ -219,7 +224,7 @@ class Player:
         """Counts tables between two whole runs. Cosmetic edits and edits that were undone are no change."""
         edited = {name for name, model in self.models.items() if model.meaning != models[name].meaning}
         differing = {name for name in self.expected if self.expected[name] != contents[name]}
-        moved = differing - self.models.keys()
+        moved = (differing - self.models.keys()) | self.rewritten
         reached = set(downstream(self.models, edited | moved))
         if needless := sorted(set(built) - reached):
             raise MissError("needless", f"{needless} ran, and no change is upstream")

@@ -7,7 +7,7 @@ from properties.play import MissError
 from properties.seeds import split_seeds
 from properties.shrink import report
 
-SEEDS = split_seeds(4, quick=4)
+SEEDS = split_seeds(40, quick=12)
 
 
 @pytest.fixture(scope="module", params=["duckdb", "postgres"])
