@@ -8,6 +8,8 @@ from threading import Event
 import pytest
 from airflow.providers.standard.version_compat import AIRFLOW_V_3_3_PLUS
 
+from support.dag_runs import IDLE
+
 _WAITING = "awaiting_input" if AIRFLOW_V_3_3_PLUS else "queued"
 """On Airflow 3.2 the task defers, and `dag.test()` queues it again before it runs the trigger."""
 
@@ -35,6 +37,10 @@ def answering(dag, option: str, meanwhile: Callable[[], object] = lambda: None) 
         while not over.wait(0.1):
             with create_session() as session:
                 questions = session.execute(waiting).all()
+            if questions and AIRFLOW_V_3_3_PLUS:
+                # `dag.test()` writes the task's state once more after it has asked, over an answer that came before.
+                IDLE.clear()
+                IDLE.wait(10)
             for run_id, task_id, subject, body in questions:
                 asked.append((subject, body))
                 try:

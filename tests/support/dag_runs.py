@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 from pathlib import Path
+from threading import Event
 from typing import Any
 from unittest import mock
 
@@ -26,6 +27,9 @@ from airflow_provider_sqb.errors import TransientError
 from support.dag_projects import CHAIN, Project, write_dag
 
 LAYOUTS = pytest.mark.parametrize("tasks", ["model", "project"])
+
+IDLE = Event()
+"""Set whenever `dag.test()` pauses between its passes."""
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,8 @@ class Runner:
 
 def _sleep_briefly(seconds: float, sleep: Callable[[float], None] = time.sleep) -> None:
     """Shortens the pause of one second that `dag.test()` makes whenever a pass finds no task to start."""
+    if seconds == 1:
+        IDLE.set()
     sleep(0.02 if seconds == 1 else seconds)
 
 
