@@ -414,7 +414,8 @@ def test_the_targets_password_reaches_no_error_and_no_state(pg):
     result = pg.attempt()
     assert [error.__cause__ for error in result.errors] == [None, None]
     outcomes = list(map(repr, result.outcomes))
-    assert [("<***>" in text, ":***@" in text) for text in outcomes] == [(True, True)] * 5
+    assert [":***@" in text for text in outcomes] == [True] * 5
+    assert (url.password or "sesame") not in str(outcomes)
     assert (url.password or "sesame") not in str(pg.rows("select body from _sqb.log"))
 
 

@@ -102,9 +102,8 @@ def test_our_tables_equal_dbts_and_what_is_left_out_is_named(sqb):
     answer = sqb("run")
     for table in TABLES:
         assert query("warehouse.duckdb", f"from {table}") == query("dbt.duckdb", f"from {table}")
-    assert query("warehouse.duckdb", "select comment from duckdb_tables() where comment is not null")[1] == {
-        ("priced",): 1
-    }
+    users_comments = "select comment from duckdb_tables() where comment not like 'Built by sqb%'"
+    assert query("warehouse.duckdb", users_comments)[1] == {("priced",): 1}
     assert "`bread_history` is not built here: it is a snapshot. Keep building it with dbt." in " ".join(answer.lines)
     assert "`bakery-on-run-end-0` does not run" in answer.out
     assert "`accepted_values_receipts_name__rye` warned: 1 bad row" in answer.err
