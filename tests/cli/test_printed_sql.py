@@ -117,6 +117,31 @@ def test_printed_sql_runs_on_trino(sqb, trino_url):
     build_restate_and_edit(prepared(sqb, trino_url))
 
 
+def follow_ties_and_corrections(sqb, url):
+    site = Elsewhere(sqb, url)
+    header = "MODEL (materialized incremental, incremental_strategy {}, cursor id);\nselect id, n from raw.events"
+    strategies = {"appended": "append", "replaced": "delete_insert", "merged": "merge, unique_key [n]"}
+    site.write({f"models/{name}.sql": header.format(strategy) for name, strategy in strategies.items()})
+    site.write({"sqb.toml": FILES["sqb.toml"]})
+    site.sql(*RAW[:2], "insert into raw.events (id, n) values (1, 1), (5, 2), (null, 3), (null, 4)")
+    site.settle("plan")
+
+    site.sql("update raw.events set id = 1 where n = 3", "insert into raw.events (id, n) values (5, 5)")
+    for _ in range(2):
+        site.settle("restate", "--model", "raw.events")
+        for name in strategies:
+            assert site.sql(f"select id from analytics.{name} order by n") == [(1,), (5,), (1,), (None,), (5,)]
+
+
+def test_printed_sql_takes_a_row_at_the_highest_cursor_and_one_that_gets_a_cursor(sqb, warehouse_url):
+    follow_ties_and_corrections(sqb, warehouse_url)
+
+
+@pytest.mark.thorough
+def test_printed_sql_takes_such_rows_on_trino(sqb, trino_url):
+    follow_ties_and_corrections(sqb, trino_url)
+
+
 def test_offline_state_goes_on_online_and_keeps_history(site):
     site.settle("plan")
     site.sql("delete from raw.events where id = 1", "insert into raw.events values (4, date '2026-06-06', 7)")

@@ -159,6 +159,8 @@ class AdvanceCursor(Strategy):
 
         clear = spare_older_rows(table.sql, self.work, axis, any_of(clears)) if clears else None
         upsert = replace(staged.upsert, clear=clear, merge=self.work.settings.incremental_strategy == "merge")
+        if step.high_is_subquery:
+            upsert = replace(upsert, clear_column=axis.column)
         if high is not None and step.appends:
             written = (written - Spans.between(end=first + 1)) | scope.replay
         finish = Finish(spans=written, unforeseen=unforeseen)

@@ -4,6 +4,8 @@ Its source is the staged rows, and markers that match the old rows that must go.
 numbered, so that they hide none of the table's.
 """
 
+from collections.abc import Sequence
+
 from airflow_provider_sqb.warehouses.sql.statements import Statements
 from airflow_provider_sqb.warehouses.sql.upsert import Upsert
 
@@ -35,25 +37,44 @@ def write_merge(sql: Statements, upsert: Upsert) -> str:
 
 
 def _select_markers(sql: Statements, upsert: Upsert) -> str:
-    """Select a marker for each key that is cleared and not staged again. With no key, one marker stands for all."""
-    columns = upsert.columns or ()
-    values = ", ".join(sql.name(column) if column in upsert.key else "NULL" for column in columns)
-    if not upsert.key:
-        return f"SELECT 1, {values}"
-    is_gone = f"({upsert.clear}) AND NOT {upsert.is_staged(sql)}"
-    return f"SELECT 1, {values} FROM {sql.relation(upsert.table)} AS sqb_old WHERE {is_gone}"
+    """Select a marker for each key that is cleared and not staged again.
+
+    With no key, one marker stands for all. But an ON cannot hold every subquery, so then each cleared value gets one.
+    """
+    table = sql.relation(upsert.table)
+    marked = _find_marked_columns(sql, upsert)
+    values = ", ".join(sql.name(column) if column in marked else "NULL" for column in upsert.columns or ())
+    if upsert.key:
+        is_gone = f"({upsert.clear}) AND NOT {upsert.is_staged(sql)}"
+        return f"SELECT 1, {values} FROM {table} AS sqb_old WHERE {is_gone}"
+    if marked:
+        cleared = f"SELECT DISTINCT {sql.name(marked[0])} FROM {table} WHERE {upsert.clear}"
+        return f"SELECT 1, {values} FROM ({cleared}) AS sqb_cleared"
+    return f"SELECT 1, {values}"
+
+
+def _find_marked_columns(sql: Statements, upsert: Upsert) -> Sequence[str]:
+    """Return the columns by which a marker finds its rows."""
+    if upsert.key or not upsert.clear_column:
+        return upsert.key
+    wanted = sql.traits.fold(upsert.clear_column)
+    return [column for column in upsert.columns or () if sql.traits.fold(column) == wanted]
 
 
 def _write_match(sql: Statements, upsert: Upsert) -> str:
     """Write the ON condition, which pairs a row of the table with a staged row or a marker."""
-    if not upsert.key:
+    marked = _find_marked_columns(sql, upsert)
+    if not marked:
         # The equality makes it a hash join, and the bare test lets the engine skip other partitions.
         equality = f"sqb_new.sqb_gone = CASE WHEN {upsert.clear or 'FALSE'} THEN 1 END"
         return f"{equality} AND ({upsert.clear or 'TRUE'})"
     positions = {column: position for position, column in enumerate(upsert.columns or ())}
     equalities = []
-    for column in upsert.key:
+    for column in marked:
         old_value = f"sqb_old.{sql.name(column)}"
         new_value = f"sqb_new.sqb_{positions[column]}"
-        equalities.append(upsert.equal(sql, column, old_value, new_value))
+        if upsert.key:
+            equalities.append(upsert.equal(sql, column, old_value, new_value))
+        else:
+            equalities.append(f"sqb_new.sqb_gone = 1 AND {sql.same(old_value, new_value)}")
     return " AND ".join(equalities)

@@ -24,7 +24,9 @@ class Upsert:
     others: Sequence[str] = ()
     """The table's columns that are not staged."""
     clear: str | None = None
-    """A test of the table's bare columns. Only in printed statements does it hold a subquery."""
+    """A test of the table's bare columns."""
+    clear_column: str | None = None
+    """The one column that `clear` tests, if it does so with subqueries, as printed statements do."""
     merge: bool = False
     """Whether a row that is staged again keeps its `others`."""
     axis: Axis | None = None

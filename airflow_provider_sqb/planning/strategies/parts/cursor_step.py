@@ -23,6 +23,11 @@ class CursorStep:
     """Whether the rows that the table has at the start of the range are to stay as they are."""
 
     @property
+    def high_is_subquery(self) -> bool:
+        """Whether the table's highest value was not read, as in printed statements."""
+        return self.high is None and self.rows.high is not None
+
+    @property
     def column(self) -> str:
         """The cursor, in quotes."""
         return self.table.sql.name(self.rows.axis.column)

@@ -49,11 +49,16 @@ def _replace_range(step: CursorStep, staged: StagedRows, then: WithClears) -> li
     others = [f"{column} IS NULL"]
     if is_redo:  # whatever lies past the old highest value is written again
         others.append(f"{column} > {rows.high}" if rows.high else f"{column} IS NOT NULL")
+    if step.high_is_subquery:  # the stage tells which earlier values were taken, so their query is not run again
+        rows = replace(rows, corrected=None)
+        others.append(f"{column} IN (SELECT {column} FROM {stage})")
     if rows.high is None or rows.exclusive or not step.appends:
         return then([rows.test(), *others])
 
     past = replace(rows, exclusive=True).test()
-    is_tied = f"{column} = {rows.high} AND NOT coalesce({past}, FALSE)"
+    is_tied = f"{column} = {rows.high}"
+    if rows.replay or rows.corrected:
+        is_tied += f" AND NOT coalesce({past}, FALSE)"
     staged_count = f"(SELECT count(*) FROM {stage} WHERE {is_tied})"
     stored_count = f"(SELECT count(*) FROM {step.target} WHERE {is_tied})"
     has_grown = f"{staged_count} {'>=' if is_redo else '>'} {stored_count}"
@@ -61,9 +66,7 @@ def _replace_range(step: CursorStep, staged: StagedRows, then: WithClears) -> li
 
     def clear(answers: Answers) -> list[Operation]:
         tests = [past, *others]
-        if "tied" not in answers:
-            tests.append(f"{is_tied} AND {staged_count} > 0")
-        elif answers["tied"][0][0]:
+        if "tied" in answers and answers["tied"][0][0]:
             tests.append(is_tied)
         return then(tests)
 

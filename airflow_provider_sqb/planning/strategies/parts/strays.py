@@ -27,7 +27,7 @@ def stage_with_corrections(
     if is_ahead:
         is_stray += f" OR {is_ahead}"
     values = _select_by_key(step, is_stray) if step.work.settings.key else _select_by_count(step, is_stray)
-    if step.high is None:  # printed statements cannot ask first
+    if step.high_is_subquery:  # printed statements cannot ask first
         return stage(values)
 
     def find_missing(staged: StagedRows) -> list[Operation]:
