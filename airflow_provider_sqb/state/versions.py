@@ -8,7 +8,7 @@ from msgspec import Struct, structs
 from airflow_provider_sqb.relation import Relation
 from airflow_provider_sqb.state.changes import Change
 from airflow_provider_sqb.state.environments import Fork, Shown
-from airflow_provider_sqb.state.records import Built, NodeState, Record, Retired
+from airflow_provider_sqb.state.records import Built, Intent, NodeState, Record, Retired
 
 _RETURNABLE = 5
 """How many of a model's earlier versions it can return to."""
@@ -67,10 +67,26 @@ def retire_build(node_state: NodeState, successor: Relation | None, now: datetim
                 version=node_state.version,
             )
         )
-    if intent and intent.pointer and not writes_own:
-        retired = [*_exclude(retired, intent.relation), Retired(intent.relation, now)]
-    kept = _exclude(retired, successor)
+    kept = _exclude(_add_intended_version(retired, node_state, now), successor)
     return (*map(forbid_return, kept[:-_RETURNABLE]), *kept[-_RETURNABLE:])
+
+
+def replace_intent(node_state: NodeState, intent: Intent | None, now: datetime) -> NodeState:
+    """Returns the node state with another intent. A version that only the earlier one names is left for `gc`."""
+    earlier = node_state.intent
+    retired = list(node_state.retired)
+    if earlier and intent and earlier.relation != intent.relation:
+        retired = _add_intended_version(retired, node_state, now)
+    return structs.replace(node_state, intent=intent, retired=tuple(retired))
+
+
+def _add_intended_version(retired: list[Retired], node_state: NodeState, now: datetime) -> list[Retired]:
+    """Returns the retired relations, and the new versioned table that an unsettled write may have made."""
+    own = _own_build(node_state)
+    intent = node_state.intent
+    if not (intent and intent.pointer) or (own and own.relation == intent.relation):
+        return retired
+    return [*_exclude(retired, intent.relation), Retired(intent.relation, now)]
 
 
 def forbid_return(retired: Retired) -> Retired:

@@ -1,5 +1,7 @@
 """Writes that landed with no record, and then met a second kill, a revert, a further edit or new rows."""
 
+from datetime import timedelta
+
 import pytest
 
 from airflow_provider_sqb.errors import ProjectError, TransientError
@@ -58,6 +60,16 @@ def test_an_unrecorded_append_of_a_loader_is_not_doubled(filed, earlier_loads):
 
 def is_last(written):
     return not written.remaining
+
+
+def test_gc_drops_the_version_that_an_unrecorded_first_build_made(filed):
+    filed.config("virtual = true")
+    filed.write(pages=partitioned(PAGES, extra="batch_size 1"))
+    unrecorded(filed, "pages", when=is_last)
+    filed.settle()
+    filed.workspace.gc(ttl=timedelta(0))
+    assert filed.value("select count(*) from information_schema.tables where table_schema = 'sqb__analytics'") == 1
+    filed.settle()
 
 
 def with_history(site):

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from msgspec import structs
 
+from airflow_provider_sqb import clock
 from airflow_provider_sqb.digest import digest
 from airflow_provider_sqb.errors import TransientError
 from airflow_provider_sqb.execution.writing.job import Journal
@@ -17,6 +18,7 @@ from airflow_provider_sqb.state.changes import Change, merge_changes
 from airflow_provider_sqb.state.lease import Lease
 from airflow_provider_sqb.state.records import Intent, NodeState, PendingWork, Shadow
 from airflow_provider_sqb.state.store import Store
+from airflow_provider_sqb.state.versions import replace_intent
 from airflow_provider_sqb.warehouses.transaction import Log
 
 
@@ -97,7 +99,7 @@ class Intents(Journal):
         former_name = self._step.work.formerly
         if former_name and not (node_state.built or node_state.intent):
             node_state = store.lock(former_name)
-        store.save(structs.replace(node_state, intent=intent))
+        store.save(replace_intent(node_state, intent, clock.now()))
 
     def _lock_node_state(self, store: Store) -> NodeState:
         if not self._lease.renew(store):
